@@ -1,0 +1,159 @@
+"""RabbitMQ: the names of our exchanges and queues, and a connection that keeps itself up.
+
+    gateway -> JOBS -> a queue for each sort of worker -> worker -> REPORTS -> RESULTS -> gateway
+    gateway -> CONTROL -> a private queue for each worker
+
+The broker is never the record. Whatever it loses is sent again when its lease lapses.
+"""
+
+import asyncio
+import contextlib
+import os
+import ssl
+from collections.abc import AsyncIterator, Awaitable, Callable
+
+import aio_pika
+import msgspec
+from aio_pika.abc import AbstractChannel, AbstractIncomingMessage, AbstractQueue
+from aio_pika.exceptions import CONNECTION_EXCEPTIONS
+from aiormq.exceptions import ChannelInvalidStateError
+
+from fjudge.errors import HostError, TransientError
+from fjudge.jobs import Queue
+from fjudge.logs import describe, log
+
+JOBS, REPORTS, CONTROL = "fjudge.jobs", "fjudge.reports", "fjudge.control"
+RESULTS = "fjudge.results"
+_PATIENCE_S = 15
+_RECONNECT_S = 0.5
+_CHECK_EVERY_S = 0.5
+
+
+def job_queue(queue: str) -> str:
+    return f"{JOBS}.{queue}"
+
+
+def control_queue(queue: str, worker: str) -> str:
+    return f"{CONTROL}.{queue}.{worker}"
+
+
+async def declare(channel: AbstractChannel) -> None:
+    """Only gateways have the right to do this."""
+    jobs = await channel.declare_exchange(JOBS, "direct", durable=True)
+    reports = await channel.declare_exchange(REPORTS, "fanout", durable=True)
+    await channel.declare_exchange(CONTROL, "fanout", durable=True)
+    for name, exchange, key in [(RESULTS, reports, ""), *((job_queue(queue), jobs, queue) for queue in Queue)]:
+        declared = await channel.declare_queue(name, durable=True, arguments={"x-queue-type": "quorum"})
+        await declared.bind(exchange, str(key))
+
+
+class Link:
+    """Runs `session` on a fresh channel, again and again, for as long as `run` is awaited."""
+
+    def __init__(self, url: str, name: str, session: Callable[[AbstractChannel], Awaitable[None]]) -> None:
+        if not url.startswith(("amqp://", "amqps://")):
+            raise HostError("FJUDGE_BROKER_URL must look like amqp[s]://USER:PASSWORD@HOST:PORT/VHOST")
+        self._url = url
+        self._name = name
+        self._session = session
+        self._channel: AbstractChannel | None = None
+
+    async def run(self) -> None:
+        last_cause = None
+        while True:
+            started = asyncio.get_running_loop().time()
+            # In a task of its own, because the library cancels whatever waits on a connection that it loses.
+            attempt = asyncio.create_task(self._connect_and_serve())
+            try:
+                await asyncio.wait([attempt])
+            finally:
+                attempt.cancel()
+                await asyncio.wait([attempt])
+            cause = describe(attempt.exception() or EOFError()) if not attempt.cancelled() else "the connection closed"
+            if cause != last_cause or asyncio.get_running_loop().time() - started > _PATIENCE_S:
+                log.warning("broker link is down", cause=cause)
+            last_cause = cause
+            await asyncio.sleep(_RECONNECT_S)
+
+    async def publish(self, exchange: str, key: str, record: object, *, expires_s: float | None = None) -> None:
+        """Returns once the broker has confirmed the message. Raises TransientError if it may not have it."""
+        channel = self._channel
+        if channel is None:
+            raise TransientError("the broker link is down")
+        message = aio_pika.Message(
+            msgspec.json.encode(record), delivery_mode=aio_pika.DeliveryMode.PERSISTENT, expiration=expires_s
+        )
+        try:
+            target = await channel.get_exchange(exchange, ensure=False)
+            await target.publish(message, str(key), mandatory=exchange != CONTROL, timeout=_PATIENCE_S)
+        except (*CONNECTION_EXCEPTIONS, ChannelInvalidStateError, TimeoutError, asyncio.CancelledError) as error:
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise
+            raise TransientError(f"the broker did not take a message: {describe(error)}") from error
+
+    async def _connect_and_serve(self) -> None:
+        secure = self._url.startswith("amqps://")
+        connection = await aio_pika.connect(
+            self._url,
+            timeout=_PATIENCE_S,
+            ssl_context=ssl.create_default_context(cafile=os.environ.get("FJUDGE_CA_FILE")) if secure else None,
+            client_properties={"connection_name": self._name},
+        )
+        try:
+            self._channel = channel = await connection.channel(on_return_raises=True)
+            async with asyncio.TaskGroup() as group:
+                group.create_task(_until_closed(channel))
+                await self._session(channel)
+        finally:
+            self._channel = None
+            with contextlib.suppress(*CONNECTION_EXCEPTIONS, TimeoutError):
+                await asyncio.wait_for(connection.close(), 2)
+
+
+class Inbox:
+    """One consumer's messages."""
+
+    def __init__(self, queue: AbstractQueue) -> None:
+        self._queue = queue
+        self._messages: asyncio.Queue[AbstractIncomingMessage] = asyncio.Queue()
+        self._tag: str | None = None
+
+    @classmethod
+    @contextlib.asynccontextmanager
+    async def open(cls, queue: AbstractQueue) -> AsyncIterator["Inbox"]:
+        """Not closed after an error: that ends the channel, which gives its messages back."""
+        inbox = cls(queue)
+        inbox._tag = await queue.consume(inbox._messages.put)
+        yield inbox
+        await inbox.close()
+
+    async def next(self) -> AbstractIncomingMessage | None:
+        """None after a short silence, so that the caller can look around."""
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(_CHECK_EVERY_S):
+                return await self._messages.get()
+        if self._tag not in (await self._queue.channel.get_underlay_channel()).consumers:
+            raise TransientError(f"the broker ended our subscription to {self._queue.name}")
+        return None
+
+    async def close(self) -> None:
+        if self._tag is not None:
+            await self._queue.cancel(self._tag)
+            self._tag = None
+            await asyncio.sleep(0)  # for a delivery that crossed the cancellation
+            while not self._messages.empty():
+                await self._messages.get_nowait().nack(requeue=True)
+
+
+def decode[T](message: AbstractIncomingMessage, decoder: msgspec.json.Decoder[T]) -> T | None:
+    try:
+        return decoder.decode(message.body)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        log.error("dropped a message that makes no sense", cause=describe(error))
+        return None
+
+
+async def _until_closed(channel: AbstractChannel) -> None:
+    while not channel.is_closed:
+        await asyncio.sleep(_CHECK_EVERY_S)
+    raise TransientError("the broker closed the channel")

@@ -1,0 +1,98 @@
+"""The host-wide pool of cores: a lock file for each, shared by every worker on the host.
+
+Only the process that holds the turnstile lock may take cores. A worker that gives a core back
+therefore cannot take it again ahead of another that has been waiting. The kernel drops the locks
+of a process that dies.
+"""
+
+import asyncio
+import contextlib
+import fcntl
+import os
+from collections.abc import AsyncIterator, Iterable
+from pathlib import Path
+
+from fjudge.errors import HostError
+
+_POLL_S = 0.004  # for cores held by other processes; our own wake the waiter at once
+
+
+class CorePool:
+    def __init__(self, cores: Iterable[int], folder: Path) -> None:
+        try:
+            with contextlib.suppress(FileExistsError):
+                folder.mkdir(parents=True)
+                folder.chmod(0o1777)
+            self._locks = {core: _open_lock(folder / f"core-{core}") for core in sorted(cores, reverse=True)}
+            self._turnstile = _open_lock(folder / f"turnstile-{min(self._locks)}")
+        except OSError as error:
+            raise HostError(f"cannot use the core locks: {error}. Remedy: set FJUDGE_CORE_LOCKS") from error
+        self._held: set[int] = set()
+        self._line = asyncio.Lock()
+        self._returned = asyncio.Event()
+
+    def __len__(self) -> int:
+        return len(self._locks)
+
+    @contextlib.asynccontextmanager
+    async def lease(self, count: int) -> AsyncIterator[list[int]]:
+        if count > len(self):
+            raise HostError(f"a job needs {count} cores, and this worker has {len(self)}")
+        cores: list[int] = []
+        try:
+            async with self._line:
+                await self._gather(cores, count)
+            yield cores
+        finally:
+            for core in cores:
+                self._give_back(core)
+
+    async def _gather(self, cores: list[int], count: int) -> None:
+        while len(self) - len(self._held) < count:
+            await self._pause(None)
+        while not _try_lock(self._turnstile):
+            await self._pause(_POLL_S)
+        try:
+            while len(cores) < count:
+                if (core := self._take()) is not None:
+                    cores.append(core)
+                else:
+                    await self._pause(_POLL_S)
+        finally:
+            fcntl.flock(self._turnstile, fcntl.LOCK_UN)
+
+    def _take(self) -> int | None:
+        for core, lock in self._locks.items():
+            if core not in self._held and _try_lock(lock):
+                self._held.add(core)
+                return core
+        return None
+
+    def _give_back(self, core: int) -> None:
+        fcntl.flock(self._locks[core], fcntl.LOCK_UN)
+        self._held.remove(core)
+        self._returned.set()
+
+    async def _pause(self, most_s: float | None) -> None:
+        self._returned.clear()
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(most_s):
+                await self._returned.wait()
+
+
+def _open_lock(path: Path) -> int:
+    # Read-only and without O_CREAT where it exists, so that another user's file serves too.
+    try:
+        lock = os.open(path, os.O_RDONLY | os.O_CREAT | os.O_EXCL)
+    except FileExistsError:
+        return os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+    os.fchmod(lock, 0o644)
+    return lock
+
+
+def _try_lock(lock: int) -> bool:
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True

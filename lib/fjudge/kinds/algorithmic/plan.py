@@ -1,0 +1,98 @@
+"""From the results so far to the next jobs: build the solution and the helper, run the cases, score them."""
+
+from collections.abc import Iterator, Mapping
+
+import msgspec
+
+from fjudge.errors import ProblemError
+from fjudge.jobs import Work
+from fjudge.kinds.algorithmic import scoring
+from fjudge.kinds.algorithmic.tasks import BUILD, GRADE, MAIN_FILE, BuildTask, Case, GradeTask, Spec
+from fjudge.kinds.base import Plan, Results
+from fjudge.records import Blob, Outcome, Problem, Verdict
+
+SOLUTION_FILE = "solution.cpp"
+# A job takes cases until their time limits add up to this, so that slow problems spread over workers.
+_JOB_BUDGET_MS = 30_000
+_JOB_MAX_CASES = 100
+
+
+def prepare(problem: Problem) -> Plan:
+    try:
+        spec = _spec(problem)
+    except msgspec.ValidationError as error:
+        raise ProblemError(f"spec: {error}") from error
+    named = {spec.helper, *spec.headers, *_files_of(spec.cases)}
+    if missing := sorted(named - problem.files.keys()):
+        raise ProblemError(f"spec: {missing[0]} is not among the problem's files")
+    return {"helper": _helper_work(problem, spec)}
+
+
+def fault(problem: Problem, results: Results) -> Outcome | None:
+    if "helper" not in results or (built := BUILD.read(results["helper"])).binary:
+        return None
+    spec = _spec(problem)
+    return Outcome(
+        message=f"the problem's {spec.helper_role} does not compile",
+        detail=f"{spec.helper}, compiled as {MAIN_FILE}:\n{built.diagnostics}",
+        problem_fault=True,
+    )
+
+
+def step(problem: Problem, suite: str, files: Mapping[str, Blob], results: Results) -> Plan | Outcome:
+    spec = _spec(problem)
+    builds = {
+        "helper": _helper_work(problem, spec),
+        "solution": BUILD.work(BuildTask({MAIN_FILE: files[SOLUTION_FILE]}, helper=False)),
+    }
+    # Always the solution first, so that the outcome does not depend on which build ends first.
+    if "solution" not in results:
+        return builds
+    solution = BUILD.read(results["solution"])
+    if solution.binary is None:
+        return Outcome(verdict=Verdict.COMPILE_ERROR, score=0.0, score_unbounded=0.0, message=solution.diagnostics)
+    if "helper" not in results:
+        return builds
+    if broken := fault(problem, results):
+        return broken
+    helper = BUILD.read(results["helper"]).binary
+    assert helper
+
+    groups = {f"cases-{number}": cases for number, cases in enumerate(_split(spec.cases), 1)}
+    if groups.keys() <= results.keys():
+        return scoring.total([case for name in groups for case in GRADE.read(results[name]).cases])
+    return {
+        name: GRADE.work(
+            GradeTask(
+                solution=solution.binary,
+                helper=helper,
+                interactive=spec.interactive,
+                cases=cases,
+                files={file: problem.files[file] for file in _files_of(cases)},
+            )
+        )
+        for name, cases in groups.items()
+    }
+
+
+def _spec(problem: Problem) -> Spec:
+    return msgspec.convert(problem.spec, Spec)
+
+
+def _files_of(cases: tuple[Case, ...]) -> set[str]:
+    return {name for case in cases for name in (case.input, case.answer)}
+
+
+def _helper_work(problem: Problem, spec: Spec) -> Work:
+    sources = {name: problem.files[name] for name in spec.headers} | {MAIN_FILE: problem.files[spec.helper]}
+    return BUILD.work(BuildTask(sources, helper=True), shared=True)
+
+
+def _split(cases: tuple[Case, ...]) -> Iterator[tuple[Case, ...]]:
+    # Stored results are matched to these groups by number. Changing the rule needs new job names.
+    start = spent_ms = 0
+    for end, case in enumerate(cases, 1):
+        spent_ms += case.time_ms
+        if spent_ms >= _JOB_BUDGET_MS or end - start == _JOB_MAX_CASES or end == len(cases):
+            yield cases[start:end]
+            start, spent_ms = end, 0

@@ -1,0 +1,83 @@
+"""From the sandbox's facts about a case to its result: whose failure it was, and what to call it."""
+
+import signal
+
+from msgspec.structs import replace
+
+from fjudge.kinds.algorithmic import scoring
+from fjudge.records import CaseResult, Verdict, excerpt
+from fjudge.sandbox import Limit, Report
+
+_EXCERPT_BYTES = 2000
+_BY_LIMIT = {
+    Limit.MEMORY: Verdict.MEMORY_LIMIT,
+    Limit.OUTPUT: Verdict.OUTPUT_LIMIT,
+    Limit.CPU: Verdict.TIME_LIMIT,
+    Limit.WALL: Verdict.TIME_LIMIT,
+}
+IDLE_HINT = "it sat idle until the wall limit: is it waiting for input, or is its output not flushed?"
+WALL_HINT = "it passed the wall limit, which is twice the time limit"
+ALLOCATION_HINT = "it asked for more memory than the limit allows"
+
+
+def failed_solution(solution: Report, memory_bytes: int, image_fits: bool) -> CaseResult:
+    """The result of a solution that did not end cleanly. It is worth 0 under every name, whatever it printed."""
+    if solution.exceeded == Limit.WALL:
+        idle = solution.cpu_ms < solution.wall_ms / 10
+        return CaseResult(verdict=Verdict.TIME_LIMIT, hint=IDLE_HINT if idle else WALL_HINT)
+    if solution.exceeded:
+        return CaseResult(verdict=_BY_LIMIT[solution.exceeded])
+    # Under a cap on its address space a program is refused memory, and crashes, before the cgroup can kill it.
+    refused = solution.signal == signal.SIGABRT and b"std::bad_alloc" in solution.stderr
+    nearly_full = solution.signal is not None and solution.memory_bytes > memory_bytes * 0.9 - (2 << 20)
+    if refused or nearly_full or not image_fits:
+        return CaseResult(verdict=Verdict.MEMORY_LIMIT, hint=ALLOCATION_HINT)
+    return CaseResult(verdict=Verdict.RUNTIME_ERROR)
+
+
+def checked(checker: Report) -> CaseResult:
+    return scoring.judge_by_helper(_own_exit(checker), _message(checker))
+
+
+def interacted(solution: Report, interactor: Report, memory_bytes: int) -> CaseResult:
+    """The first rule that applies decides, whichever side ended first, so that no race can change a score."""
+    if _own_exit(interactor) == scoring.CHECKER_FAILURE:
+        return CaseResult(verdict=Verdict.CHECKER_FAILED)
+    if not solution.clean and not _lost_its_reader(solution):
+        return failed_solution(solution, memory_bytes, image_fits=True)
+    if _lost_its_reader(interactor):
+        return CaseResult(verdict=Verdict.WRONG_ANSWER)
+    return checked(interactor)
+
+
+def with_facts(result: CaseResult, solution: Report, helper: Report | None) -> CaseResult:
+    details = {"solution_ending": _ending(solution), "solution_stderr": excerpt(solution.stderr, _EXCERPT_BYTES)}
+    if helper:
+        details |= {"checker_ending": _ending(helper), "checker_message": excerpt(_message(helper), _EXCERPT_BYTES)}
+    return replace(
+        result,
+        cpu_ms=round(solution.cpu_ms),
+        wall_ms=round(solution.wall_ms),
+        memory_bytes=solution.memory_bytes,
+        details=details,
+    )
+
+
+def _own_exit(helper: Report) -> int | None:
+    return None if helper.exceeded else helper.exit_code
+
+
+def _message(helper: Report) -> bytes:
+    return helper.stdout or helper.stderr
+
+
+def _lost_its_reader(report: Report) -> bool:
+    return report.signal == signal.SIGPIPE and not report.exceeded
+
+
+def _ending(report: Report) -> str:
+    if report.exceeded:
+        return f"passed its {report.exceeded} limit"
+    if report.signal:
+        return f"killed by signal {report.signal} ({signal.strsignal(report.signal)})"
+    return f"exited with {report.exit_code}"

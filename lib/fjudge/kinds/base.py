@@ -1,0 +1,41 @@
+"""What a kind of problem supplies. Nothing outside `fjudge.kinds` branches on kind."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from fjudge.jobs import Work
+from fjudge.records import Blob, Outcome, Problem
+
+type Results = Mapping[str, bytes]  # of the jobs that have ended, by the names that the plan gave them
+type Plan = Mapping[str, Work]
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A problem as read from its folder, with where each of its files lies."""
+
+    problem: Problem
+    paths: Mapping[Blob, Path]
+    warnings: Sequence[str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Kind:
+    name: str
+    submission_file: str
+
+    find: Callable[[Path], Mapping[str, Path]]
+    """The problem folders at or under a path, by their names within the kind."""
+
+    load: Callable[[str, Path, Sequence[Path]], Draft]
+    """Read one folder, given its id and extra folders to search for headers. Raises ProblemError."""
+
+    prepare: Callable[[Problem], Plan]
+    """Pure: the jobs worth doing before any submission. Raises ProblemError for a manifest that makes no sense."""
+
+    fault: Callable[[Problem, Results], Outcome | None]
+    """Pure: what the results of those jobs show to be wrong with the problem."""
+
+    step: Callable[[Problem, str, Mapping[str, Blob], Results], Plan | Outcome]
+    """Pure: from a suite, the submitted files and the results so far, to the jobs now wanted or the outcome."""

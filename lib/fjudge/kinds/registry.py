@@ -1,0 +1,38 @@
+"""The kinds of problem that this release knows."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from fjudge.errors import ProblemError
+from fjudge.kinds.algorithmic import importer, plan
+from fjudge.kinds.base import Kind
+
+KINDS = {
+    kind.name: kind
+    for kind in [
+        Kind(
+            name="algorithmic",
+            submission_file=plan.SOLUTION_FILE,
+            find=importer.find,
+            load=importer.load,
+            prepare=plan.prepare,
+            fault=plan.fault,
+            step=plan.step,
+        )
+    ]
+}
+
+
+def kind_of(problem_id: str) -> Kind:
+    name = problem_id.partition("/")[0]
+    if name not in KINDS:
+        raise ProblemError(f"{name!r} is no kind of problem; the kinds are: {', '.join(KINDS)}")
+    return KINDS[name]
+
+
+def find_problems(path: Path) -> Mapping[str, Path]:
+    """The problem folders at or under `path`, by id."""
+    found = {f"{kind.name}/{name}": folder for kind in KINDS.values() for name, folder in kind.find(path).items()}
+    if not found:
+        raise ProblemError(f"{path} holds no problem: expected a config.yaml, folders with one, or a checkout")
+    return found

@@ -1,0 +1,119 @@
+"""The records that every kind of problem shares. Problems and outcomes are stored: add fields with defaults only."""
+
+import enum
+import hashlib
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta, Struct
+
+_NAME = r"[A-Za-z0-9_][A-Za-z0-9_.+-]*"
+Digest = Annotated[str, Meta(pattern=r"^[0-9a-f]{64}(?!\n)$", description="SHA-256, in hex")]
+ProblemId = Annotated[str, Meta(pattern=rf"^[a-z]+(/{_NAME})+(?!\n)$", max_length=200)]
+
+
+class Bucket(enum.StrEnum):
+    PUBLIC = "public"  # a problem's files that submitters may see
+    CHECKERS = "checkers"  # checkers and interactors, as sources and as binaries
+    HIDDEN = "hidden"  # tests and answers
+    ARTIFACTS = "artifacts"  # submitted files, and what is built from them
+
+
+class Blob(Struct, frozen=True):
+    """A stored file, known by its content."""
+
+    bucket: Bucket
+    digest: Digest
+    size: Annotated[int, Meta(ge=0)]
+
+    @classmethod
+    def of_bytes(cls, bucket: Bucket, content: bytes) -> "Blob":
+        return cls(bucket, hashlib.sha256(content).hexdigest(), len(content))
+
+    @classmethod
+    def of_file(cls, bucket: Bucket, path: Path) -> "Blob":
+        with path.open("rb") as file:
+            return cls(bucket, hashlib.file_digest(file, "sha256").hexdigest(), file.tell())
+
+
+class Feedback(enum.StrEnum):
+    """How much of a result its submitter sees."""
+
+    FULL = "full"
+    CASES = "cases"
+    SCORE = "score"
+    NONE = "none"
+
+
+class Problem(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """One immutable version of a problem."""
+
+    id: ProblemId
+    statement: str
+    limits: dict[str, int | bool]  # what submitters are told
+    suites: dict[str, Feedback]
+    official_suite: str
+    files: dict[str, Blob]
+    spec: dict[str, Any]  # the kind's own description; it refers to `files` by name
+
+    @property
+    def kind(self) -> str:
+        return self.id.partition("/")[0]
+
+    @property
+    def version(self) -> str:
+        return digest_of(self)
+
+
+class Verdict(enum.StrEnum):
+    ACCEPTED = "accepted"
+    PARTIAL = "partial"
+    WRONG_ANSWER = "wrong_answer"
+    TIME_LIMIT = "time_limit"
+    MEMORY_LIMIT = "memory_limit"
+    OUTPUT_LIMIT = "output_limit"
+    RUNTIME_ERROR = "runtime_error"
+    COMPILE_ERROR = "compile_error"
+    CHECKER_FAILED = "checker_failed"
+
+
+class CaseResult(Struct, frozen=True, kw_only=True):
+    verdict: Verdict
+    ratio: float = 0.0
+    ratio_unbounded: float = 0.0
+    cpu_ms: int = 0
+    wall_ms: int = 0
+    memory_bytes: int = 0
+    hint: str | None = None  # a fixed phrase of ours, never a program's text
+    details: dict[str, str] = {}  # what each program printed and how it ended; may reveal hidden data
+
+
+class Outcome(Struct, frozen=True, kw_only=True):
+    """How an evaluation ended. With no score it is an error: the problem's or ours, never the submission's."""
+
+    verdict: Verdict | None = None
+    score: float | None = None
+    score_unbounded: float | None = None
+    message: str = ""  # the submitter's to see, at any feedback level
+    detail: str = ""  # for operators
+    problem_fault: bool = False
+    cases: tuple[CaseResult, ...] = ()
+
+
+class Provenance(Struct, frozen=True):
+    """Where a job ran."""
+
+    worker: str
+    toolchain: str | None = None
+    limitations: tuple[str, ...] = ()  # what that host's sandbox could not enforce
+
+
+def digest_of(record: object) -> str:
+    return hashlib.sha256(msgspec.json.encode(record, order="sorted")).hexdigest()
+
+
+def excerpt(output: bytes, limit: int) -> str:
+    """The start of a program's output, as text that JSON and PostgreSQL accept."""
+    text = output[:limit].decode(errors="replace").replace("\0", "\ufffd")
+    return text + "\n[cut]" if len(output) > limit else text

@@ -1,0 +1,7 @@
+"""The one sandbox that every service uses. Limits go in and facts come out; it knows no verdicts."""
+
+from fjudge.sandbox.host import Sandbox
+from fjudge.sandbox.profiles import COMPILER, SOLUTION, Profile
+from fjudge.sandbox.spec import Collect, Command, Limit, Limits, Report, Sink
+
+__all__ = ["COMPILER", "SOLUTION", "Collect", "Command", "Limit", "Limits", "Profile", "Report", "Sandbox", "Sink"]

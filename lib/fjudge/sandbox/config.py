@@ -1,0 +1,65 @@
+"""The nsjail configuration for one command: its namespaces, ids, mounts and seccomp filter."""
+
+import functools
+import os
+import posixpath
+from collections.abc import Iterable
+from pathlib import Path
+
+from nsjail import Exe, IdMap, LogLevel, MountPt, NsJailConfig
+from nsjail.serializers import to_textproto
+
+from fjudge.sandbox.spec import WORK_FOLDER, Command
+
+INSIDE_ID = 1000
+OUTSIDE_ID = 61000  # what jails run as when the worker is root: an id that no account should have
+_DEVICES = ("/dev/null", "/dev/zero", "/dev/random", "/dev/urandom")
+_SCRATCH_FILES = 4096
+
+
+def nsjail_config(command: Command, init: Path, control_fd: int) -> str:
+    files = {"/init": init} | {posixpath.join(WORK_FOLDER, name): path for name, path in command.files.items()}
+    scratch = f"size={command.limits.scratch_bytes},nr_inodes={_SCRATCH_FILES}"
+    mounts = [
+        *(MountPt(dst=at, fstype="tmpfs", options=scratch, rw=True, is_dir=True) for at in (WORK_FOLDER, "/tmp")),
+        *(MountPt(src=device, dst=device, is_bind=True, rw=True, is_dir=False) for device in _DEVICES),
+        *(
+            MountPt(src=str(path), dst=at, is_bind=True, is_dir=path.is_dir(), nosuid=True, nodev=True)
+            for at, path in files.items()
+        ),
+    ]
+    closed = {owner for path in files.values() for owner in _closed_folder_owners(path.parent)}
+    config = NsJailConfig(
+        hostname="jail",
+        cwd=WORK_FOLDER,
+        time_limit=0,  # init keeps the time, and the worker keeps a deadline behind it
+        nice_level=0,
+        disable_rl=True,
+        log_level=LogLevel.ERROR,
+        iface_no_lo=True,
+        pass_fd=[control_fd],
+        uidmap=_id_map(os.geteuid(), (uid for uid, _ in closed)),
+        gidmap=_id_map(os.getegid(), (gid for _, gid in closed)),
+        mount=mounts,
+        seccomp_string=[command.profile.seccomp_policy()],
+        exec_bin=Exe(path="/init", arg=[str(control_fd)]),
+    )
+    return to_textproto(config)
+
+
+def _id_map(own: int, folder_owners: Iterable[int]) -> list[IdMap]:
+    """The program's id comes first.
+
+    nsjail mounts under that id, with capabilities that reach only files whose owners are mapped.
+    So the owners of closed folders above a mount, such as root's home, get a spare id each. The
+    program has no capabilities and no `setuid` call, and cannot take one.
+    """
+    outside = [OUTSIDE_ID, *sorted(set(folder_owners) - {OUTSIDE_ID})] if os.geteuid() == 0 else [own]
+    return [IdMap(str(INSIDE_ID + place), str(number)) for place, number in enumerate(outside)]
+
+
+@functools.lru_cache(maxsize=256)
+def _closed_folder_owners(folder: Path) -> frozenset[tuple[int, int]]:
+    about = folder.stat()
+    above = frozenset() if folder == folder.parent else _closed_folder_owners(folder.parent)
+    return above if about.st_mode & 0o001 else above | {(about.st_uid, about.st_gid)}

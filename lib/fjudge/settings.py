@@ -1,0 +1,40 @@
+"""Reads FJUDGE_* variables. docs/operating.md lists them."""
+
+import math
+import os
+import re
+from pathlib import Path
+
+from fjudge.cores import CorePool
+from fjudge.errors import HostError
+
+
+def text(name: str, default: str | None = None) -> str:
+    value = os.environ.get(f"FJUDGE_{name}") or default
+    if value is None:
+        raise HostError(f"FJUDGE_{name} is not set")
+    return value
+
+
+def number[N: (int, float)](name: str, default: N) -> N:
+    """A positive number, of the default's type."""
+    written = text(name, str(default))
+    try:
+        value = type(default)(written)
+    except ValueError:
+        value = type(default)(0)
+    if not 0 < value < math.inf:
+        raise HostError(f"FJUDGE_{name} must be a positive {type(default).__name__}, not {written!r}")
+    return value
+
+
+def cores() -> CorePool:
+    allowed = os.sched_getaffinity(0)
+    chosen: set[int] = set()
+    for part in filter(None, text("CORES", "").split(",")):
+        span = re.fullmatch(r"\s*(\d{1,4})(?:-(\d{1,4}))?\s*", part)
+        listed = set(range(int(span[1]), int(span[2] or span[1]) + 1)) if span else set()
+        if not listed or not listed <= allowed:
+            raise HostError(f"FJUDGE_CORES: {part!r} is not a core or a range (0,2-5) within {sorted(allowed)}")
+        chosen |= listed
+    return CorePool(chosen or allowed, Path(text("CORE_LOCKS", "/tmp/fjudge-cores")))

@@ -1,0 +1,113 @@
+"""Files by digest in an S3 store. Plain S3 calls only, so that any such store serves."""
+
+import asyncio
+import hashlib
+import io
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import BinaryIO
+from urllib.parse import parse_qs, unquote, urlsplit
+
+import urllib3
+from minio import Minio, S3Error
+from minio.error import MinioException
+
+from fjudge.errors import HostError, ProblemError, TransientError
+from fjudge.records import Blob, Bucket
+
+DEFAULT_PREFIX = "fjudge"
+_CONNECTIONS = 8
+_CHUNK_BYTES = 1 << 20
+
+
+def bucket_name(bucket: Bucket, prefix: str = DEFAULT_PREFIX) -> str:
+    return f"{prefix}-{bucket}"
+
+
+class Store:
+    def __init__(self, url: str) -> None:
+        """`url` is http[s]://ACCESS_KEY:SECRET_KEY@HOST:PORT[/BUCKET_PREFIX][?region=REGION]."""
+        parts = urlsplit(url)
+        if parts.scheme not in ("http", "https") or not (parts.hostname and parts.username and parts.password):
+            raise HostError("FJUDGE_STORE_URL must look like http[s]://ACCESS_KEY:SECRET_KEY@HOST:PORT")
+        self._prefix = parts.path.strip("/") or DEFAULT_PREFIX
+        self._threads = ThreadPoolExecutor(_CONNECTIONS, "store")
+        self._client = Minio(
+            parts.netloc.rpartition("@")[2],
+            access_key=unquote(parts.username),
+            secret_key=unquote(parts.password),
+            secure=parts.scheme == "https",
+            region=parse_qs(parts.query).get("region", ["us-east-1"])[0],
+            http_client=urllib3.PoolManager(
+                maxsize=_CONNECTIONS,
+                timeout=urllib3.Timeout(connect=5, read=60),
+                retries=urllib3.Retry(2, backoff_factor=0.1, status_forcelist=[500, 502, 503, 504]),
+                ca_certs=os.environ.get("FJUDGE_CA_FILE"),
+            ),
+        )
+
+    async def create_buckets(self) -> None:
+        def create() -> None:
+            for name in map(self._name, Bucket):
+                if not self._client.bucket_exists(name):
+                    self._client.make_bucket(name)
+
+        await self._call(create)
+
+    async def check(self) -> None:
+        if not await self._call(lambda: self._client.bucket_exists(self._name(Bucket.ARTIFACTS))):
+            raise TransientError("the store has no buckets yet; a gateway makes them")
+
+    async def has(self, blob: Blob) -> bool:
+        try:
+            about = await self._call(lambda: self._client.stat_object(self._name(blob.bucket), blob.digest))
+        except ProblemError:
+            return False
+        return about.size == blob.size
+
+    async def put(self, blob: Blob, content: bytes | Path) -> None:
+        def upload() -> None:
+            with content.open("rb") if isinstance(content, Path) else io.BytesIO(content) as file:
+                self._client.put_object(self._name(blob.bucket), blob.digest, file, blob.size, num_parallel_uploads=1)
+
+        await self._call(upload)
+
+    async def download(self, blob: Blob, path: Path) -> None:
+        def save() -> None:
+            with path.open("wb") as file:
+                self._copy(blob, file)
+
+        await self._call(save)
+
+    async def read(self, blob: Blob) -> bytes:
+        content = io.BytesIO()
+        await self._call(lambda: self._copy(blob, content))
+        return content.getvalue()
+
+    def _copy(self, blob: Blob, file: BinaryIO) -> None:
+        digest = hashlib.sha256()
+        response = self._client.get_object(self._name(blob.bucket), blob.digest)
+        try:
+            for chunk in response.stream(_CHUNK_BYTES):
+                digest.update(chunk)
+                file.write(chunk)
+        finally:
+            response.close()
+            response.release_conn()
+        if digest.hexdigest() != blob.digest:
+            raise TransientError(f"the store's copy of {blob.bucket}/{blob.digest} is damaged")
+
+    def _name(self, bucket: Bucket) -> str:
+        return bucket_name(bucket, self._prefix)
+
+    async def _call[T](self, call: Callable[[], T]) -> T:
+        try:
+            return await asyncio.get_running_loop().run_in_executor(self._threads, call)
+        except S3Error as error:
+            if error.code == "NoSuchKey":
+                raise ProblemError(f"{error.bucket_name}/{error.object_name} is missing from the store") from error
+            raise TransientError(f"the store refused: {error.code}: {error.message}") from error
+        except (MinioException, urllib3.exceptions.HTTPError) as error:
+            raise TransientError(f"the store cannot be reached: {error}") from error

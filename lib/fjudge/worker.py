@@ -1,0 +1,219 @@
+"""The loop that every worker service runs: take a job when a slot is free, do it, report it.
+
+A job's message is acknowledged as soon as the gateway has been told that the job started. From
+then on the job lives under its lease in the database, which heartbeats renew. So it outlasts the
+broker's timers and restarts, and a worker never sits on a message that another could take.
+"""
+
+import asyncio
+import contextlib
+import secrets
+import signal
+import socket
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+import structlog
+from aio_pika.abc import AbstractChannel, AbstractIncomingMessage, AbstractQueue
+
+from fjudge import broker, settings, work_folder
+from fjudge.bench import Handlers, Workshop
+from fjudge.cache import Cache
+from fjudge.errors import JudgeError, ProblemError, TransientError
+from fjudge.jobs import Queue
+from fjudge.logs import describe, log
+from fjudge.messages import Cancel, Control, Failed, Finished, Heartbeat, Job
+from fjudge.records import Provenance
+from fjudge.sandbox import Sandbox
+from fjudge.store import Store
+
+_JOBS = msgspec.json.Decoder(Job)
+_CONTROLS = msgspec.json.Decoder[Control](Control)
+_RETRY_S = 0.5
+
+
+@dataclass(frozen=True, kw_only=True)
+class Service:
+    name: str
+    queue: Queue
+    handlers: Handlers
+    toolchain: str | None = None
+    prepare: Callable[[Workshop], Awaitable[None]] | None = None
+
+
+async def serve(service: Service) -> None:
+    """Runs until drained. The first SIGTERM or SIGINT drains; a second one abandons the jobs in hand."""
+    with work_folder.claim(service.name) as folder:
+        await Worker(service, folder).run()
+
+
+class Worker:
+    def __init__(self, service: Service, folder: Path) -> None:
+        self._service = service
+        self._id = f"{service.name}-{socket.gethostname()}-{secrets.token_hex(3)}"
+        self._link = broker.Link(settings.text("BROKER_URL"), self._id, self._session)
+        self._store = Store(settings.text("STORE_URL"))
+        self._cache = Cache(self._store, folder / "cache", settings.number("CACHE_BYTES", 10 << 30))
+        self._shop = Workshop(service.handlers, Sandbox(folder / "scratch"), settings.cores(), folder / "scratch")
+        self._slots = settings.number("SLOTS", len(self._shop.pool))
+        self._heartbeat_s = settings.number("HEARTBEAT_S", 2.0)
+        self._held: dict[str, tuple[Job, asyncio.Task[None]]] = {}
+        self._fit = False
+        self._subscribed = False
+        self._draining = False
+        self._changed = asyncio.Event()
+
+    async def run(self) -> None:
+        for shortfall in self._shop.sandbox.shortfalls:
+            log.warning(shortfall.what, why=shortfall.why, remedy=shortfall.remedy)
+        await self._shop.sandbox.self_test()
+        if self._service.prepare:
+            await self._service.prepare(self._shop)
+        log.info("worker started", worker=self._id, slots=self._slots)
+        async with asyncio.TaskGroup() as self._tasks:
+            for number in (signal.SIGTERM, signal.SIGINT):
+                asyncio.get_running_loop().add_signal_handler(number, self._on_signal)
+            background = [self._tasks.create_task(loop()) for loop in (self._link.run, self._beat, self._recover)]
+            await self._until(lambda: self._draining and not self._held)
+            with contextlib.suppress(TransientError, TimeoutError):
+                await asyncio.wait_for(self._send_heartbeat(), 2)
+            for task in background:
+                task.cancel()
+        log.info("worker stopped", worker=self._id)
+
+    # ---- taking jobs ----
+
+    async def _session(self, channel: AbstractChannel) -> None:
+        await channel.set_qos(prefetch_count=1)
+        control = await channel.declare_queue(broker.control_queue(self._service.queue, self._id), exclusive=True)
+        await control.bind(broker.CONTROL)
+        await control.consume(self._obey, no_ack=True)
+        jobs = await channel.get_queue(broker.job_queue(self._service.queue), ensure=False)
+        try:
+            while True:
+                await self._until(self._has_room)
+                await self._take_jobs(jobs)
+        finally:
+            self._subscribed = False
+
+    async def _take_jobs(self, queue: AbstractQueue) -> None:
+        async with broker.Inbox.open(queue) as inbox:
+            if not self._subscribed:
+                self._subscribed = True
+                await self._send_heartbeat()
+            while self._has_room():
+                if message := await inbox.next():
+                    await self._take(message, inbox)
+
+    async def _take(self, message: AbstractIncomingMessage, inbox: broker.Inbox) -> None:
+        if not self._has_room():
+            await inbox.close()
+            await message.nack(requeue=True)
+            return
+        job = broker.decode(message, _JOBS)
+        if job and job.id in self._held:
+            self._held[job.id] = (job, self._held[job.id][1])  # sent again while we still run it: take over its lease
+        elif job:
+            # Announced before it runs, so that a job that kills its worker at once is still counted.
+            await self._send_heartbeat(job)
+            task = self._tasks.create_task(self._do(job))
+            self._held[job.id] = (job, task)
+            task.add_done_callback(lambda _: self._release(job))
+        if not self._has_room():
+            await inbox.close()  # before the acknowledgement, which would bring the next message
+        await message.ack()
+
+    def _has_room(self) -> bool:
+        return self._fit and not self._draining and len(self._held) < self._slots
+
+    # ---- doing them ----
+
+    async def _do(self, job: Job) -> None:
+        structlog.contextvars.bind_contextvars(submission=job.submission, job=job.id, action=job.work.action)
+        log.info("job started", attempt=job.attempt)
+        report: Finished | Failed
+        try:
+            with self._cache.loan() as files:
+                result = await self._shop.perform(job.work, files)
+        except Exception as error:
+            log.error("job failed", cause=describe(error), exc_info=not isinstance(error, JudgeError))
+            ours = not isinstance(error, ProblemError)
+            report = Failed(job=job.id, attempt=self._held[job.id][0].attempt, cause=describe(error), problem_fault=not ours)
+            if ours:
+                self._fit = False
+                self._wake()
+        else:
+            log.info("job finished")
+            provenance = Provenance(self._id, self._service.toolchain, self._shop.sandbox.limitations)
+            report = Finished(job=job.id, provenance=provenance, result=msgspec.Raw(result))
+        while True:
+            try:
+                return await self._link.publish(broker.REPORTS, "", report)
+            except TransientError:
+                await asyncio.sleep(_RETRY_S)
+
+    def _release(self, job: Job) -> None:
+        del self._held[job.id]
+        self._wake()
+
+    async def _recover(self) -> None:
+        """After a fault of ours, take no job until the store and the sandbox work, so as to spend nobody's tries."""
+        while True:
+            await self._until(lambda: not self._fit)
+            try:
+                await self._store.check()
+                await self._shop.sandbox.self_test()
+            except JudgeError as error:
+                log.warning("not taking jobs", cause=describe(error))
+                if work_folder.is_nearly_full(self._shop.scratch):
+                    self._cache.shrink(0)
+                await asyncio.sleep(self._heartbeat_s)
+            else:
+                self._fit = True
+                self._wake()
+
+    # ---- heartbeats and control ----
+
+    async def _beat(self) -> None:
+        while True:
+            await asyncio.sleep(self._heartbeat_s)
+            with contextlib.suppress(TransientError):  # the link says why it is down
+                await self._send_heartbeat()
+
+    async def _send_heartbeat(self, *starting: Job) -> None:
+        heartbeat = Heartbeat(
+            worker=self._id,
+            queue=self._service.queue,
+            slots=self._slots if self._subscribed and self._fit and not self._draining else 0,
+            held={job.id: job.attempt for job in (*(job for job, _ in self._held.values()), *starting)},
+            limitations=self._shop.sandbox.limitations,
+        )
+        await self._link.publish(broker.REPORTS, "", heartbeat, expires_s=30 * self._heartbeat_s)
+
+    async def _obey(self, message: AbstractIncomingMessage) -> None:
+        order = broker.decode(message, _CONTROLS)
+        if isinstance(order, Cancel):
+            for job, task in (self._held[job_id] for job_id in order.jobs if job_id in self._held):
+                if not task.cancelling():
+                    log.info("job cancelled", submission=job.submission, job=job.id)
+                    task.cancel()
+        elif order and order.worker == self._id and not self._draining:
+            self._on_signal()
+
+    def _on_signal(self) -> None:
+        log.info("abandoning jobs" if self._draining else "draining", jobs=len(self._held))
+        if self._draining:
+            for _, task in self._held.values():
+                task.cancel()
+        self._draining = True
+        self._wake()
+
+    async def _until(self, condition: Callable[[], bool]) -> None:
+        while not condition():
+            await self._changed.wait()
+
+    def _wake(self) -> None:
+        self._changed.set()
+        self._changed.clear()

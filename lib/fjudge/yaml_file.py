@@ -1,0 +1,100 @@
+"""YAML files that people write by hand: any common encoding, and errors that name the file, line and key."""
+
+import codecs
+import difflib
+from collections.abc import Callable, Collection
+from pathlib import Path
+
+import yaml
+
+from fjudge.errors import ProblemError
+
+_MAX_BYTES = 4 << 20
+_NULL = "tag:yaml.org,2002:null"
+
+
+def read_text(path: Path) -> str:
+    """The file's text, with or without a byte order mark. Bytes of some other encoding become U+FFFD."""
+    try:
+        if path.stat().st_size > _MAX_BYTES:
+            raise ProblemError(f"{path}: larger than {_MAX_BYTES >> 20} MiB")
+        content = path.read_bytes()
+    except OSError as error:
+        raise ProblemError(f"{path}: {error.strerror}") from error
+    wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return content.decode("utf-16" if wide else "utf-8-sig", errors="replace").replace("\0", "\ufffd")
+
+
+class Section:
+    """A mapping in a YAML file. Values stay text, since YAML's own guesses (010 is 8) are rarely meant."""
+
+    def __init__(self, path: Path, node: yaml.Node) -> None:
+        self._path = path
+        self._node = node
+        self._entries: dict[str, yaml.Node] = {}
+        if not isinstance(node, yaml.MappingNode):
+            raise self.error(None, "expected lines of the form `key: value`")
+        for key, value in node.value:
+            name = str(key.value).strip().lower().replace("-", "_").replace(" ", "_")
+            repeated = name in self._entries
+            self._entries[name] = value
+            if repeated:
+                raise self.error(name, "given twice")
+
+    @classmethod
+    def load(cls, path: Path) -> "Section":
+        try:
+            node = yaml.compose(read_text(path).replace("\xa0", " ").expandtabs(4), Loader=yaml.SafeLoader)
+        except yaml.MarkedYAMLError as error:
+            line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+            raise ProblemError(f"{path}{line}: not valid YAML: {error.problem}") from error
+        except (yaml.YAMLError, RecursionError) as error:
+            raise ProblemError(f"{path}: not valid YAML: {error}") from error
+        if node is None:
+            raise ProblemError(f"{path}: the file is empty")
+        return cls(path, node)
+
+    def __contains__(self, key: str) -> bool:
+        return key in self._entries and self._entries[key].tag != _NULL
+
+    def error(self, key: str | None, cause: str) -> ProblemError:
+        line = self._entries.get(key or "", self._node).start_mark.line + 1
+        return ProblemError(f"{self._path}, line {line}: {f'{key}: ' if key else ''}{cause}")
+
+    def text(self, key: str, default: str | None = None) -> str:
+        if key not in self:
+            if default is None:
+                raise self.error(key, "has no value")
+            return default
+        if not isinstance(self._entries[key], yaml.ScalarNode):
+            raise self.error(key, "expected a single value")
+        return str(self._entries[key].value).strip()
+
+    def value[T](self, keys: Collection[str], read: Callable[[str, str], T], default: T) -> T:
+        """What `read` makes of a setting that has several names. They must agree."""
+        values = {}
+        for key in (key for key in keys if key in self._entries):
+            try:
+                values[key] = read(key, self.text(key))
+            except ValueError as error:
+                raise self.error(key, str(error)) from None
+        if len(set(values.values())) > 1:
+            first, second, *_ = values
+            raise self.error(second, f"disagrees with {first}; keep one of them")
+        return next(iter(values.values()), default)
+
+    def sections(self, key: str) -> list["Section"]:
+        if not isinstance(self._entries[key], yaml.SequenceNode):
+            raise self.error(key, "expected a list, each item starting with `- `")
+        return [Section(self._path, item) for item in self._entries[key].value]
+
+    def check_keys(self, known: Collection[str], ignored: Collection[str]) -> list[str]:
+        """Warnings for unknown keys. One that looks like a misspelling is an error: its default would be silent."""
+        warnings = []
+        for key in (key for key in self._entries if key not in known and key not in ignored):
+            if key == "<<":
+                raise self.error(key, "merge keys are not read; write the values out")
+            if close := difflib.get_close_matches(key, known, n=1, cutoff=0.75):
+                raise self.error(key, f"unknown key; did you mean {close[0]}?")
+            warnings.append(str(self.error(key, "unknown key, ignored")))
+        return warnings

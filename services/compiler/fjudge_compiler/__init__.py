@@ -1,0 +1,1 @@
+"""The compiler service: builds solutions, checkers and interactors."""

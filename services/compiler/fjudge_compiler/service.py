@@ -1,0 +1,19 @@
+"""What a compiler worker does. Its store user cannot read hidden tests, and no job of its queue names one."""
+
+from fjudge import worker
+from fjudge.jobs import Queue
+from fjudge.kinds.algorithmic import building
+from fjudge.kinds.algorithmic.tasks import BUILD
+from fjudge.programs import toolchain
+
+
+async def serve() -> None:
+    await worker.serve(
+        worker.Service(
+            name="compiler",
+            queue=Queue.COMPILE,
+            handlers={BUILD: building.build},
+            toolchain=toolchain.name(),
+            prepare=building.prepare,
+        )
+    )

@@ -1,0 +1,1 @@
+"""The judge service: runs test cases, checkers and interactors."""

@@ -1,0 +1,31 @@
+"""Solve the program sets again and rewrite their pins: `./run exec python tools/update_pins.py`."""
+
+import asyncio
+
+import rattler
+from rattler.package.build_string import BuildString
+
+from fjudge.programs import conda
+
+SETS = {
+    "python": ["python=3.12"],
+    # Newer compilers refuse some real FrontierCS solutions. libnl is for nsjail.
+    "toolchain": ["gxx=12", "sysroot_linux-64=2.34", "libnl"],
+    "servers": ["rabbitmq-server=4.2", "minio-server", "postgresql=18"],
+}
+OLDEST_HOST = {"__glibc": ".".join(map(str, conda.OLDEST_GLIBC)), "__linux": "5.14", "__unix": "0"}
+
+
+async def main() -> None:
+    host = [
+        rattler.GenericVirtualPackage(rattler.PackageName(name), rattler.Version(version), BuildString("0"))
+        for name, version in OLDEST_HOST.items()
+    ]
+    for name, specs in SETS.items():
+        records = await rattler.solve([conda.channel()], specs, virtual_packages=host)
+        pins = sorted(f"{r.name.normalized}={r.version}={r.build} {(r.sha256 or b'').hex()}\n" for r in records)
+        (conda.PINS / f"{name}.txt").write_text("# Written by tools/update_pins.py\n" + "".join(pins))
+
+
+if __name__ == "__main__":
+    asyncio.run(main())
