@@ -1,0 +1,1 @@
+"""The `fjudge` command, and the supervisor behind `fjudge up`."""

@@ -11,12 +11,13 @@ import contextlib
 import os
 import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable
+from typing import cast
 
 import aio_pika
+import aiormq
 import msgspec
 from aio_pika.abc import AbstractChannel, AbstractIncomingMessage, AbstractQueue
 from aio_pika.exceptions import CONNECTION_EXCEPTIONS
-from aiormq.exceptions import ChannelInvalidStateError
 
 from fjudge.errors import HostError, TransientError
 from fjudge.jobs import Queue
@@ -86,7 +87,7 @@ class Link:
         try:
             target = await channel.get_exchange(exchange, ensure=False)
             await target.publish(message, str(key), mandatory=exchange != CONTROL, timeout=_PATIENCE_S)
-        except (*CONNECTION_EXCEPTIONS, ChannelInvalidStateError, TimeoutError, asyncio.CancelledError) as error:
+        except (*CONNECTION_EXCEPTIONS, asyncio.CancelledError) as error:
             if (task := asyncio.current_task()) and task.cancelling():
                 raise
             raise TransientError(f"the broker did not take a message: {describe(error)}") from error
@@ -132,7 +133,8 @@ class Inbox:
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(_CHECK_EVERY_S):
                 return await self._messages.get()
-        if self._tag not in (await self._queue.channel.get_underlay_channel()).consumers:
+        channel = cast(aiormq.Channel, await self._queue.channel.get_underlay_channel())
+        if self._tag not in channel.consumers:
             raise TransientError(f"the broker ended our subscription to {self._queue.name}")
         return None
 

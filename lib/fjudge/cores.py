@@ -26,7 +26,7 @@ class CorePool:
             self._locks = {core: _open_lock(folder / f"core-{core}") for core in sorted(cores, reverse=True)}
             self._turnstile = _open_lock(folder / f"turnstile-{min(self._locks)}")
         except OSError as error:
-            raise HostError(f"cannot use the core locks: {error}. Remedy: set FJUDGE_CORE_LOCKS") from error
+            raise HostError(f"cannot use the core locks: {error}\nRemedy: set FJUDGE_CORE_LOCKS") from error
         self._held: set[int] = set()
         self._line = asyncio.Lock()
         self._returned = asyncio.Event()

@@ -46,8 +46,8 @@ class Feedback(enum.StrEnum):
     NONE = "none"
 
 
-class Problem(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """One immutable version of a problem."""
+class Manifest(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """One immutable version of a problem: all that it takes to judge it."""
 
     id: ProblemId
     statement: str

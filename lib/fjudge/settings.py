@@ -8,6 +8,8 @@ from pathlib import Path
 from fjudge.cores import CorePool
 from fjudge.errors import HostError
 
+DEFAULT_PORT = 8470
+
 
 def text(name: str, default: str | None = None) -> str:
     value = os.environ.get(f"FJUDGE_{name}") or default

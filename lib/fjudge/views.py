@@ -4,7 +4,7 @@ import collections
 from collections.abc import Sequence
 from typing import Any
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from fjudge import api
 from fjudge.records import CaseResult, Feedback, Outcome, Provenance
@@ -36,7 +36,8 @@ def result_fields(outcome: Outcome, runs: Sequence[Provenance], feedback: Feedba
 
 
 def _case(case: CaseResult, level: Feedback) -> api.Case:
-    return api.Case(**asdict(case) | {"details": case.details if level == Feedback.FULL else None})
+    shown = api.Case(**asdict(case))
+    return shown if level == Feedback.FULL else replace(shown, details=None)
 
 
 def _summary(cases: Sequence[CaseResult]) -> str:

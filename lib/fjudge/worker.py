@@ -140,7 +140,9 @@ class Worker:
         except Exception as error:
             log.error("job failed", cause=describe(error), exc_info=not isinstance(error, JudgeError))
             ours = not isinstance(error, ProblemError)
-            report = Failed(job=job.id, attempt=self._held[job.id][0].attempt, cause=describe(error), problem_fault=not ours)
+            report = Failed(
+                job=job.id, attempt=self._held[job.id][0].attempt, cause=describe(error), problem_fault=not ours
+            )
             if ours:
                 self._fit = False
                 self._wake()

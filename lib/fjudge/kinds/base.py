@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fjudge.jobs import Work
-from fjudge.records import Blob, Outcome, Problem
+from fjudge.records import Blob, Manifest, Outcome
 
 type Results = Mapping[str, bytes]  # of the jobs that have ended, by the names that the plan gave them
 type Plan = Mapping[str, Work]
@@ -15,7 +15,7 @@ type Plan = Mapping[str, Work]
 class Draft:
     """A problem as read from its folder, with where each of its files lies."""
 
-    problem: Problem
+    problem: Manifest
     paths: Mapping[Blob, Path]
     warnings: Sequence[str]
 
@@ -31,11 +31,11 @@ class Kind:
     load: Callable[[str, Path, Sequence[Path]], Draft]
     """Read one folder, given its id and extra folders to search for headers. Raises ProblemError."""
 
-    prepare: Callable[[Problem], Plan]
+    prepare: Callable[[Manifest], Plan]
     """Pure: the jobs worth doing before any submission. Raises ProblemError for a manifest that makes no sense."""
 
-    fault: Callable[[Problem, Results], Outcome | None]
+    fault: Callable[[Manifest, Results], Outcome | None]
     """Pure: what the results of those jobs show to be wrong with the problem."""
 
-    step: Callable[[Problem, str, Mapping[str, Blob], Results], Plan | Outcome]
+    step: Callable[[Manifest, str, Mapping[str, Blob], Results], Plan | Outcome]
     """Pure: from a suite, the submitted files and the results so far, to the jobs now wanted or the outcome."""

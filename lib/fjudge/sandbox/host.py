@@ -47,7 +47,8 @@ class Sandbox:
         _lift_inherited_limits()
         self.shortfalls: list[Shortfall] = []
         self.cgroup = self._find_cgroup()
-        if os.geteuid() != 0:
+        self.has_own_user = os.geteuid() == 0
+        if not self.has_own_user:
             self.shortfalls.append(
                 Shortfall(
                     "no separate user: outside their namespaces, jails run under the worker's own user id",

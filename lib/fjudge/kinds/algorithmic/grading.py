@@ -69,7 +69,9 @@ class _Runner:
     async def interact(self, case: Case, cores: Sequence[int]) -> CaseResult:
         """Neither side is killed when the other ends: each meets a closed pipe, or its own limits."""
         with _pipe() as (questions, ask), _pipe() as (answers, answer):
-            asker = replace(self._solution_command(_limits(case)), stdin=answers, stdout=ask, stderr=_INTERACTIVE_STDERR)
+            asker = replace(
+                self._solution_command(_limits(case)), stdin=answers, stdout=ask, stderr=_INTERACTIVE_STDERR
+            )
             answerer = replace(
                 self._helper_command(case, _limits(case, _INTERACTOR_FACTOR)), stdin=questions, stdout=answer
             )

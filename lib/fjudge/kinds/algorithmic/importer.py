@@ -12,7 +12,7 @@ from fjudge.errors import ProblemError
 from fjudge.kinds.algorithmic.config import read_config
 from fjudge.kinds.algorithmic.tasks import Spec
 from fjudge.kinds.base import Draft
-from fjudge.records import Blob, Bucket, Problem, ProblemId
+from fjudge.records import Blob, Bucket, Manifest, ProblemId
 from fjudge.yaml_file import read_text
 
 _SUITE = "hidden"
@@ -49,7 +49,7 @@ def load(problem_id: str, folder: Path, include: Sequence[Path]) -> Draft:
     }
     files = {name: _blob(bucket, path) for name, (bucket, path) in sources.items()}
     spec = Spec(interactive=config.interactive, helper=config.helper, headers=tuple(headers), cases=config.cases)
-    problem = Problem(
+    problem = Manifest(
         id=problem_id,
         statement=read_text(folder / statement) if statement else "",
         limits={

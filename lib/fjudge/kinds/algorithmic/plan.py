@@ -9,7 +9,7 @@ from fjudge.jobs import Work
 from fjudge.kinds.algorithmic import scoring
 from fjudge.kinds.algorithmic.tasks import BUILD, GRADE, MAIN_FILE, BuildTask, Case, GradeTask, Spec
 from fjudge.kinds.base import Plan, Results
-from fjudge.records import Blob, Outcome, Problem, Verdict
+from fjudge.records import Blob, Manifest, Outcome, Verdict
 
 SOLUTION_FILE = "solution.cpp"
 # A job takes cases until their time limits add up to this, so that slow problems spread over workers.
@@ -17,7 +17,7 @@ _JOB_BUDGET_MS = 30_000
 _JOB_MAX_CASES = 100
 
 
-def prepare(problem: Problem) -> Plan:
+def prepare(problem: Manifest) -> Plan:
     try:
         spec = _spec(problem)
     except msgspec.ValidationError as error:
@@ -28,7 +28,7 @@ def prepare(problem: Problem) -> Plan:
     return {"helper": _helper_work(problem, spec)}
 
 
-def fault(problem: Problem, results: Results) -> Outcome | None:
+def fault(problem: Manifest, results: Results) -> Outcome | None:
     if "helper" not in results or (built := BUILD.read(results["helper"])).binary:
         return None
     spec = _spec(problem)
@@ -39,7 +39,7 @@ def fault(problem: Problem, results: Results) -> Outcome | None:
     )
 
 
-def step(problem: Problem, suite: str, files: Mapping[str, Blob], results: Results) -> Plan | Outcome:
+def step(problem: Manifest, suite: str, files: Mapping[str, Blob], results: Results) -> Plan | Outcome:
     spec = _spec(problem)
     builds = {
         "helper": _helper_work(problem, spec),
@@ -75,7 +75,7 @@ def step(problem: Problem, suite: str, files: Mapping[str, Blob], results: Resul
     }
 
 
-def _spec(problem: Problem) -> Spec:
+def _spec(problem: Manifest) -> Spec:
     return msgspec.convert(problem.spec, Spec)
 
 
@@ -83,7 +83,7 @@ def _files_of(cases: tuple[Case, ...]) -> set[str]:
     return {name for case in cases for name in (case.input, case.answer)}
 
 
-def _helper_work(problem: Problem, spec: Spec) -> Work:
+def _helper_work(problem: Manifest, spec: Spec) -> Work:
     sources = {name: problem.files[name] for name in spec.headers} | {MAIN_FILE: problem.files[spec.helper]}
     return BUILD.work(BuildTask(sources, helper=True), shared=True)
 

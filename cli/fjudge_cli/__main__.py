@@ -1,0 +1,3 @@
+from fjudge_cli.main import main
+
+main()

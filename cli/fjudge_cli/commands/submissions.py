@@ -1,0 +1,134 @@
+"""Commands that judge a solution, or look at earlier ones."""
+
+import asyncio
+import itertools
+import tempfile
+import time
+from pathlib import Path
+from typing import BinaryIO, get_args
+
+import click
+
+from fjudge import api, views
+from fjudge.client import Client, WaitTimeout
+from fjudge.errors import JudgeError
+from fjudge_cli import display
+from fjudge_cli.commands.problems import include_option
+
+_REPORT_EVERY_S = 3
+
+
+@click.command()
+@click.argument("problem")
+@click.argument("file", type=click.File("rb"))
+@click.option("--model", help="The model that wrote it, for reports.")
+@click.option("--harness", help="The harness that the model ran in.")
+@click.option("--timeout", "timeout_s", type=click.FloatRange(0), default=3600, help="Seconds to follow it for.")
+@click.option("--no-wait", is_flag=True, help="Print its id and return.")
+@display.json_option
+def submit(
+    problem: str, file: BinaryIO, model: str | None, harness: str | None, timeout_s: float, no_wait: bool, as_json: bool
+) -> None:
+    """Submit FILE, follow it and print the result. Exits with 1 only if it got no score."""
+    with Client() as client:
+        submission = client.submit(problem, file.read(), model=model, harness=harness)
+        if no_wait and not as_json:
+            display.say(submission.id)
+            return
+        if not as_json:
+            display.note(f"submitted {submission.id}")
+        display.result(submission if no_wait else _follow(client, submission.id, timeout_s), as_json)
+
+
+@click.command()
+@click.argument("problem_dir", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@click.argument("file", type=click.File("rb"))
+@include_option
+@display.json_option
+def judge(problem_dir: Path, file: BinaryIO, include: tuple[Path, ...], as_json: bool) -> None:
+    """Judge FILE against a problem folder, here, with no servers."""
+    from fjudge.kinds.registry import find_problems, kind_of
+    from fjudge.local import LocalJudge
+
+    (problem_id, folder), *others = find_problems(problem_dir).items()
+    if others:
+        raise JudgeError(f"{problem_dir} holds {len(others) + 1} problems; name one, such as {folder}")
+    if not (source := file.read()).strip():
+        raise JudgeError(f"source: {file.name} is empty")
+    draft = kind_of(problem_id).load(problem_id, folder, include)
+    for warning in draft.warnings:
+        display.note(f"warning: {warning}")
+    with tempfile.TemporaryDirectory(prefix="fjudge-") as scratch:
+        local = LocalJudge(Path(scratch).resolve())
+        asyncio.run(local.start())
+        outcome = asyncio.run(local.evaluate(draft, source))
+    feedback = draft.problem.suites[draft.problem.official_suite]
+    fields = views.result_fields(outcome, [local.provenance], feedback, operator=True)
+    state: api.State = "error" if outcome.score is None else "done"
+    display.result(
+        api.Result(problem=problem_id, problem_version=draft.problem.version, state=state, **fields), as_json
+    )
+
+
+@click.group()
+def submissions() -> None:
+    """List, show and cancel submissions."""
+
+
+@submissions.command("list")
+@click.option("--problem")
+@click.option("--state", type=click.Choice(get_args(api.State)))
+@click.option("--group")
+@click.option("--limit", type=click.IntRange(1), default=20, show_default=True)
+@display.json_option
+def list_(problem: str | None, state: api.State | None, group: str | None, limit: int, as_json: bool) -> None:
+    """List submissions, newest first."""
+    with Client() as client:
+        found = list(itertools.islice(client.submissions(problem=problem, state=state, group=group), limit))
+    if as_json:
+        display.print_json(found)
+    else:
+        rows = (
+            (
+                s.id,
+                f"{s.created_at.astimezone():%F %T}",
+                s.owner,
+                s.problem,
+                s.verdict or s.state,
+                s.score and round(s.score, 4),
+            )
+            for s in found
+        )
+        display.table(("id", "created", "owner", "problem", "result", "score"), rows)
+
+
+@submissions.command()
+@click.argument("submission_id", metavar="ID")
+@display.json_option
+def show(submission_id: str, as_json: bool) -> None:
+    """Print a submission's result."""
+    with Client() as client:
+        display.result(client.get(submission_id), as_json)
+
+
+@submissions.command()
+@click.argument("submission_id", metavar="ID")
+def cancel(submission_id: str) -> None:
+    """Cancel a submission. One that has ended stays as it is."""
+    with Client() as client:
+        display.say(client.cancel(submission_id).state)
+
+
+def _follow(client: Client, submission_id: str, timeout_s: float) -> api.Submission:
+    deadline, last_said = time.monotonic() + timeout_s, None
+    while True:
+        try:
+            return client.wait(submission_id, timeout_s=min(_REPORT_EVERY_S, deadline - time.monotonic()))
+        except WaitTimeout as late:
+            if time.monotonic() >= deadline:
+                raise
+            if (status := late.submissions[0].message or late.submissions[0].state) != last_said:
+                display.note(last_said := status)
+
+
+COMMANDS = [submit, judge, submissions]

@@ -1,0 +1,82 @@
+"""What commands print. Results go to stdout and everything else to stderr. Submitted text cannot steer a terminal."""
+
+import re
+import sys
+from collections.abc import Iterable, Sequence
+
+import click
+import msgspec
+
+from fjudge import api
+
+_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_COLOURS = {"accepted": "green", "partial": "yellow", "queued": "blue", "running": "blue"}
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+def plain(text: object) -> str:
+    return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], str(text).replace("\r\n", "\n"))
+
+
+def say(text: object) -> None:
+    click.echo(plain(text))
+
+
+def note(text: object) -> None:
+    click.echo(plain(text), err=True)
+
+
+def print_json(record: object) -> None:
+    text = msgspec.json.format(msgspec.json.encode(record)).decode()
+    click.echo(_CONTROLS.sub(lambda match: f"\\u{ord(match[0]):04x}", text))
+
+
+def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    lines = [list(headings), *([plain("-" if cell is None else cell) for cell in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        click.echo("  ".join(map(str.ljust, line, widths)).rstrip())
+
+
+def result(shown: api.Result, as_json: bool) -> None:
+    """Print a result, and exit with 1 if it ended with no score through no fault of the submission."""
+    if as_json:
+        print_json(shown)
+    else:
+        _describe(shown)
+    if shown.state in ("error", "cancelled"):
+        sys.exit(1)
+
+
+def _describe(shown: api.Result) -> None:
+    if shown.cases:
+        table(
+            ("case", "verdict", "ratio", "cpu", "memory", ""),
+            (
+                (n, c.verdict, f"{c.ratio:.6g}", f"{c.cpu_ms} ms", f"{c.memory_bytes / 2**20:.1f} MiB", _remark(c))
+                for n, c in enumerate(shown.cases, 1)
+            ),
+        )
+    elif shown.message:
+        say(shown.message)
+    if shown.detail:
+        say(shown.detail)
+    if shown.problem_fault:
+        say("note: the problem is at fault" + (" on the cases marked checker_failed" if shown.cases else ""))
+    for limitation in shown.limitations:
+        say(f"note: {limitation}")
+    word = shown.verdict or shown.state
+    line = click.style(plain(word), fg=_COLOURS.get(word, "red"), bold=True)
+    if shown.score is not None:
+        line += f"  score {shown.score:.10g}"
+    if shown.score_unbounded != shown.score:
+        line += f"  (unbounded {shown.score_unbounded:.10g})"
+    click.echo(line)
+
+
+def _remark(case: api.Case) -> str:
+    details = case.details or {}
+    ending = details.get("checker_ending" if case.verdict == "checker_failed" else "solution_ending", "")
+    remark = case.hint or details.get("checker_message", "").strip() or ending
+    return remark.partition("\n")[0][:100]

@@ -1,0 +1,53 @@
+"""Sends problems to a judge: the files that its store lacks, then each problem's manifest."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from msgspec import Struct
+
+from fjudge import api
+from fjudge.client import ApiError, Client
+from fjudge.errors import ProblemError
+from fjudge.kinds.registry import kind_of
+from fjudge.records import Blob
+
+_AT_ONCE = 4
+
+
+class Line(Struct, frozen=True, omit_defaults=True):
+    id: str
+    change: str  # as in `api.Imported`, or "failed"
+    version: str | None = None
+    error: str | None = None
+    warnings: Sequence[str] = ()
+
+
+def examples_folder() -> Path:
+    """In an installed wheel the examples lie beside this file; in a checkout, at its top."""
+    packaged = Path(__file__).parent / "examples"
+    return packaged if packaged.is_dir() else Path(__file__).parents[2] / "examples"
+
+
+def import_all(client: Client, folders: Mapping[str, Path], include: Sequence[Path] = ()) -> Iterator[Line]:
+    """One broken problem gives a failed line and does not stop the rest."""
+    threads = ThreadPoolExecutor(_AT_ONCE)
+    try:
+        yield from threads.map(lambda problem_id: _import(client, problem_id, folders[problem_id], include), folders)
+    finally:
+        threads.shutdown(cancel_futures=True)
+
+
+def _import(client: Client, problem_id: str, folder: Path, include: Sequence[Path]) -> Line:
+    try:
+        draft = kind_of(problem_id).load(problem_id, folder, include)
+        for blob in client._call(api.Page[Blob], "POST", "files/missing", list(draft.paths)).items:
+            client._send("PUT", f"files/{blob.bucket}/{blob.digest}", draft.paths[blob])
+        imported = client._call(api.Imported, "POST", "problems", draft.problem)
+    except (ProblemError, OSError) as error:
+        return Line(problem_id, "failed", error=str(error))
+    except ApiError as error:
+        if error.status in (401, 403):
+            raise
+        return Line(problem_id, "failed", error=f"{folder}: {error}")
+    return Line(problem_id, imported.change, imported.version, warnings=draft.warnings or ())

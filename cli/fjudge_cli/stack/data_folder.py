@@ -1,0 +1,95 @@
+"""A stack's folder: its servers' data, its generated passwords and ports, its logs."""
+
+import fcntl
+import os
+import random
+import secrets
+import socket
+from pathlib import Path
+
+import msgspec
+
+from fjudge import default_stack
+from fjudge.errors import HostError
+
+FORMAT = 1
+# Below the range that Linux gives to outgoing connections, so a server that restarts finds its port free.
+_PORTS = range(20000, 32000)
+
+
+class _State(msgspec.Struct):
+    format: int = FORMAT
+    passwords: dict[str, str] = {}
+    ports: dict[str, int] = {}
+
+
+class DataFolder:
+    def __init__(self, path: Path) -> None:
+        """Takes the folder for this process, until it exits."""
+        self.path = path.resolve()
+        self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self._lock = (self.path / "lock").open("w")
+        try:
+            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise HostError(f"a stack is already running in {self.path}; give another --data and --port") from None
+        self._state = self._read_state()
+        self._checked_ports: set[str] = set()
+
+    def folder(self, name: str) -> Path:
+        (self.path / name).mkdir(mode=0o700, exist_ok=True)
+        return self.path / name
+
+    def write(self, name: str, text: str) -> Path:
+        """Write a file that only its owner can read: whole, or not at all."""
+        draft = self.path / f"{name}.new"
+        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w") as file:
+            file.write(text)
+            file.flush()
+            os.fsync(file.fileno())
+        return draft.replace(self.path / name)
+
+    def admin_token(self) -> str:
+        path = self.path / default_stack.TOKEN_FILE
+        chosen = os.environ.get("FJUDGE_ADMIN_TOKEN")
+        if chosen or not path.exists():
+            self.write(path.name, (chosen or f"fj_{secrets.token_hex(24)}") + "\n")
+        return path.read_text().strip()
+
+    def password(self, name: str) -> str:
+        if name not in self._state.passwords:
+            self._state.passwords[name] = secrets.token_hex(20)
+            self._save()
+        return self._state.passwords[name]
+
+    def port(self, name: str) -> int:
+        """The loopback port that `name` had last time or, if something else now has it, a new one."""
+        if name not in self._checked_ports:
+            port = self._state.ports.pop(name, None)
+            while port is None or port in self._state.ports.values() or listen_error("127.0.0.1", port):
+                port = random.choice(_PORTS)
+            self._state.ports[name] = port
+            self._checked_ports.add(name)
+            self._save()
+        return self._state.ports[name]
+
+    def _read_state(self) -> _State:
+        path = self.path / "stack.json"
+        try:
+            state = msgspec.json.decode(path.read_bytes(), type=_State) if path.exists() else _State()
+        except msgspec.DecodeError as error:
+            raise HostError(f"{path} is damaged: {error}") from error
+        if state.format > FORMAT:
+            raise HostError(f"{self.path} was written by a newer release; upgrade this one")
+        return state
+
+    def _save(self) -> None:
+        self.write("stack.json", msgspec.json.format(msgspec.json.encode(self._state)).decode())
+
+
+def listen_error(host: str, port: int) -> OSError | None:
+    try:
+        socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
+    except OSError as error:
+        return error
+    return None

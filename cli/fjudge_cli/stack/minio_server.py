@@ -1,0 +1,73 @@
+"""MinIO on loopback, with a user for each service. The compiler's cannot read the hidden bucket."""
+
+import asyncio
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import urllib3
+from minio import MinioAdmin
+from minio.credentials.providers import StaticProvider
+from minio.error import MinioAdminException
+
+from fjudge.records import Bucket
+from fjudge.store import bucket_name
+from fjudge_cli.stack.children import Child, Program
+from fjudge_cli.stack.server import Server, until_listening
+
+_READ = ("GetObject", "ListBucket")
+_WRITE = (*_READ, "PutObject", "AbortMultipartUpload")
+_RIGHTS: dict[str, tuple[Iterable[str], Iterable[Bucket]]] = {
+    "gateway": ((*_WRITE, "CreateBucket", "DeleteObject"), Bucket),
+    "compiler": (_WRITE, (Bucket.ARTIFACTS, Bucket.CHECKERS)),
+    "judge": (_READ, Bucket),
+}
+
+
+class MinIO(Server):
+    title = "MinIO"
+    setting = "STORE_URL"
+
+    def url(self, service: str) -> str:
+        return f"http://{service}:{self.data.password(f'minio-{service}')}@{self._address()}"
+
+    async def start(self, spawn: Callable[[Program], Child]) -> None:
+        home = self.data.folder("minio")
+        env = self.base_env(home) | {
+            "MINIO_ROOT_USER": "root",
+            "MINIO_ROOT_PASSWORD": self.data.password("minio-root"),
+            "MINIO_UPDATE": "off",
+            "MINIO_BROWSER": "off",
+        }
+        argv = [str(self.prefix / "bin/minio"), "server", str(home / "data"), "--quiet", "--address", self._address()]
+        spawn(Program(name="minio", argv=argv, env=env))
+        await until_listening(self.data.port("minio"))
+        passwords = {service: self.data.password(f"minio-{service}") for service in _RIGHTS}
+        admin = MinioAdmin(
+            endpoint=self._address(),
+            credentials=StaticProvider("root", env["MINIO_ROOT_PASSWORD"]),
+            secure=False,
+            http_client=urllib3.PoolManager(timeout=30, retries=False),
+        )
+        while True:
+            try:
+                return await asyncio.to_thread(_add_users, admin, passwords)
+            except (MinioAdminException, urllib3.exceptions.HTTPError) as error:
+                if isinstance(error, MinioAdminException) and "503" not in str(error):  # 503: it is still starting
+                    raise
+                await asyncio.sleep(0.2)
+
+    def _address(self) -> str:
+        return f"127.0.0.1:{self.data.port('minio')}"
+
+
+def _add_users(admin: MinioAdmin, passwords: dict[str, str]) -> None:
+    for service, password in passwords.items():
+        admin.policy_add(service, policy=_policy(*_RIGHTS[service]))
+        admin.user_add(service, password)
+        admin.policy_set(service, user=service)
+
+
+def _policy(actions: Iterable[str], buckets: Iterable[Bucket]) -> dict[str, Any]:
+    resources = [f"arn:aws:s3:::{bucket_name(bucket)}{within}" for bucket in buckets for within in ("", "/*")]
+    statement = {"Effect": "Allow", "Action": [f"s3:{action}" for action in actions], "Resource": resources}
+    return {"Version": "2012-10-17", "Statement": [statement]}

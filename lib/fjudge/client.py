@@ -1,0 +1,235 @@
+"""The Python client. Public, with the records of `fjudge.api`. One client may be used from many threads.
+
+with Client() as judge:
+    result = judge.wait(judge.submit("algorithmic/example-tour", source).id)
+    print(result.reward)
+"""
+
+import base64
+import os
+import ssl
+import time
+import uuid
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal, Self
+from urllib.parse import quote
+
+import httpx
+import msgspec
+
+from fjudge import api, default_stack
+from fjudge.errors import JudgeError
+
+__all__ = ["ApiError", "Client", "JudgeError", "Unreachable", "WaitTimeout"]
+
+_PASSING_STATUSES = (502, 503, 504)
+
+
+class ApiError(JudgeError):
+    """The judge refused a request."""
+
+    def __init__(self, status: int, detail: str, field: str | None = None, retry_after_s: float | None = None) -> None:
+        super().__init__(detail)
+        self.status = status
+        self.detail = detail
+        self.field = field
+        self.retry_after_s = retry_after_s
+
+
+class Unreachable(JudgeError):
+    """The judge gave no answer for as long as the client was told to keep trying."""
+
+
+class WaitTimeout(JudgeError, TimeoutError):
+    """The time was up before the submissions had ended. They go on; `submissions` holds them as last seen."""
+
+    def __init__(self, submissions: list[api.Submission]) -> None:
+        unfinished = [submission for submission in submissions if not submission.ended]
+        state = unfinished[0].message or unfinished[0].state
+        super().__init__(f"{len(unfinished)} of {len(submissions)} not ended in time; {unfinished[0].id} is {state}")
+        self.submissions = submissions
+
+
+class Client:
+    def __init__(self, url: str | None = None, token: str | None = None, *, retry_s: float = 30) -> None:
+        """Arguments default to FJUDGE_URL and FJUDGE_TOKEN, then to the local stack of `fjudge up`.
+
+        A request that meets an outage is tried again for `retry_s` seconds. Submitting is safe to
+        repeat, since each call carries an idempotency key.
+        """
+        local_url = default_stack.read(default_stack.URL_FILE)
+        self.url = (url or os.environ.get("FJUDGE_URL") or local_url or "").rstrip("/")
+        if not self.url:
+            raise JudgeError("no judge found: start one with `fjudge up`, or set FJUDGE_URL and FJUDGE_TOKEN")
+        if not self.url.startswith(("http://", "https://")):
+            raise JudgeError(f"the judge's URL must start with http:// or https://, not {self.url!r}")
+        token = token or os.environ.get("FJUDGE_TOKEN")
+        if not token and self.url == local_url:  # the local operator's token goes to no other address
+            token = default_stack.read(default_stack.TOKEN_FILE)
+        token = (token or "").strip()
+        if not (token and token.isascii() and token.isprintable()):
+            raise JudgeError(f"no usable token for {self.url}: set FJUDGE_TOKEN")
+        self._retry_s = retry_s
+        secure = self.url.startswith("https://")
+        self._http = httpx.Client(
+            base_url=self.url,
+            headers={"Authorization": f"Bearer {token}"},
+            timeout=httpx.Timeout(api.MAX_WAIT_S + 60, connect=10),
+            limits=httpx.Limits(max_connections=None),
+            verify=ssl.create_default_context(cafile=os.environ.get("FJUDGE_CA_FILE")) if secure else False,
+            trust_env=httpx.URL(self.url).host not in ("127.0.0.1", "localhost", "::1"),  # no proxy for this host
+        )
+
+    def close(self) -> None:
+        self._http.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def submit(
+        self,
+        problem: str,
+        source: str | bytes,
+        *,
+        model: str | None = None,
+        harness: str | None = None,
+        idempotency_key: str | None = None,
+    ) -> api.Submission:
+        wanted = api.NewSubmission(problem, source if isinstance(source, str) else "", model, harness)
+        if isinstance(source, bytes):
+            wanted = msgspec.structs.replace(wanted, source=base64.b64encode(source).decode(), encoding="base64")
+        return self._call(api.Submission, "POST", "submissions", wanted, headers=_keyed(idempotency_key))
+
+    def submit_many(
+        self, submissions: Sequence[api.NewSubmission], *, name: str | None = None, idempotency_key: str | None = None
+    ) -> api.Batch:
+        """Up to 1,000 at once. All are taken, or none."""
+        batch = api.NewBatch(list(submissions), name)
+        return self._call(api.Batch, "POST", "submissions/batch", batch, headers=_keyed(idempotency_key))
+
+    def get(self, submission_id: str) -> api.Submission:
+        return self._call(api.Submission, "GET", f"submissions/{quote(submission_id, safe='')}")
+
+    def wait(self, submission_id: str, *, timeout_s: float = 3600) -> api.Submission:
+        """The submission once it has ended. Raises WaitTimeout."""
+        return self.wait_many([submission_id], timeout_s=timeout_s)[0]
+
+    def wait_many(
+        self, submission_ids: Sequence[str], *, timeout_s: float = 3600, until: Literal["all", "any"] = "all"
+    ) -> list[api.Submission]:
+        """The submissions, in the order given, once all or any have ended. Raises WaitTimeout."""
+        deadline = time.monotonic() + timeout_s
+        seen: dict[str, api.Submission] = {}
+        pending = list(dict.fromkeys(submission_ids))
+        while pending:
+            parts = [pending[start : start + api.MAX_BATCH] for start in range(0, len(pending), api.MAX_BATCH)]
+            for part in parts:
+                left_s = max(0.0, deadline - time.monotonic())
+                request = api.WaitRequest(part, min(left_s, 1) if until == "any" and len(parts) > 1 else left_s, until)
+                page = self._call(api.Page[api.Submission], "POST", "submissions/wait", request)
+                seen |= {submission.id: submission for submission in page.items}
+            pending = [wanted for wanted in pending if not seen[wanted].ended]
+            if until == "any" and len(pending) < len(seen):
+                break
+            if pending and time.monotonic() >= deadline:
+                raise WaitTimeout([seen[wanted] for wanted in submission_ids])
+        return [seen[wanted] for wanted in submission_ids]
+
+    def cancel(self, submission_id: str) -> api.Submission:
+        return self._call(api.Submission, "POST", f"submissions/{quote(submission_id, safe='')}/cancel")
+
+    def source(self, submission_id: str) -> bytes:
+        return self._send("GET", f"submissions/{quote(submission_id, safe='')}/source").content
+
+    def submissions(
+        self,
+        *,
+        problem: str | None = None,
+        state: api.State | None = None,
+        group: str | None = None,
+        cases: bool = False,
+    ) -> Iterator[api.Submission]:
+        """Newest first. Pages are fetched as you go."""
+        filters = {"problem": problem, "state": state, "group": group, "cases": cases}
+        return self._pages(api.Page[api.Submission], "submissions", filters)
+
+    def problems(self) -> Iterator[api.Problem]:
+        return self._pages(api.Page[api.Problem], "problems", {})
+
+    def problem(self, problem_id: str) -> api.Problem:
+        return self._call(api.Problem, "GET", f"problems/{quote(problem_id)}")
+
+    def create_token(self, wanted: api.NewToken) -> api.Token:
+        return self._call(api.Token, "POST", "tokens", wanted)
+
+    def tokens(self) -> Iterator[api.Token]:
+        return self._pages(api.Page[api.Token], "tokens", {})
+
+    def revoke_token(self, token_id: str) -> api.Token:
+        return self._call(api.Token, "POST", f"tokens/{quote(token_id, safe='')}/revoke")
+
+    def workers(self) -> Iterator[api.Worker]:
+        return self._pages(api.Page[api.Worker], "workers", {})
+
+    def _pages[Item](self, shape: type[api.Page[Item]], path: str, filters: Mapping[str, Any]) -> Iterator[Item]:
+        params = {name: value for name, value in filters.items() if value is not None}
+        while True:
+            page = self._call(shape, "GET", path, params=params)
+            yield from page.items
+            if page.next is None:
+                return
+            params["cursor"] = page.next
+
+    def _call[T](self, shape: type[T], method: str, path: str, body: object = None, **options: Any) -> T:
+        if body is not None:
+            options["headers"] = {"Content-Type": "application/json", **options.get("headers", {})}
+        response = self._send(method, path, None if body is None else msgspec.json.encode(body), **options)
+        try:
+            return msgspec.json.decode(response.content, type=shape)
+        except msgspec.DecodeError as error:
+            raise JudgeError(f"{self.url} does not answer like a Frontier Judge: {error}") from error
+
+    def _send(self, method: str, path: str, content: bytes | Path | None = None, **options: Any) -> httpx.Response:
+        give_up_at, pause_s = None, 0.05
+        while True:
+            try:
+                body = _file_chunks(content) if isinstance(content, Path) else content
+                response = self._http.request(method, f"/api/v1/{path}", content=body, **options)
+            except httpx.TransportError as error:
+                cause = str(error) or type(error).__name__
+            else:
+                if response.is_success:
+                    return response
+                if response.status_code not in _PASSING_STATUSES:
+                    raise _refusal(response)
+                cause = _refusal(response).detail
+            give_up_at = give_up_at or time.monotonic() + self._retry_s
+            if time.monotonic() + pause_s > give_up_at:
+                raise Unreachable(f"cannot reach the judge at {self.url}: {cause}")
+            time.sleep(pause_s)
+            pause_s = min(2 * pause_s, 1)
+
+
+def _keyed(key: str | None) -> dict[str, str]:
+    return {"Idempotency-Key": key or uuid.uuid4().hex}
+
+
+def _file_chunks(path: Path) -> Iterator[bytes]:
+    with path.open("rb") as file:
+        while chunk := file.read(1 << 20):
+            yield chunk
+
+
+def _refusal(response: httpx.Response) -> ApiError:
+    retry_after = response.headers.get("Retry-After", "")
+    try:
+        document = msgspec.json.decode(response.content, type=api.ErrorDocument)
+    except msgspec.DecodeError:
+        return ApiError(response.status_code, f"{response.status_code} {response.reason_phrase} from {response.url}")
+    return ApiError(
+        document.status, document.detail, document.field, int(retry_after) if retry_after.isdigit() else None
+    )

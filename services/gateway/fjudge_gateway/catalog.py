@@ -1,0 +1,132 @@
+"""Problems and their immutable versions."""
+
+import asyncio
+import collections
+from collections.abc import Collection, Iterable, Sequence
+
+import asyncpg
+import msgspec
+
+from fjudge import api
+from fjudge.errors import ProblemError
+from fjudge.kinds.registry import kind_of
+from fjudge.logs import log
+from fjudge.records import Blob, Manifest
+from fjudge.store import Store
+from fjudge_gateway import database
+from fjudge_gateway.database import Connection, Pool
+from fjudge_gateway.paging import PageQuery
+from fjudge_gateway.refusal import Refusal
+from fjudge_gateway.scheduler import jobs
+from fjudge_gateway.tokens import Caller
+
+_REMEMBERED_VERSIONS = 1024
+
+
+class Catalog:
+    def __init__(self, pool: Pool, store: Store) -> None:
+        self._pool = pool
+        self._store = store
+        self._versions: collections.OrderedDict[int, tuple[Manifest, str]] = collections.OrderedDict()
+
+    async def version(self, db: Connection | Pool, version_id: int) -> tuple[Manifest, str]:
+        """A version and its digest."""
+        if (known := self._versions.pop(version_id, None)) is None:
+            row = await db.fetchrow("SELECT manifest, version FROM problem_versions WHERE id = $1", version_id)
+            assert row
+            known = msgspec.json.decode(row["manifest"], type=Manifest), row["version"]
+        self._versions[version_id] = known
+        if len(self._versions) > _REMEMBERED_VERSIONS:
+            self._versions.popitem(last=False)
+        return known
+
+    async def current(self, problem_ids: Collection[str]) -> dict[str, int]:
+        """The current version's id, for those of the problems that exist."""
+        rows = await self._pool.fetch("SELECT id, version_id FROM problems WHERE id = ANY($1)", list(problem_ids))
+        return {row["id"]: row["version_id"] for row in rows}
+
+    async def missing(self, blobs: Iterable[Blob]) -> list[Blob]:
+        wanted = list(dict.fromkeys(blobs))
+        present = await asyncio.gather(*map(self._store.has, wanted))
+        return [blob for blob, there in zip(wanted, present, strict=True) if not there]
+
+    async def add(self, problem: Manifest) -> api.Imported:
+        """Make this the problem's current version, and start building its helpers in the background."""
+        try:
+            preparation = kind_of(problem.id).prepare(problem)
+        except ProblemError as error:
+            raise Refusal(422, str(error)) from error
+        if problem.official_suite not in problem.suites:
+            raise Refusal(422, "not among the suites", field="official_suite")
+        if absent := set(await self.missing(problem.files.values())):
+            name = next(name for name, blob in problem.files.items() if blob in absent)
+            raise Refusal(409, f"{name} has not been uploaded", field="files")
+        version = problem.version
+        async with database.scheduling(self._pool) as db:
+            before = await db.fetchval("SELECT version_id FROM problems WHERE id = $1", problem.id)
+            version_id = await db.fetchval(
+                """INSERT INTO problem_versions (problem, version, manifest) VALUES ($1, $2, $3)
+                   ON CONFLICT (problem, version) DO UPDATE SET version = $2 RETURNING id""",
+                problem.id,
+                version,
+                database.to_json(problem),
+            )
+            await db.execute(
+                "INSERT INTO problems VALUES ($1, $2) ON CONFLICT (id) DO UPDATE SET version_id = $2",
+                problem.id,
+                version_id,
+            )
+            for name, work in preparation.items():
+                job = await jobs.add(db, work, lane=jobs.BACKGROUND, rank=version_id, submission=None)
+                await db.execute(
+                    """INSERT INTO preparations VALUES ($1, $2, $3)
+                       ON CONFLICT (version_id, name) DO UPDATE SET job = $3""",
+                    version_id,
+                    name,
+                    job["id"],
+                )
+        if before == version_id:
+            return api.Imported(problem.id, version, "unchanged")
+        log.info("problem imported", problem=problem.id, version=version)
+        return api.Imported(problem.id, version, "updated" if before else "created")
+
+    async def get(self, caller: Caller, problem_id: str) -> api.Problem:
+        rows = await self._pool.fetch("SELECT version_id FROM problems WHERE id = $1", problem_id)
+        if not rows:
+            raise Refusal(404, f"there is no problem {problem_id!r}")
+        return (await self._describe(caller, rows))[0]
+
+    async def listing(self, caller: Caller, query: PageQuery) -> api.Page[api.Problem]:
+        rows = await self._pool.fetch(
+            "SELECT id, version_id FROM problems WHERE id > $1 ORDER BY id LIMIT $2",
+            query.cursor or "",
+            query.limit + 1,
+        )
+        rows, following = query.cut(rows, lambda row: row["id"])
+        return api.Page(await self._describe(caller, rows), following)
+
+    async def _describe(self, caller: Caller, rows: Sequence[asyncpg.Record]) -> list[api.Problem]:
+        version_ids = [row["version_id"] for row in rows]
+        preparations = collections.defaultdict(list)
+        for job in await self._pool.fetch(
+            "SELECT version_id, name, state, result FROM preparations JOIN jobs ON id = job WHERE version_id = ANY($1)",
+            version_ids,
+        ):
+            preparations[job["version_id"]].append(job)
+        return [_view(caller, *await self.version(self._pool, at), preparations[at]) for at in version_ids]
+
+
+def _view(caller: Caller, problem: Manifest, version: str, preparation: Sequence[asyncpg.Record]) -> api.Problem:
+    results = jobs.results_of(preparation)
+    fault = jobs.failure_among(preparation) or kind_of(problem.id).fault(problem, results)
+    return api.Problem(
+        id=problem.id,
+        kind=problem.kind,
+        version=version,
+        statement=problem.statement,
+        limits=problem.limits,
+        feedback=problem.suites[problem.official_suite],
+        status="broken" if fault else "ready" if len(results) == len(preparation) else "preparing",
+        message=fault.message if fault else "",
+        detail=fault.detail if fault and caller.operator else None,
+    )

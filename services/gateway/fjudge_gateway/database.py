@@ -1,0 +1,65 @@
+"""The connection to PostgreSQL, which is the record of everything."""
+
+import contextlib
+import secrets
+from collections.abc import AsyncIterator
+from typing import TYPE_CHECKING
+
+import asyncpg
+import msgspec
+
+if TYPE_CHECKING:
+    type Pool = asyncpg.Pool[asyncpg.Record]
+    type Connection = asyncpg.pool.PoolConnectionProxy[asyncpg.Record]
+else:
+    Pool, Connection = asyncpg.Pool, asyncpg.Connection
+
+MIGRATION_LOCK, SCHEDULE_LOCK = 0x666A01, 0x666A02
+CHANGES = "submission_changed"  # a notification channel; the payload is a submission's id
+
+# What a database that is down, starting or out of room raises.
+UNAVAILABLE = (
+    OSError,
+    asyncpg.InterfaceError,
+    asyncpg.InternalClientError,
+    asyncpg.PostgresConnectionError,
+    asyncpg.OperatorInterventionError,
+    asyncpg.InsufficientResourcesError,
+    asyncpg.IdleInTransactionSessionTimeoutError,
+)
+
+
+async def connect(url: str) -> Pool:
+    async def keep_session(_: object) -> None:
+        """We set nothing on a session, so it needs no reset between uses."""
+
+    return await asyncpg.create_pool(
+        url,
+        min_size=2,
+        max_size=12,
+        timeout=10,
+        command_timeout=120,
+        reset=keep_session,
+        # So that a frozen gateway cannot keep the schedule from the others.
+        server_settings={"idle_in_transaction_session_timeout": "30s", "jit": "off"},
+    )
+
+
+@contextlib.asynccontextmanager
+async def scheduling(pool: Pool) -> AsyncIterator[Connection]:
+    """A transaction that may change jobs and open evaluations. There is one at a time over all gateways.
+
+    With a single writer, a result, a cancellation and a lapsed lease cannot race. Submitting and
+    reading do not need it.
+    """
+    async with pool.acquire() as db, db.transaction():
+        await db.execute(f"SELECT pg_advisory_xact_lock({SCHEDULE_LOCK})")
+        yield db
+
+
+def to_json(record: object) -> str:
+    return msgspec.json.encode(record).decode(errors="replace")
+
+
+def new_id(prefix: str) -> str:
+    return f"{prefix}_{secrets.token_hex(12)}"

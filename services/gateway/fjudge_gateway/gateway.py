@@ -1,0 +1,39 @@
+"""The operations that every protocol adapter shares."""
+
+from collections.abc import Sequence
+
+from fjudge import api, settings
+from fjudge.store import Store
+from fjudge_gateway.catalog import Catalog
+from fjudge_gateway.changes import Changes
+from fjudge_gateway.database import Pool
+from fjudge_gateway.intake import Entry, Group, Intake
+from fjudge_gateway.scheduler.loop import Scheduler
+from fjudge_gateway.submissions import Submissions
+from fjudge_gateway.tokens import Caller
+
+
+class Gateway:
+    def __init__(self, pool: Pool, store: Store, changes: Changes) -> None:
+        self.pool = pool
+        self.store = store
+        self.max_source_bytes = settings.number("MAX_SOURCE_BYTES", 2 << 20)
+        self.max_batch_bytes = settings.number("MAX_BATCH_BYTES", 64 << 20)
+        self.max_file_bytes = settings.number("MAX_FILE_BYTES", 4 << 30)
+        self.catalog = Catalog(pool, store)
+        self.submissions = Submissions(pool, self.catalog, changes)
+        self.scheduler = Scheduler(pool, self.catalog, settings.text("BROKER_URL"), settings.number("LEASE_S", 15.0))
+        self._intake = Intake(pool, store, self.catalog, self.max_source_bytes)
+
+    async def submit(
+        self, caller: Caller, entries: Sequence[Entry], key: str | None, group: Group | None = None
+    ) -> list[api.Submission]:
+        ids = await self._intake.submit(caller, entries, key, group)
+        self.scheduler.wake()
+        return await self.submissions.get(caller, ids)
+
+    async def cancel(self, caller: Caller, submission_id: str) -> api.Submission:
+        """A submission that has ended stays as it is."""
+        await self.submissions.get(caller, [submission_id])
+        await self.scheduler.cancel(submission_id)
+        return (await self.submissions.get(caller, [submission_id]))[0]

@@ -1,0 +1,1 @@
+"""The HTTP side: our own API, and a thin adapter for each outside protocol."""

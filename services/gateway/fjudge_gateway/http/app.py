@@ -1,0 +1,79 @@
+"""The aiohttp application: authorises each call, reads its input, and turns failures into problem documents."""
+
+import functools
+from collections.abc import Mapping
+from http import HTTPStatus
+
+import msgspec
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from fjudge import api
+from fjudge.errors import ProblemError, TransientError
+from fjudge.logs import describe, log
+from fjudge_gateway import database, tokens
+from fjudge_gateway.gateway import Gateway
+from fjudge_gateway.http import frontiercs, openapi, operator_routes, problem_routes, reading, submission_routes
+from fjudge_gateway.http.routing import Access, Call, Route
+from fjudge_gateway.refusal import Refusal
+
+API = [*submission_routes.routes, *problem_routes.routes, *operator_routes.routes]
+_NOBODY = tokens.Caller("", operator=False)
+
+
+def make_app(gateway: Gateway) -> web.Application:
+    app = web.Application(middlewares=[_problem_documents])
+    for route in (*API, openapi.route(API), *frontiercs.routes):
+        app.router.add_route(route.method, route.path, functools.partial(_serve, gateway, route))
+    return app
+
+
+async def _serve(gateway: Gateway, route: Route, request: web.Request) -> web.StreamResponse:
+    caller = _NOBODY
+    if route.access != Access.ANYONE:
+        caller = await tokens.authenticate(gateway.pool, reading.secret(request))
+    if route.access == Access.OPERATOR and not caller.operator:
+        raise Refusal(403, "this needs an operator's token")
+    for name, value in request.match_info.items():
+        reading.label(value, name)
+    query = reading.query(request, route.query) if route.query else None
+    body = None
+    if route.body and request.content_type not in route.other_bodies:
+        body = reading.parse_json(await reading.whole(request, route.max_body_bytes(gateway)), route.body)
+    answer = await route.handler(Call(gateway, request, caller, query, body))
+    if isinstance(answer, web.StreamResponse):
+        return answer
+    return web.Response(body=msgspec.json.encode(answer), status=route.status, content_type="application/json")
+
+
+@web.middleware
+async def _problem_documents(request: web.Request, handler: Handler) -> web.StreamResponse:
+    try:
+        response = await handler(request)
+    except Refusal as refusal:
+        response = _document(refusal.status, refusal.detail, refusal.field, refusal.headers)
+    except web.HTTPError as error:
+        allowed = {"Allow": error.headers["Allow"]} if "Allow" in error.headers else {}
+        response = _document(error.status, f"there is no route {request.method} {request.path[:200]!r}", None, allowed)
+    except ProblemError as error:
+        response = _document(404, str(error), None, {})
+    except (*database.UNAVAILABLE, TransientError) as error:
+        log.warning("request failed", path=request.path, cause=describe(error))
+        part = "the store or the broker" if isinstance(error, TransientError) else "the database or the disk"
+        response = _document(503, f"{part} is unavailable; try again", None, {"Retry-After": "1"})
+    except Exception:
+        log.exception("request failed", path=request.path)
+        response = _document(500, "the gateway failed; its log has the cause", None, {})
+    if not response.prepared:
+        response.headers["X-Content-Type-Options"] = "nosniff"
+    return response
+
+
+def _document(status: int, detail: str, field: str | None, headers: Mapping[str, str]) -> web.Response:
+    detail = detail.encode(errors="replace").decode()
+    document = api.ErrorDocument(
+        type="about:blank", title=HTTPStatus(status).phrase, status=status, detail=detail, field=field
+    )
+    return web.Response(
+        body=msgspec.json.encode(document), status=status, content_type="application/problem+json", headers=headers
+    )

@@ -1,0 +1,82 @@
+"""Routes for reading problems, and for importing them: upload the files that are missing, then the manifest."""
+
+import asyncio
+import tempfile
+from pathlib import Path
+from typing import Annotated
+
+from aiohttp import web
+from msgspec import Meta
+
+from fjudge import api
+from fjudge.records import Blob, Bucket, Manifest
+from fjudge_gateway.http import reading
+from fjudge_gateway.http.routing import Access, Call, Routes
+from fjudge_gateway.paging import PageQuery
+from fjudge_gateway.refusal import Refusal
+
+routes = Routes()
+
+_MANIFEST_BYTES = 16 << 20
+
+
+@routes.add("GET", "/api/v1/problems", query=PageQuery, answer=api.Page[api.Problem])
+async def list_problems(call: Call) -> api.Page[api.Problem]:
+    """List the problems, by id"""
+    return await call.gateway.catalog.listing(call.caller, call.query)
+
+
+@routes.add("GET", "/api/v1/problems/{id:.+}", answer=api.Problem)
+async def get_problem(call: Call) -> api.Problem:
+    """Get a problem's statement and limits"""
+    return await call.gateway.catalog.get(call.caller, call.path("id"))
+
+
+@routes.add(
+    "POST",
+    "/api/v1/problems",
+    access=Access.OPERATOR,
+    body=Manifest,
+    max_body_bytes=lambda _: _MANIFEST_BYTES,
+    answer=api.Imported,
+)
+async def add_problem(call: Call) -> api.Imported:
+    """Make a manifest, whose files have been uploaded, its problem's current version"""
+    imported = await call.gateway.catalog.add(call.body)
+    call.gateway.scheduler.wake()
+    return imported
+
+
+@routes.add(
+    "POST",
+    "/api/v1/files/missing",
+    access=Access.OPERATOR,
+    body=Annotated[list[Blob], Meta(max_length=50_000)],
+    max_body_bytes=lambda _: _MANIFEST_BYTES,
+    answer=api.Page[Blob],
+)
+async def find_missing_files(call: Call) -> api.Page[Blob]:
+    """Say which of these files the store lacks"""
+    return api.Page(await call.gateway.catalog.missing(call.body))
+
+
+@routes.add(
+    "PUT",
+    "/api/v1/files/{bucket}/{digest}",
+    access=Access.OPERATOR,
+    status=204,
+    other_bodies={"application/octet-stream": {"type": "string", "format": "binary"}},
+)
+async def upload_file(call: Call) -> web.Response:
+    """Store a file under its SHA-256"""
+    if call.path("bucket") not in Bucket:
+        raise Refusal(422, f"expected one of {', '.join(Bucket)}", field="bucket")
+    with tempfile.NamedTemporaryFile(prefix="fjudge-upload-") as file:
+        async for chunk in reading.chunks(call.request, call.gateway.max_file_bytes):
+            file.write(chunk)
+        file.flush()
+        blob = await asyncio.to_thread(Blob.of_file, Bucket(call.path("bucket")), Path(file.name))
+        if blob.digest != call.path("digest"):
+            raise Refusal(422, f"the body's SHA-256 is {blob.digest}; did the file change?", field="digest")
+        await call.gateway.store.put(blob, Path(file.name))
+    return web.Response(status=204)

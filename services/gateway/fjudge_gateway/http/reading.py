@@ -1,0 +1,131 @@
+"""Reads the parts of a request, each within a bound, and names the field when it refuses one."""
+
+import asyncio
+import base64
+import re
+from collections.abc import AsyncIterator
+from typing import Any
+from urllib.parse import parse_qsl
+
+import msgspec
+from aiohttp import BodyPartReader, web
+from aiohttp.http import HttpProcessingError
+
+from fjudge import api
+from fjudge_gateway.refusal import Refusal
+
+MULTIPART, URLENCODED = "multipart/form-data", "application/x-www-form-urlencoded"
+_MAX_FORM_FIELDS = 16
+_STALL_S = 60
+_PLACE = re.compile(r"(.*?)(?: - at `(?:key` in `)?\$\.?(.*)`)?", re.DOTALL)
+_NAMED_FIELD = re.compile(r"Object (?:missing required|contains unknown) field `(.*)`", re.DOTALL)
+
+
+def secret(request: web.Request) -> str | None:
+    """A bearer token or, for clients that can only be given a URL, the URL's user part."""
+    scheme, _, value = request.headers.get("Authorization", "").partition(" ")
+    if scheme.lower() != "basic":
+        return value.strip() if scheme.lower() == "bearer" else None
+    try:
+        user, _, password = base64.b64decode(value).decode().partition(":")
+    except ValueError:
+        return None
+    return password or user
+
+
+def idempotency_key(request: web.Request) -> str | None:
+    key = request.headers.get("Idempotency-Key")
+    return None if key is None else label(key, "Idempotency-Key")
+
+
+def label(text: str | bytes, field: str) -> str:
+    try:
+        label = text.decode() if isinstance(text, bytes) else text.encode().decode()
+        return str(msgspec.convert(label, api.Label))
+    except (msgspec.ValidationError, UnicodeError):
+        raise Refusal(422, "expected 1 to 200 characters of UTF-8 on one line", field=field) from None
+
+
+def query(request: web.Request, shape: Any) -> Any:
+    try:
+        return msgspec.convert(dict(request.query), shape, strict=False)
+    except (msgspec.ValidationError, UnicodeError) as error:
+        raise _invalid(error) from None
+
+
+def parse_json(content: bytes, shape: Any) -> Any:
+    try:
+        return msgspec.json.decode(content.removeprefix(b"\xef\xbb\xbf"), type=shape)
+    except msgspec.ValidationError as error:
+        raise _invalid(error) from None
+    except (msgspec.DecodeError, UnicodeError) as error:
+        raise Refusal(400, f"the body is not JSON in UTF-8: {error}") from None
+    except RecursionError:
+        raise Refusal(400, "the body is nested too deeply") from None
+
+
+async def whole(request: web.Request, limit: int) -> bytes:
+    return b"".join([chunk async for chunk in chunks(request, limit)])
+
+
+async def chunks(request: web.Request, limit: int) -> AsyncIterator[bytes]:
+    _check_head(request, limit)
+    size = 0
+    try:
+        while chunk := await asyncio.wait_for(request.content.readany(), _STALL_S):
+            size += len(chunk)
+            _check_size(size, limit)
+            yield chunk
+    except (TimeoutError, ConnectionError, HttpProcessingError, web.RequestPayloadError):
+        raise Refusal(400, "the body did not arrive whole") from None
+
+
+async def form(request: web.Request, limit: int) -> dict[str, bytes]:
+    """The fields of a multipart form, files and text alike."""
+    _check_head(request, limit)
+    fields: dict[str, bytes] = {}
+    try:
+        async with asyncio.timeout(5 * _STALL_S):
+            reader = await request.multipart()
+            while (part := await reader.next()) is not None:
+                if not isinstance(part, BodyPartReader) or not part.name or len(fields) == _MAX_FORM_FIELDS:
+                    raise Refusal(400, f"a form holds at most {_MAX_FORM_FIELDS} named fields, and no nested parts")
+                if part.name in fields:
+                    raise Refusal(422, "given twice", field=label(part.name, "form"))
+                content = bytearray()
+                while not part.at_eof():
+                    content += await part.read_chunk(1 << 16)
+                    _check_size(request.content.total_bytes, limit)
+                fields[label(part.name, "form")] = bytes(content)
+    except (ValueError, AssertionError, RuntimeError, TimeoutError, ConnectionError, HttpProcessingError) as error:
+        raise Refusal(400, f"the body is not a whole multipart form: {error!r}") from None
+    return fields
+
+
+def parse_urlencoded(content: bytes) -> dict[str, bytes]:
+    try:
+        pairs = parse_qsl(content.decode("latin-1"), True, encoding="latin-1", max_num_fields=_MAX_FORM_FIELDS)
+    except ValueError as error:
+        raise Refusal(400, f"the body is not a form: {error}") from None
+    return {name: value.encode("latin-1") for name, value in pairs}
+
+
+def _check_head(request: web.Request, limit: int) -> None:
+    if request.headers.get("Content-Encoding", "identity") != "identity":
+        raise Refusal(415, "compressed bodies are not taken", field="Content-Encoding")
+    _check_size(request.content_length or 0, limit)
+
+
+def _check_size(size: int, limit: int) -> None:
+    if size > limit:
+        raise Refusal(413, f"the body is larger than the limit of {limit} bytes")
+
+
+def _invalid(error: Exception) -> Refusal:
+    parts = _PLACE.fullmatch(str(error))
+    assert parts
+    cause, place = parts[1][:300], parts[2] or ""
+    if named := _NAMED_FIELD.fullmatch(cause):
+        cause = "it is required" if "missing" in cause[:15] else "there is no such field"
+        place = f"{place}.{named[1]}".removeprefix(".")
+    return Refusal(422, cause, field=place or None)

@@ -1,0 +1,58 @@
+"""Routes as data. The same table serves requests and writes the OpenAPI document."""
+
+import enum
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from aiohttp import web
+
+from fjudge_gateway.gateway import Gateway
+from fjudge_gateway.tokens import Caller
+
+
+class Access(enum.Enum):
+    ANYONE = enum.auto()
+    TOKEN = enum.auto()
+    OPERATOR = enum.auto()
+
+
+@dataclass(frozen=True)
+class Call:
+    gateway: Gateway
+    request: web.Request
+    caller: Caller
+    query: Any  # of the route's `query` type
+    body: Any  # of the route's `body` type; None if the request is not JSON and the route takes others
+
+    def path(self, name: str) -> str:
+        return self.request.match_info[name]
+
+
+type Handler = Callable[[Call], Awaitable[object]]
+
+
+@dataclass(frozen=True)
+class Route:
+    """A handler returns a record, which is sent as JSON, or a response of its own. Its docstring is the summary."""
+
+    method: str
+    path: str
+    handler: Handler
+    access: Access = Access.TOKEN
+    status: int = 200
+    query: Any = None
+    body: Any = None
+    max_body_bytes: Callable[[Gateway], int] = lambda _: 1 << 20
+    other_bodies: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # media type to its schema
+    answer: Any = None  # a type, or the media type of an answer that is not JSON
+    idempotent: bool = False  # takes an Idempotency-Key
+
+
+class Routes(list[Route]):
+    def add(self, method: str, path: str, **options: Any) -> Callable[[Handler], Handler]:
+        def register(handler: Handler) -> Handler:
+            self.append(Route(method, path, handler, **options))
+            return handler
+
+        return register

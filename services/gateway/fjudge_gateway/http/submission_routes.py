@@ -1,0 +1,107 @@
+"""Routes for submitting, following and cancelling."""
+
+from aiohttp import web
+from msgspec import Struct
+
+from fjudge import api
+from fjudge_gateway.gateway import Gateway
+from fjudge_gateway.http import reading
+from fjudge_gateway.http.routing import Call, Routes
+from fjudge_gateway.intake import Entry, Group
+from fjudge_gateway.refusal import Refusal
+from fjudge_gateway.submissions import SubmissionQuery
+
+routes = Routes()
+
+_LABELS = ("problem", "model", "harness")
+_FORM = {
+    "type": "object",
+    "required": ["problem", "source"],
+    "properties": {"source": {"type": "string", "format": "binary"}, **{name: {"type": "string"} for name in _LABELS}},
+}
+
+
+class WaitQuery(Struct, frozen=True, forbid_unknown_fields=True):
+    wait: api.Seconds = 0
+
+
+def one_submission_bytes(gateway: Gateway) -> int:
+    """Room for the largest source after escaping, so that the source's own limit is what refuses it."""
+    return 3 * gateway.max_source_bytes + (1 << 16)
+
+
+@routes.add(
+    "POST",
+    "/api/v1/submissions",
+    status=202,
+    body=api.NewSubmission,
+    other_bodies={reading.MULTIPART: _FORM},
+    max_body_bytes=one_submission_bytes,
+    answer=api.Submission,
+    idempotent=True,
+)
+async def submit(call: Call) -> api.Submission:
+    """Submit one solution"""
+    entry = Entry.of(call.body) if call.body else await _form_entry(call)
+    return (await call.gateway.submit(call.caller, [entry], reading.idempotency_key(call.request)))[0]
+
+
+@routes.add(
+    "POST",
+    "/api/v1/submissions/batch",
+    status=202,
+    body=api.NewBatch,
+    max_body_bytes=lambda gateway: gateway.max_batch_bytes,
+    answer=api.Batch,
+    idempotent=True,
+)
+async def submit_many(call: Call) -> api.Batch:
+    """Submit many solutions as one group; all are taken or none"""
+    entries = [Entry.of(wanted, f"submissions[{place}].") for place, wanted in enumerate(call.body.submissions)]
+    key, group = reading.idempotency_key(call.request), Group("batch", call.body.name)
+    items = await call.gateway.submit(call.caller, entries, key, group)
+    assert items[0].group
+    return api.Batch(items[0].group, items)
+
+
+@routes.add("POST", "/api/v1/submissions/wait", body=api.WaitRequest, answer=api.Page[api.Submission])
+async def wait_many(call: Call) -> api.Page[api.Submission]:
+    """Get many submissions, in the order given, once all or any have ended"""
+    return api.Page(await call.gateway.submissions.wait(call.caller, call.body.ids, call.body.wait, call.body.until))
+
+
+@routes.add("GET", "/api/v1/submissions", query=SubmissionQuery, answer=api.Page[api.Submission])
+async def list_submissions(call: Call) -> api.Page[api.Submission]:
+    """List your submissions, newest first; an operator sees everyone's"""
+    return await call.gateway.submissions.listing(call.caller, call.query)
+
+
+@routes.add("GET", "/api/v1/submissions/{id}", query=WaitQuery, answer=api.Submission)
+async def get_submission(call: Call) -> api.Submission:
+    """Get a submission, waiting for it to end if asked"""
+    return (await call.gateway.submissions.wait(call.caller, [call.path("id")], call.query.wait, "all"))[0]
+
+
+@routes.add("GET", "/api/v1/submissions/{id}/source", answer="application/octet-stream")
+async def get_source(call: Call) -> web.Response:
+    """Get the submitted file, byte for byte"""
+    (blob,) = (await call.gateway.submissions.files(call.caller, call.path("id"))).values()
+    return web.Response(body=await call.gateway.store.read(blob), content_type="application/octet-stream")
+
+
+@routes.add("POST", "/api/v1/submissions/{id}/cancel", answer=api.Submission)
+async def cancel_submission(call: Call) -> api.Submission:
+    """Cancel a submission; one that has ended stays as it is"""
+    return await call.gateway.cancel(call.caller, call.path("id"))
+
+
+async def _form_entry(call: Call) -> Entry:
+    fields = await reading.form(call.request, one_submission_bytes(call.gateway))
+    if "file" in fields and "source" not in fields:
+        fields["source"] = fields.pop("file")
+    if unknown := sorted(fields.keys() - {"source", *_LABELS}):
+        raise Refusal(422, "there is no such field", field=unknown[0])
+    if missing := [name for name in ("problem", "source") if name not in fields]:
+        raise Refusal(422, "it is required", field=missing[0])
+    labels = {name: reading.label(fields[name], name) for name in _LABELS if name in fields}
+    return Entry(source=fields["source"], **labels)

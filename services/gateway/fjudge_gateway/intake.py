@@ -1,0 +1,135 @@
+"""Taking submissions in. One is acknowledged only when its files are stored and its rows are committed."""
+
+import asyncio
+import base64
+import difflib
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from msgspec import Struct
+
+from fjudge import api
+from fjudge.kinds.registry import kind_of
+from fjudge.logs import log
+from fjudge.records import Blob, Bucket, digest_of
+from fjudge.store import Store
+from fjudge_gateway.catalog import Catalog
+from fjudge_gateway.database import Connection, Pool, new_id, to_json
+from fjudge_gateway.refusal import Refusal
+from fjudge_gateway.tokens import Caller
+
+
+class Entry(Struct, frozen=True):
+    """One submission as it came, by whichever protocol."""
+
+    problem: str
+    source: bytes
+    model: str | None = None
+    harness: str | None = None
+    place: str = ""  # what stands before its fields' names in the request
+
+    @classmethod
+    def of(cls, wanted: api.NewSubmission, place: str = "") -> "Entry":
+        source = wanted.source.encode()
+        if wanted.encoding == "base64":
+            source = from_base64(source, f"{place}source")
+        return cls(wanted.problem, source, wanted.model, wanted.harness, place)
+
+
+class Group(Struct, frozen=True):
+    kind: str
+    name: str | None
+
+
+class _Row(Struct, frozen=True):
+    id: str
+    problem: str
+    files: str
+    model: str | None
+    harness: str | None
+    version_id: int
+    suite: str
+
+
+@dataclass(frozen=True)
+class Intake:
+    pool: Pool
+    store: Store
+    catalog: Catalog
+    max_source_bytes: int
+
+    async def submit(
+        self, caller: Caller, entries: Sequence[Entry], key: str | None, group: Group | None = None
+    ) -> list[str]:
+        """The new submissions' ids or, for a `key` that was seen before, the earlier ones'."""
+        versions = await self.catalog.current({entry.problem for entry in entries})
+        for entry in entries:
+            await self._check(entry, entry.problem in versions)
+        blobs = [Blob.of_bytes(Bucket.ARTIFACTS, entry.source) for entry in entries]
+        rows = [await self._row(*pair, versions[pair[0].problem]) for pair in zip(entries, blobs, strict=True)]
+        request_digest = digest_of([group, [(row.problem, row.files, row.model, row.harness) for row in rows]])
+        if key and (earlier := await _replay(self.pool, caller, key, request_digest)):
+            return earlier
+        contents = {blob: entry.source for blob, entry in zip(blobs, entries, strict=True)}
+        await asyncio.gather(*(self.store.put(blob, content) for blob, content in contents.items()))
+
+        ids = [row.id for row in rows]
+        async with self.pool.acquire() as db, db.transaction():
+            if key and not await _claim(db, caller, key, request_digest, ids):
+                return await _replay(db, caller, key, request_digest)
+            await _insert(db, caller, rows, group)
+        for row in rows:
+            log.info("submission accepted", submission=row.id, problem=row.problem, owner=caller.id)
+        return ids
+
+    async def _check(self, entry: Entry, known: bool) -> None:
+        if not known:
+            ids = [row["id"] for row in await self.pool.fetch("SELECT id FROM problems")]
+            close = [name for name in ids if name.endswith(f"/{entry.problem}")]
+            close = close or difflib.get_close_matches(entry.problem, ids, n=1, cutoff=0.9)
+            hint = f"; did you mean {close[0]}?" if close else ""
+            raise Refusal(404, f"there is no problem {entry.problem!r}{hint}", field=f"{entry.place}problem")
+        if not entry.source.strip():
+            raise Refusal(422, "it is empty", field=f"{entry.place}source")
+        if len(entry.source) > self.max_source_bytes:
+            cause = f"it has {len(entry.source)} bytes, and the limit is {self.max_source_bytes}"
+            raise Refusal(413, cause, field=f"{entry.place}source")
+
+    async def _row(self, entry: Entry, blob: Blob, version_id: int) -> _Row:
+        problem, _ = await self.catalog.version(self.pool, version_id)
+        files = to_json({kind_of(problem.id).submission_file: blob})
+        return _Row(new_id("sub"), problem.id, files, entry.model, entry.harness, version_id, problem.official_suite)
+
+
+def from_base64(text: bytes, field: str) -> bytes:
+    try:
+        return base64.b64decode(b"".join(text.split()), validate=True)
+    except ValueError as error:
+        raise Refusal(422, f"not base64: {error}", field=field) from error
+
+
+async def _replay(db: Connection | Pool, caller: Caller, key: str, request_digest: str) -> list[str]:
+    row = await db.fetchrow("SELECT * FROM idempotency_keys WHERE owner = $1 AND key = $2", caller.id, key)
+    if row and row["request_digest"] != request_digest:
+        raise Refusal(409, "this key was used for a different request", field="Idempotency-Key")
+    return list(row["submissions"]) if row else []
+
+
+async def _claim(db: Connection, caller: Caller, key: str, request_digest: str, ids: list[str]) -> bool:
+    """False if a request running beside this one has taken the key."""
+    claim = "INSERT INTO idempotency_keys VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING RETURNING true"
+    return bool(await db.fetchval(claim, caller.id, key, request_digest, ids))
+
+
+async def _insert(db: Connection, caller: Caller, rows: Sequence[_Row], group: Group | None) -> None:
+    group_id = new_id("grp") if group else None
+    if group:
+        await db.execute("INSERT INTO groups VALUES ($1, $2, $3, $4)", group_id, group.kind, caller.id, group.name)
+    await db.executemany(
+        """WITH added AS (
+               INSERT INTO submissions (id, owner, group_id, problem, files, model, harness)
+               VALUES ($1, $2, $3, $4, $5, $6, $7) RETURNING id, owner)
+           INSERT INTO evaluations (submission, owner, version_id, suite, official)
+           SELECT id, owner, $8, $9, true FROM added""",
+        [(r.id, caller.id, group_id, r.problem, r.files, r.model, r.harness, r.version_id, r.suite) for r in rows],
+    )

@@ -1,0 +1,98 @@
+"""Chooses the jobs to publish. The backlog stays in the database; a queue is fed only a little ahead."""
+
+import msgspec
+
+from fjudge.jobs import Work
+from fjudge.messages import Job
+from fjudge_gateway.database import Connection
+from fjudge_gateway.scheduler import workers
+from fjudge_gateway.scheduler.jobs import BACKGROUND
+
+_READY = "state = 'waiting' AND (not_before IS NULL OR not_before <= now())"
+# A job that has lost two workers may be what kills them. Such jobs go out one at a time, so that one
+# that was only a bystander cannot be killed beside the culprit until its tries are spent.
+_SUSPECT = "losses > 1"
+
+# A job on a worker that is draining or dead takes up none of the slots that are counted here.
+_ON_A_COUNTED_SLOT = f"state = 'sent' OR worker IN (SELECT id FROM workers w WHERE {workers.TAKES_JOBS})"
+_LOAD = f"""
+    SELECT queue, slots, slots + number - leased AS room, suspects, background
+    FROM (SELECT queue, sum(slots)::integer AS slots, count(*) AS number FROM workers w
+          WHERE {workers.TAKES_JOBS} GROUP BY queue) w,
+    LATERAL (SELECT count(*) FILTER (WHERE {_ON_A_COUNTED_SLOT}) AS leased,
+                    count(*) FILTER (WHERE {_SUSPECT}) AS suspects,
+                    count(*) FILTER (WHERE lane = '{BACKGROUND}') AS background
+             FROM jobs WHERE queue = w.queue AND state IN ('sent', 'running')) j
+    WHERE EXISTS (SELECT FROM jobs WHERE queue = w.queue AND state = 'waiting')"""
+# Every lane's first job, the lane that was served longest ago first; then every lane's second.
+_IN_TURN = f"""
+    SELECT j.id FROM lanes l,
+    LATERAL (SELECT id, row_number() OVER (ORDER BY rank, created_at) AS place
+             FROM (SELECT id, rank, created_at FROM jobs
+                   WHERE queue = l.queue AND lane = l.lane AND {_READY} AND NOT {_SUSPECT}
+                   ORDER BY rank, created_at LIMIT $2) firsts) j
+    WHERE l.queue = $1 AND l.lane <> '{BACKGROUND}' ORDER BY j.place, l.last_turn LIMIT $2"""
+_OLDEST_SUSPECT = f"SELECT id FROM jobs WHERE queue = $1 AND {_READY} AND {_SUSPECT} ORDER BY rank LIMIT $2"
+# Only while no submission is open: all queues draw on the same cores.
+_IN_BACKGROUND = f"""
+    SELECT id FROM jobs WHERE queue = $1 AND lane = '{BACKGROUND}' AND {_READY} AND NOT {_SUSPECT}
+      AND NOT EXISTS (SELECT FROM evaluations WHERE finished_at IS NULL)
+    ORDER BY rank, created_at LIMIT $2"""
+
+
+async def claim(db: Connection, lease_s: float) -> list[Job]:
+    """Mark the next jobs as sent. If they then fail to be published, their leases bring them back."""
+    claimed: list[Job] = []
+    for load in await db.fetch(_LOAD):
+        room = load["room"]
+        for query, most in (
+            (_OLDEST_SUSPECT, 1 - load["suspects"]),
+            (_IN_TURN, room),
+            (_IN_BACKGROUND, max(1, load["slots"] // 2) - load["background"]),
+        ):
+            if (count := min(room, most)) > 0 and (rows := await db.fetch(query, load["queue"], count)):
+                claimed += await _send(db, [row["id"] for row in rows], lease_s)
+                room -= len(rows)
+    return claimed
+
+
+async def unclaim(db: Connection, unsent: list[Job]) -> None:
+    await db.executemany(
+        "UPDATE jobs SET state = 'waiting' WHERE id = $1 AND attempt = $2 AND state = 'sent'",
+        [(job.id, job.attempt) for job in unsent],
+    )
+
+
+async def close_idle_lanes(db: Connection) -> None:
+    await db.execute(
+        """DELETE FROM lanes l
+           WHERE NOT EXISTS (SELECT FROM jobs WHERE queue = l.queue AND lane = l.lane AND state = 'waiting')
+             AND NOT EXISTS (SELECT FROM jobs WHERE queue = l.queue AND lane = l.lane AND state IN ('sent', 'running'))
+        """
+    )
+
+
+async def _send(db: Connection, ids: list[str], lease_s: float) -> list[Job]:
+    rows = await db.fetch(
+        """WITH sent AS (
+               UPDATE jobs SET state = 'sent', attempt = attempt + 1, worker = NULL,
+                               lease_until = now() + make_interval(secs => $2)
+               WHERE id = ANY($1) RETURNING id, attempt, submission, work, queue, lane, array_position($1, id) AS place
+           ), served AS (
+               UPDATE lanes SET last_turn = (SELECT nextval('turns')) * 1000000 + latest.place
+               FROM (SELECT queue, lane, max(place) AS place FROM sent GROUP BY queue, lane) latest
+               WHERE lanes.queue = latest.queue AND lanes.lane = latest.lane
+           )
+           SELECT * FROM sent ORDER BY place""",
+        ids,
+        lease_s,
+    )
+    return [
+        Job(
+            id=row["id"],
+            attempt=row["attempt"],
+            submission=row["submission"],
+            work=msgspec.json.decode(row["work"], type=Work),
+        )
+        for row in rows
+    ]

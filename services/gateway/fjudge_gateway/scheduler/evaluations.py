@@ -1,0 +1,112 @@
+"""Asks each due evaluation's kind what comes next, and writes down the answer: more jobs, or the outcome."""
+
+from typing import Any
+
+import asyncpg
+import msgspec
+from msgspec.structs import replace
+
+from fjudge.kinds.base import Plan
+from fjudge.kinds.registry import kind_of
+from fjudge.logs import describe, log
+from fjudge.records import Blob, Manifest, Outcome
+from fjudge_gateway.catalog import Catalog
+from fjudge_gateway.database import CHANGES, Connection, to_json
+from fjudge_gateway.scheduler import jobs
+
+_AT_ONCE = 25
+
+
+async def advance_due(db: Connection, catalog: Catalog) -> bool:
+    """Takes owners in turn. True if more are due."""
+    due = await db.fetch(
+        """SELECT e.id, e.submission, e.owner, e.version_id, e.suite, s.files
+           FROM (SELECT * FROM evaluations WHERE due
+                 ORDER BY row_number() OVER (PARTITION BY owner ORDER BY id), id LIMIT $1) e
+           JOIN submissions s ON s.id = e.submission ORDER BY e.id""",
+        _AT_ONCE,
+    )
+    for evaluation in due:
+        problem, _ = await catalog.version(db, evaluation["version_id"])
+        await _advance(db, evaluation, problem)
+    return len(due) == _AT_ONCE
+
+
+async def cancel(db: Connection, submission_id: str) -> list[str]:
+    """Returns the jobs that are no longer wanted."""
+    open_ones = "SELECT id, submission FROM evaluations WHERE submission = $1 AND finished_at IS NULL"
+    dropped = []
+    for evaluation in await db.fetch(open_ones, submission_id):
+        dropped += await _close(db, evaluation, "cancelled", Outcome(message="cancelled"), [])
+    return dropped
+
+
+async def _advance(db: Connection, evaluation: asyncpg.Record, problem: Manifest) -> None:
+    steps: list[Any] = await db.fetch(
+        "SELECT name, state, result, provenance FROM steps JOIN jobs ON id = job WHERE evaluation = $1",
+        evaluation["id"],
+    )
+    while not isinstance(answer := jobs.failure_among(steps) or _step(evaluation, problem, steps), Outcome):
+        known = {step["name"] for step in steps}
+        added = [await _add_step(db, evaluation, name, answer) for name in answer if name not in known]
+        steps += added
+        if not any(step["state"] == "done" for step in added):  # shared work may have been done already
+            await db.execute("UPDATE evaluations SET due = false WHERE id = $1", evaluation["id"])
+            return
+    runs = [step["provenance"] for step in steps if step["state"] == "done"]
+    await _close(db, evaluation, "error" if answer.score is None else "done", answer, runs)
+
+
+def _step(evaluation: asyncpg.Record, problem: Manifest, steps: list[Any]) -> Plan | Outcome:
+    try:
+        files = msgspec.json.decode(evaluation["files"], type=dict[str, Blob])
+        return kind_of(problem.id).step(problem, evaluation["suite"], files, jobs.results_of(steps))
+    except Exception as error:  # one evaluation that cannot be planned must not hold up the rest
+        log.exception("planning failed", submission=evaluation["submission"])
+        return Outcome(message="the judge could not work out the result", detail=describe(error))
+
+
+async def _add_step(db: Connection, evaluation: asyncpg.Record, name: str, plan: Plan) -> dict[str, Any]:
+    job = await jobs.add(
+        db, plan[name], lane=evaluation["owner"], rank=evaluation["id"], submission=evaluation["submission"]
+    )
+    await db.execute("INSERT INTO steps VALUES ($1, $2, $3)", evaluation["id"], name, job["id"])
+    return {**job, "name": name}
+
+
+async def _close(
+    db: Connection, evaluation: asyncpg.Record, state: str, outcome: Outcome, runs: list[str]
+) -> list[str]:
+    dropped = await db.fetch(
+        """WITH closed AS (
+                UPDATE evaluations SET state = $2, due = false, verdict = $3, score = $4, score_unbounded = $5,
+                    outcome = $6, provenance = $7, finished_at = now(),
+                    started_at = coalesce(started_at, CASE WHEN $2 = 'done' THEN now() END)
+                WHERE id = $1
+            ), kept AS (
+                INSERT INTO cases SELECT $1, position, result::json
+                FROM unnest($8::text[]) WITH ORDINALITY c (result, position)
+            ), unlinked AS (
+                DELETE FROM steps WHERE evaluation = $1 RETURNING job
+            )
+            DELETE FROM jobs USING unlinked WHERE id = job AND shared_key IS NULL RETURNING id, state""",
+        evaluation["id"],
+        state,
+        outcome.verdict and str(outcome.verdict),
+        outcome.score,
+        outcome.score_unbounded,
+        to_json(replace(outcome, cases=())),
+        f"[{','.join(sorted(set(runs)))}]",
+        [to_json(case) for case in outcome.cases],
+    )
+    await db.execute(f"SELECT pg_notify('{CHANGES}', $1)", evaluation["submission"])
+    report = log.warning if state == "error" or outcome.problem_fault else log.info
+    report(
+        "submission ended",
+        submission=evaluation["submission"],
+        state=state,
+        verdict=outcome.verdict,
+        score=outcome.score,
+        problem_fault=outcome.problem_fault,
+    )
+    return [job["id"] for job in dropped if job["state"] in ("sent", "running")]

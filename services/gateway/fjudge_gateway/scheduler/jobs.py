@@ -1,0 +1,144 @@
+"""A job's row, from being asked for to its one result.
+
+waiting -> sent -> running -> done
+   ^________|________|-----> failed   (after bounded tries, or at once if the problem is at fault)
+"""
+
+from collections.abc import Iterable, Sequence
+
+import asyncpg
+import msgspec
+
+from fjudge.jobs import Work
+from fjudge.logs import log
+from fjudge.messages import Failed, Finished, Heartbeat
+from fjudge.records import Outcome, digest_of
+from fjudge_gateway.database import CHANGES, Connection, new_id, to_json
+
+# Each token's jobs wait in a lane of its own, named by its id. These two are special.
+BACKGROUND = ""  # nobody waits for it yet
+SHARED = "*"  # several tokens wait for it, so it must not stand behind the backlog of one
+
+MAX_FAILURES = 6
+MAX_LOSSES = 5
+
+
+async def add(db: Connection, work: Work, *, lane: str, rank: int, submission: str | None) -> asyncpg.Record:
+    """The job's row. Shared work that exists is moved up, and tried afresh if it had failed."""
+    row = await db.fetchrow(
+        f"""WITH job AS (
+                INSERT INTO jobs AS j (id, shared_key, queue, lane, rank, submission, work)
+                VALUES ($1, $2, $3, $4, $5, $6, $7)
+                ON CONFLICT (shared_key) DO UPDATE SET
+                    lane = CASE WHEN j.lane = '{BACKGROUND}' THEN $4
+                                WHEN $4 IN (j.lane, '{BACKGROUND}') THEN j.lane ELSE '{SHARED}' END,
+                    rank = CASE WHEN j.lane = '{BACKGROUND}' THEN $5 ELSE j.rank END,
+                    submission = coalesce(j.submission, $6),
+                    state = CASE j.state WHEN 'failed' THEN 'waiting' ELSE j.state END,
+                    failures = CASE j.state WHEN 'failed' THEN 0 ELSE j.failures END,
+                    losses = CASE j.state WHEN 'failed' THEN 0 ELSE j.losses END
+                RETURNING id, queue, lane, state, result, provenance
+            ), opened AS (
+                INSERT INTO lanes SELECT queue, lane FROM job WHERE state <> 'done' ON CONFLICT DO NOTHING
+            )
+            SELECT * FROM job""",
+        new_id("job"),
+        digest_of(work) if work.shared else None,
+        str(work.queue),
+        lane,
+        rank,
+        submission,
+        to_json(work),
+    )
+    assert row
+    return row
+
+
+async def renew(db: Connection, heartbeat: Heartbeat, lease_s: float) -> list[str]:
+    """Extend the leases of a worker's jobs. Returns those of them that nobody wants any more."""
+    if not heartbeat.held:
+        return []
+    held = list(heartbeat.held)
+    await db.execute(
+        f"""WITH renewed AS (
+                UPDATE jobs SET state = 'running', worker = $1, lease_until = now() + make_interval(secs => $2)
+                FROM unnest($3::text[], $4::integer[]) AS held (id, attempt)
+                WHERE jobs.id = held.id AND jobs.attempt = held.attempt AND state IN ('sent', 'running')
+                RETURNING jobs.id, shared_key
+            ), started AS (
+                UPDATE evaluations SET state = 'running', started_at = now()
+                FROM steps JOIN renewed ON renewed.id = steps.job AND shared_key IS NULL
+                WHERE evaluations.id = steps.evaluation AND state = 'queued' RETURNING submission
+            )
+            SELECT pg_notify('{CHANGES}', submission) FROM started""",
+        heartbeat.worker,
+        lease_s,
+        held,
+        list(heartbeat.held.values()),
+    )
+    wanted = await db.fetch("SELECT id FROM jobs WHERE id = ANY($1) AND state NOT IN ('done', 'failed')", held)
+    return list(set(held) - {row["id"] for row in wanted})
+
+
+async def finish(db: Connection, report: Finished) -> None:
+    """The first result counts, from whichever attempt. A later one changes nothing."""
+    await _end(db, report.job, "done", to_json(report.result), to_json(report.provenance))
+
+
+async def fail(db: Connection, report: Failed) -> None:
+    row = await db.fetchrow(
+        """UPDATE jobs SET state = 'waiting', failures = failures + 1,
+                           not_before = now() + make_interval(secs => 0.5 * 2 ^ failures)
+           WHERE id = $1 AND attempt = $2 AND state IN ('sent', 'running') RETURNING failures, submission""",
+        report.job,
+        report.attempt,
+    )
+    if row is None:
+        return
+    log.warning("job failed", submission=row["submission"], job=report.job, cause=report.cause, tries=row["failures"])
+    if report.problem_fault:
+        outcome = Outcome(message="a file that the problem needs is missing", detail=report.cause, problem_fault=True)
+        await _end(db, report.job, "failed", to_json(outcome), None)
+    elif row["failures"] >= MAX_FAILURES:
+        await _give_up(db, report.job, f"the judge failed {MAX_FAILURES} times", report.cause)
+
+
+async def lapse(db: Connection) -> None:
+    """Take back the jobs whose leases have run out. Only one that had started has used a try."""
+    rows = await db.fetch(
+        """UPDATE jobs SET state = 'waiting', losses = losses + (state = 'running')::integer
+           WHERE state IN ('sent', 'running') AND lease_until < now() RETURNING id, losses, worker, submission"""
+    )
+    for row in (row for row in rows if row["worker"]):
+        log.warning("lease lapsed", submission=row["submission"], job=row["id"], worker=row["worker"])
+        if row["losses"] >= MAX_LOSSES:
+            await _give_up(db, row["id"], f"its worker was lost {MAX_LOSSES} times", f"the last was {row['worker']}")
+
+
+def results_of(rows: Iterable[asyncpg.Record]) -> dict[str, bytes]:
+    return {row["name"]: row["result"].encode() for row in rows if row["state"] == "done"}
+
+
+def failure_among(rows: Sequence[asyncpg.Record]) -> Outcome | None:
+    failed = next((row for row in rows if row["state"] == "failed"), None)
+    return msgspec.json.decode(failed["result"], type=Outcome) if failed else None
+
+
+async def _give_up(db: Connection, job_id: str, summary: str, detail: str) -> None:
+    outcome = Outcome(message=f"{summary}; this says nothing about the submission", detail=detail)
+    await _end(db, job_id, "failed", to_json(outcome), None)
+
+
+async def _end(db: Connection, job_id: str, state: str, result: str, provenance: str | None) -> None:
+    await db.execute(
+        """WITH ended AS (
+               UPDATE jobs SET state = $2, result = $3, provenance = $4
+               WHERE id = $1 AND state NOT IN ('done', 'failed') RETURNING id
+           )
+           UPDATE evaluations SET due = true FROM steps JOIN ended ON ended.id = steps.job
+           WHERE evaluations.id = steps.evaluation""",
+        job_id,
+        state,
+        result,
+        provenance,
+    )

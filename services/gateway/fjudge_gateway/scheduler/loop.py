@@ -1,0 +1,150 @@
+"""The scheduler's loop. Every gateway runs one, and they take turns through the database.
+
+One round is one transaction: reports in, plans advanced, next jobs claimed. Reports are
+acknowledged, and jobs published, only after it commits.
+"""
+
+import asyncio
+import contextlib
+import time
+
+import msgspec
+from aio_pika.abc import AbstractChannel, AbstractIncomingMessage
+from aio_pika.exceptions import CONNECTION_EXCEPTIONS
+
+from fjudge import broker
+from fjudge.errors import TransientError
+from fjudge.logs import describe, log
+from fjudge.messages import Cancel, Control, Failed, Finished, Job, Report
+from fjudge_gateway import database
+from fjudge_gateway.catalog import Catalog
+from fjudge_gateway.database import Connection, Pool
+from fjudge_gateway.scheduler import dispatch, evaluations, jobs, workers
+
+_REPORTS = msgspec.json.Decoder[Report](Report)
+_PREFETCH = 200
+_IDLE_ROUND_S = 0.5
+_SWEEP_EVERY_S = 1.0
+_DECLARE_EVERY_S = 3.0
+
+
+class Scheduler:
+    def __init__(self, pool: Pool, catalog: Catalog, broker_url: str, lease_s: float) -> None:
+        self._pool = pool
+        self._catalog = catalog
+        self._lease_s = lease_s
+        self.link = broker.Link(broker_url, "gateway", self._session)
+        self._inbox: list[tuple[AbstractIncomingMessage, Report]] = []
+        self._wanted = asyncio.Event()
+        self._swept_at = 0.0
+        # A lease may lapse only once we have been able to hear heartbeats for a whole lease's length.
+        self._hearing_since = time.monotonic()
+        self.connected = False
+
+    def wake(self) -> None:
+        self._wanted.set()
+
+    async def cancel(self, submission_id: str) -> None:
+        async with database.scheduling(self._pool) as db:
+            dropped = await evaluations.cancel(db, submission_id)
+        await self._cancel_jobs(dropped)
+        self.wake()
+
+    async def order(self, order: Control) -> None:
+        await self.link.publish(broker.CONTROL, "", order)
+
+    async def run(self) -> None:
+        last_cause = None
+        while True:
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(_IDLE_ROUND_S):
+                    await self._wanted.wait()
+            self._wanted.clear()
+            try:
+                await self._round()
+                last_cause = None
+            except Exception as error:  # nothing was acknowledged, so the round can simply be tried again
+                if describe(error) != last_cause:
+                    unexpected = not isinstance(error, database.UNAVAILABLE)
+                    log.error("cannot schedule", cause=(last_cause := describe(error)), exc_info=unexpected)
+                self._hearing_since = time.monotonic()
+                await asyncio.sleep(_IDLE_ROUND_S)
+
+    async def _round(self) -> None:
+        received = self._inbox[:]
+        async with database.scheduling(self._pool) as db:
+            unwanted = [job for _, report in received for job in await self._record(db, report)]
+            await self._sweep(db)
+            if await evaluations.advance_due(db, self._catalog):
+                self.wake()
+            claimed = await dispatch.claim(db, self._lease_s) if self.connected else []
+        del self._inbox[: len(received)]
+        published = await asyncio.gather(*map(self._publish, claimed))
+        for message, _ in received:
+            with contextlib.suppress(*CONNECTION_EXCEPTIONS):  # then it comes again, and changes nothing
+                await message.ack()
+        await self._cancel_jobs(unwanted)
+        if unsent := [job for job, sent in zip(claimed, published, strict=True) if not sent]:
+            async with database.scheduling(self._pool) as db:
+                await dispatch.unclaim(db, unsent)
+
+    async def _record(self, db: Connection, report: Report) -> list[str]:
+        if isinstance(report, Finished):
+            await jobs.finish(db, report)
+        elif isinstance(report, Failed):
+            await jobs.fail(db, report)
+        else:
+            await workers.record(db, report)
+            return await jobs.renew(db, report, self._lease_s)
+        return []
+
+    async def _sweep(self, db: Connection) -> None:
+        now = time.monotonic()
+        if now - self._swept_at < _SWEEP_EVERY_S:
+            return
+        if not self.connected or now - self._swept_at > self._lease_s / 2:  # the second: we were frozen
+            self._hearing_since = now
+        self._swept_at = now
+        if now - self._hearing_since > self._lease_s:
+            await jobs.lapse(db)
+        await dispatch.close_idle_lanes(db)
+        await workers.forget_old(db)
+
+    async def _publish(self, job: Job) -> bool:
+        try:
+            # It expires with its lease, so a job that is sent again leaves no copy in the queue.
+            await self.link.publish(broker.JOBS, job.work.queue, job, expires_s=self._lease_s)
+        except TransientError as error:
+            log.warning("job not sent", submission=job.submission, job=job.id, cause=describe(error))
+            return False
+        log.info("job sent", submission=job.submission, job=job.id, action=job.work.action, attempt=job.attempt)
+        return True
+
+    async def _cancel_jobs(self, job_ids: list[str]) -> None:
+        if job_ids:
+            with contextlib.suppress(TransientError):  # the worker's next heartbeat brings it up again
+                await self.order(Cancel(tuple(job_ids)))
+
+    async def _session(self, channel: AbstractChannel) -> None:
+        await broker.declare(channel)
+        await channel.set_qos(prefetch_count=_PREFETCH)
+        declared_at = time.monotonic()
+        async with broker.Inbox.open(await channel.get_queue(broker.RESULTS, ensure=False)) as inbox:
+            log.info("broker link is up")
+            self.connected, self._hearing_since = True, time.monotonic()
+            try:
+                while True:
+                    if message := await inbox.next():
+                        await self._receive(message)
+                    if time.monotonic() - declared_at > _DECLARE_EVERY_S:  # in case a queue was deleted
+                        await broker.declare(channel)
+                        declared_at = time.monotonic()
+            finally:
+                self.connected = False
+
+    async def _receive(self, message: AbstractIncomingMessage) -> None:
+        if report := broker.decode(message, _REPORTS):
+            self._inbox.append((message, report))
+            self.wake()
+        else:
+            await message.ack()

@@ -1,0 +1,33 @@
+"""The workers that have been heard from lately."""
+
+import msgspec
+
+from fjudge import api
+from fjudge.messages import Heartbeat
+from fjudge_gateway.database import Connection, Pool, to_json
+
+ALIVE = "w.seen_at > now() - interval '10 s'"
+TAKES_JOBS = f"w.slots > 0 AND {ALIVE}"
+
+
+async def record(db: Connection, heartbeat: Heartbeat) -> None:
+    await db.execute(
+        """INSERT INTO workers VALUES ($1, $2, $3, $4, $5, now())
+           ON CONFLICT (id) DO UPDATE SET slots = $3, jobs = $4, limitations = $5, seen_at = now()""",
+        heartbeat.worker,
+        heartbeat.queue,
+        heartbeat.slots,
+        len(heartbeat.held),
+        to_json(heartbeat.limitations),
+    )
+
+
+async def forget_old(db: Connection) -> None:
+    await db.execute("DELETE FROM workers WHERE seen_at < now() - interval '1 hour'")
+
+
+async def alive(pool: Pool) -> list[api.Worker]:
+    rows = await pool.fetch(f"SELECT * FROM workers w WHERE {ALIVE} ORDER BY id")
+    return [
+        msgspec.convert({**row, "limitations": msgspec.json.decode(row["limitations"])}, api.Worker) for row in rows
+    ]

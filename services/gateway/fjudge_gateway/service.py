@@ -1,0 +1,74 @@
+"""Starts a gateway from its FJUDGE_* settings, and stops it on SIGTERM or SIGINT."""
+
+import asyncio
+import signal
+from collections.abc import Awaitable, Callable
+
+import asyncpg
+from aiohttp import web
+
+from fjudge import settings
+from fjudge.errors import HostError, TransientError
+from fjudge.logs import describe, log
+from fjudge.store import Store
+from fjudge_gateway import database, schema, tokens
+from fjudge_gateway.changes import Changes
+from fjudge_gateway.gateway import Gateway
+from fjudge_gateway.http.app import make_app
+
+_START_PATIENCE_S = 120
+_MIN_TOKEN_LENGTH = 20
+
+
+async def serve() -> None:
+    database_url, store = settings.text("DATABASE_URL"), Store(settings.text("STORE_URL"))
+    admin_secret = settings.text("ADMIN_TOKEN", "")
+    if 0 < len(admin_secret) < _MIN_TOKEN_LENGTH:
+        raise HostError(f"FJUDGE_ADMIN_TOKEN must have at least {_MIN_TOKEN_LENGTH} characters")
+    await _when_reachable("database", lambda: schema.migrate(database_url))
+    await _when_reachable("store", store.create_buckets)
+    pool = await _when_reachable("database", lambda: database.connect(database_url))
+    try:
+        if admin_secret:
+            await _when_reachable("database", lambda: tokens.install_admin(pool, admin_secret))
+        changes = Changes(database_url)
+        await _run(Gateway(pool, store, changes), changes)
+    finally:
+        pool.terminate()
+
+
+async def _run(gateway: Gateway, changes: Changes) -> None:
+    host, port = settings.text("HOST", "127.0.0.1"), settings.number("PORT", settings.DEFAULT_PORT)
+    stopping = asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, stopping.set)
+    runner = web.AppRunner(make_app(gateway), access_log=None, shutdown_timeout=5, auto_decompress=False)
+    await runner.setup()
+    try:
+        await web.TCPSite(runner, host, port, backlog=1024).start()
+    except OSError as error:
+        raise HostError(f"cannot listen on {host}:{port}: {error.strerror}") from error
+    async with asyncio.TaskGroup() as group:
+        loops = (gateway.scheduler.run, gateway.scheduler.link.run, changes.listen)
+        background = [group.create_task(loop()) for loop in loops]
+        log.info("gateway started", host=host, port=port)
+        await stopping.wait()
+        changes.close()
+        await runner.cleanup()
+        for task in background:
+            task.cancel()
+    log.info("gateway stopped")
+
+
+async def _when_reachable[T](name: str, call: Callable[[], Awaitable[T]]) -> T:
+    deadline = asyncio.get_running_loop().time() + _START_PATIENCE_S
+    while True:
+        try:
+            return await call()
+        except (asyncpg.InvalidAuthorizationSpecificationError, asyncpg.InvalidCatalogNameError, ValueError) as error:
+            raise HostError(f"cannot use the {name}: {error}") from error
+        except (*database.UNAVAILABLE, TransientError) as error:
+            if asyncio.get_running_loop().time() > deadline:
+                raise HostError(f"cannot reach the {name}: {describe(error)}") from error
+            log.warning(f"waiting for the {name}", cause=describe(error))
+            await asyncio.sleep(1)

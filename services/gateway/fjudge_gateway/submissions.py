@@ -1,0 +1,128 @@
+"""Reading submissions. Every query here is held to the caller's own, unless the caller is an operator."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import asyncpg
+import msgspec
+from msgspec.structs import replace
+
+from fjudge import api, views
+from fjudge.records import Blob, CaseResult, Outcome, Provenance
+from fjudge_gateway.catalog import Catalog
+from fjudge_gateway.changes import Changes
+from fjudge_gateway.database import Pool
+from fjudge_gateway.paging import PageQuery
+from fjudge_gateway.refusal import Refusal
+from fjudge_gateway.scheduler import workers
+from fjudge_gateway.tokens import Caller
+
+_FROM = "FROM submissions s JOIN evaluations e ON e.submission = s.id AND e.official"
+_CASES = "(SELECT json_agg(result ORDER BY position) FROM cases WHERE evaluation = e.id)"
+# The queue in which an open evaluation has a job waiting, and whether any worker serves it.
+_WAITS_FOR = f"""
+    (SELECT ARRAY[j.queue, EXISTS (SELECT FROM workers w WHERE w.queue = j.queue AND {workers.TAKES_JOBS})::text]
+     FROM steps JOIN jobs j ON j.id = steps.job
+     WHERE e.finished_at IS NULL AND steps.evaluation = e.id AND j.state IN ('waiting', 'sent')
+     LIMIT 1)"""
+
+
+class SubmissionQuery(PageQuery, frozen=True, kw_only=True):
+    problem: api.Label | None = None
+    state: api.State | None = None
+    group: api.Label | None = None
+    cases: bool = False
+
+
+@dataclass(frozen=True)
+class Submissions:
+    pool: Pool
+    catalog: Catalog
+    changes: Changes
+
+    async def get(self, caller: Caller, ids: Sequence[str]) -> list[api.Submission]:
+        found = {item.id: item for item in await self._select(caller, {"s.id = ANY({})": list(ids)}, True, len(ids))}
+        if unknown := [wanted for wanted in ids if wanted not in found]:
+            raise _not_found(unknown[0])
+        return [found[wanted] for wanted in ids]
+
+    async def by_number(self, caller: Caller, number: int) -> api.Submission:
+        found = await self._select(caller, {"s.number = {}": number}, True, 1)
+        if not found:
+            raise _not_found(number)
+        return found[0]
+
+    async def listing(self, caller: Caller, query: SubmissionQuery) -> api.Page[api.Submission]:
+        conditions = {
+            "s.number < {}": query.number_cursor(2**63 - 1),
+            "s.problem = {}": query.problem,
+            "e.state = {}": query.state,
+            "s.group_id = {}": query.group,
+        }
+        found = await self._select(caller, conditions, query.cases, query.limit + 1)
+        return api.Page(*query.cut(found, lambda submission: submission.number))
+
+    async def wait(self, caller: Caller, ids: Sequence[str], seconds: float, until: str) -> list[api.Submission]:
+        """The submissions, once all or any of them have ended or the time is up."""
+        deadline = asyncio.get_running_loop().time() + min(seconds, api.MAX_WAIT_S)
+        with self.changes.watch(ids) as watch:
+            found = await self.get(caller, ids)
+            pending = {item.id for item in found if not item.ended}
+            enough = 0 if until == "all" else len(set(ids)) - 1
+            if len(pending) <= enough or seconds == 0:
+                return found
+            while len(pending) > enough and await watch.next(deadline):
+                still_open = f"SELECT s.id {_FROM} WHERE s.id = ANY($1) AND e.finished_at IS NULL"
+                pending = {row["id"] for row in await self.pool.fetch(still_open, list(pending))}
+        return await self.get(caller, ids)
+
+    async def files(self, caller: Caller, submission_id: str) -> dict[str, Blob]:
+        await self.get(caller, [submission_id])
+        files = await self.pool.fetchval("SELECT files FROM submissions WHERE id = $1", submission_id)
+        return msgspec.json.decode(files, type=dict[str, Blob])
+
+    async def _select(self, caller: Caller, wanted: dict[str, Any], cases: bool, limit: int) -> list[api.Submission]:
+        wanted = wanted | {"s.owner = {}": None if caller.operator else caller.id}
+        given = {condition: value for condition, value in wanted.items() if value is not None}
+        rows = await self.pool.fetch(
+            f"""SELECT s.id, s.number, s.group_id, s.model, s.harness, s.created_at, e.version_id, e.suite, e.state,
+                       e.outcome, e.provenance, e.started_at, e.finished_at,
+                       (SELECT name FROM tokens WHERE id = s.owner) AS owner,
+                       {_CASES if cases else "NULL"} AS cases, {_WAITS_FOR} AS waits_for
+                {_FROM} WHERE {" AND ".join(text.format(f"${n}") for n, text in enumerate(given, 2))}
+                ORDER BY s.number DESC LIMIT $1""",
+            limit,
+            *given.values(),
+        )
+        return [await self._view(caller, row) for row in rows]
+
+    async def _view(self, caller: Caller, row: asyncpg.Record) -> api.Submission:
+        problem, version = await self.catalog.version(self.pool, row["version_id"])
+        if row["outcome"] is None:
+            outcome = Outcome(message=_waiting_message(row["waits_for"]))
+        else:
+            cases = msgspec.json.decode(row["cases"] or "[]", type=tuple[CaseResult, ...])
+            outcome = replace(msgspec.json.decode(row["outcome"], type=Outcome), cases=cases)
+        runs = msgspec.json.decode(row["provenance"] or "[]", type=list[Provenance])
+        plain = ("id", "number", "owner", "model", "harness", "state", "created_at", "started_at", "finished_at")
+        return api.Submission(
+            problem=problem.id,
+            problem_version=version,
+            group=row["group_id"],
+            **{name: row[name] for name in plain},
+            **views.result_fields(outcome, runs, problem.suites[row["suite"]], caller.operator),
+        )
+
+
+def _waiting_message(waits_for: list[str] | None) -> str:
+    if waits_for is None:
+        return ""
+    queue, served = waits_for
+    return f"waiting in the {queue} queue" + ("" if served == "true" else ", which no worker serves")
+
+
+def _not_found(name: str | int) -> Refusal:
+    # The same answer for another's submission as for none.
+    return Refusal(404, f"you have no submission {name!r}")

@@ -1,0 +1,92 @@
+"""Tokens: who a caller is. Only the hash of a secret is stored."""
+
+import hashlib
+import secrets
+
+import asyncpg
+from msgspec import Struct
+
+from fjudge import api
+from fjudge_gateway.database import Pool, new_id
+from fjudge_gateway.paging import PageQuery
+from fjudge_gateway.refusal import Refusal
+
+ADMIN = "tok_admin"
+_COLUMNS = "id, name, role, created_at, expires_at, revoked_at"
+
+
+class Caller(Struct, frozen=True):
+    id: str
+    operator: bool
+
+
+async def authenticate(pool: Pool, secret: str | None) -> Caller:
+    if not secret:
+        raise _unknown("send a token, as `Authorization: Bearer TOKEN`")
+    row = await pool.fetchrow(
+        "SELECT id, role, revoked_at, expires_at <= now() AS expired FROM tokens WHERE secret_hash = $1", _hash(secret)
+    )
+    if row is None:
+        raise _unknown("the token is not known")
+    if row["revoked_at"] or row["expired"]:
+        raise _unknown("the token was revoked" if row["revoked_at"] else "the token has expired")
+    return Caller(row["id"], row["role"] == "operator")
+
+
+async def install_admin(pool: Pool, secret: str) -> None:
+    """The first operator's token comes from the gateway's settings. A new secret replaces the old one."""
+    await pool.execute(
+        """INSERT INTO tokens (id, name, role, secret_hash) VALUES ($1, 'admin', 'operator', $2)
+           ON CONFLICT (id) DO UPDATE SET secret_hash = $2""",
+        ADMIN,
+        _hash(secret),
+    )
+
+
+async def create(pool: Pool, wanted: api.NewToken) -> api.Token:
+    secret = f"fj_{secrets.token_hex(24)}"
+    row = await pool.fetchrow(
+        f"""INSERT INTO tokens (id, name, role, secret_hash, expires_at)
+            VALUES ($1, $2, $3, $4, now() + make_interval(secs => $5)) RETURNING {_COLUMNS}""",
+        new_id("tok"),
+        wanted.name,
+        wanted.role,
+        _hash(secret),
+        wanted.expires_in_s,
+    )
+    assert row
+    return _token(row, secret)
+
+
+async def listing(pool: Pool, query: PageQuery) -> api.Page[api.Token]:
+    rows = await pool.fetch(
+        f"SELECT number, {_COLUMNS} FROM tokens WHERE number > $1 ORDER BY number LIMIT $2",
+        query.number_cursor(0),
+        query.limit + 1,
+    )
+    rows, following = query.cut(rows, lambda row: row["number"])
+    return api.Page([_token(row) for row in rows], following)
+
+
+async def revoke(pool: Pool, token_id: str) -> api.Token:
+    if token_id == ADMIN:
+        raise Refusal(409, "the admin token cannot be revoked; give the gateways a new FJUDGE_ADMIN_TOKEN instead")
+    row = await pool.fetchrow(
+        f"UPDATE tokens SET revoked_at = coalesce(revoked_at, now()) WHERE id = $1 RETURNING {_COLUMNS}", token_id
+    )
+    if row is None:
+        raise Refusal(404, f"there is no token with the id {token_id!r}")
+    return _token(row)
+
+
+def _token(row: asyncpg.Record, secret: str | None = None) -> api.Token:
+    return api.Token(**{name: row[name] for name in _COLUMNS.split(", ")}, token=secret)
+
+
+def _hash(secret: str) -> bytes:
+    # Secrets are long and random, so a fast hash is enough.
+    return hashlib.sha256(secret.encode(errors="replace")).digest()
+
+
+def _unknown(cause: str) -> Refusal:
+    return Refusal(401, cause, headers={"WWW-Authenticate": "Bearer"})

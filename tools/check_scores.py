@@ -1,0 +1,72 @@
+"""Judge the solutions of a score table through the HTTP API, and compare the scores.
+
+    ./run exec python tools/check_scores.py CHECKOUT TABLE
+
+TABLE is a CSV file with the columns problem, solution (a path in CHECKOUT), score and
+score_unbounded. The judge is found as for any client command, and the token must be an operator's.
+Exits with 1 unless every row matches.
+"""
+
+import csv
+import math
+import sys
+import time
+from pathlib import Path
+
+import click
+
+from fjudge import api
+from fjudge.client import Client, JudgeError
+from fjudge.kinds.registry import find_problems
+from fjudge_cli import display
+from fjudge_cli.importing import import_all
+
+COLUMNS = ("problem", "solution", "score", "score_unbounded")
+
+
+@click.command(help=__doc__)
+@click.argument("checkout", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@click.argument("table", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.option("--tolerance", default=1e-6, show_default=True)
+def main(checkout: Path, table: Path, tolerance: float) -> None:
+    with table.open(newline="", encoding="utf-8-sig") as file:
+        rows = list(csv.DictReader(file))
+    if not rows or not set(COLUMNS) <= rows[0].keys():
+        raise click.ClickException(f"{table} needs at least one row, and the columns {', '.join(COLUMNS)}")
+    started = time.monotonic()
+    try:
+        with Client() as client:
+            results = judge(client, checkout, rows)
+    except (JudgeError, OSError) as error:
+        raise click.ClickException(str(error)) from error
+    wrong = [(row, result) for row, result in zip(rows, results, strict=True) if not matches(row, result, tolerance)]
+    for row, result in wrong:
+        display.say(
+            f"{row['solution']}: expected {row['score']} / {row['score_unbounded']}, "
+            f"got {result.score} / {result.score_unbounded} ({result.id}: {result.message[:200]})"
+        )
+    display.say(f"{len(rows) - len(wrong)} of {len(rows)} rows match, in {time.monotonic() - started:.0f} s")
+    sys.exit(1 if wrong else 0)
+
+
+def judge(client: Client, checkout: Path, rows: list[dict[str, str]]) -> list[api.Submission]:
+    wanted = {row["problem"] for row in rows}
+    for line in import_all(client, {name: path for name, path in find_problems(checkout).items() if name in wanted}):
+        if line.error:
+            raise click.ClickException(line.error)
+    ids = [client.submit(row["problem"], (checkout / row["solution"]).read_bytes()).id for row in rows]
+    with click.progressbar(ids, label="judging", file=sys.stderr, show_pos=True) as progress:
+        return [client.wait(submission_id) for submission_id in progress]
+
+
+def matches(row: dict[str, str], result: api.Submission, tolerance: float) -> bool:
+    pairs = ((result.score, row["score"]), (result.score_unbounded, row["score_unbounded"]))
+    # The relative part allows for the last digits of a double, since unbounded scores reach 1e14.
+    return all(
+        got is not None and math.isclose(got, float(expected), rel_tol=1e-14, abs_tol=tolerance)
+        for got, expected in pairs
+    )
+
+
+if __name__ == "__main__":
+    main()
