@@ -1,0 +1,39 @@
+import uuid
+
+import pytest
+
+from tests.support.problems import TEST_PROBLEMS, write_problem
+from tests.support.stack import Stack
+
+
+@pytest.fixture(scope="session")
+def stack(tmp_path_factory):
+    """One real stack, with tests/problems imported, for the tests that do it no harm."""
+    with Stack(tmp_path_factory.mktemp("shared") / "data") as running:
+        running.import_problems(TEST_PROBLEMS)
+        yield running
+
+
+@pytest.fixture
+def agent(stack):
+    with stack.agent() as client:
+        yield client
+
+
+@pytest.fixture
+def http(stack):
+    """Plain HTTP, with a new agent's token."""
+    with stack.http(stack.new_token()) as client:
+        yield client
+
+
+@pytest.fixture
+def new_problem(stack, tmp_path):
+    """Imports a problem that no other test knows, and returns its id."""
+
+    def make(*arguments, **options):
+        folder = write_problem(tmp_path / f"p{uuid.uuid4().hex[:8]}", *arguments, **options)
+        stack.import_problems(folder)
+        return f"algorithmic/{folder.name}"
+
+    return make

@@ -1,0 +1,4 @@
+time: 2s
+memory: 32m
+subtasks:
+  - n_cases: 1

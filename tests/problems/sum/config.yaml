@@ -1,0 +1,4 @@
+time: 1s
+memory: 32m
+subtasks:
+  - n_cases: 2

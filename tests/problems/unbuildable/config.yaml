@@ -1,0 +1,3 @@
+type: interactive
+subtasks:
+  - n_cases: 1

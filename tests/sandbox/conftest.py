@@ -1,0 +1,45 @@
+import os
+import subprocess
+
+import pytest
+
+from fjudge.programs import toolchain
+from fjudge.sandbox import SOLUTION, Command, Limits, Sandbox, cgroups
+
+CORE = [max(os.sched_getaffinity(0))]
+
+
+@pytest.fixture(scope="session")
+def actor(tmp_path_factory):
+    """actor.c, built. Its first argument says what to do."""
+    binary = tmp_path_factory.mktemp("actor") / "actor"
+    source = os.path.join(os.path.dirname(__file__), "actor.c")
+    subprocess.run([toolchain.prefix() / "bin/gcc", "-O1", "-static", "-pthread", source, "-o", binary], check=True)
+    binary.chmod(0o755)
+    return binary
+
+
+@pytest.fixture(params=["cgroup", "no cgroup"])
+def sandbox(request, tmp_path, monkeypatch):
+    """The real sandbox, with the host's cgroups and as on a host that has none to give."""
+
+    def refuse():
+        raise cgroups.Unavailable("withheld by the test")
+
+    if request.param == "no cgroup":
+        monkeypatch.setattr(cgroups, "find_parent", refuse)
+    made = Sandbox(tmp_path)
+    if request.param == "cgroup" and made.cgroup is None:
+        pytest.skip("this user has no cgroup")
+    return made
+
+
+@pytest.fixture
+def run(sandbox, actor):
+    async def run_actor(*argv, limits=None, files=None, **options):
+        limits = Limits(**{"cpu_ms": 20_000, "wall_ms": 60_000, "memory_bytes": 64 << 20} | (limits or {}))
+        files = {"actor": actor, **(files or {})}
+        command = Command(profile=SOLUTION, argv=("actor", *map(str, argv)), limits=limits, files=files, **options)
+        return await sandbox.run(command, CORE)
+
+    return run_actor

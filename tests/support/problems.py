@@ -1,0 +1,34 @@
+"""Problem folders and sources for tests."""
+
+import uuid
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+EXAMPLES = ROOT / "examples/algorithmic"
+TEST_PROBLEMS = ROOT / "tests/problems"
+
+SUM = "algorithmic/sum"
+CHECKER = (TEST_PROBLEMS / "sum/chk.cc").read_text()
+ADDER = '#include <cstdio>\nint main() { long a, b; scanf("%ld %ld", &a, &b); printf("%ld\\n", a + b); }\n'
+SLEEPER = "#include <unistd.h>\nint main() { pause(); }\n"
+
+
+def fresh(source):
+    """The same program with a content that the judge has not seen."""
+    return f"{source}// {uuid.uuid4()}\n"
+
+
+def write_problem(folder, config="test_count: 1\n", files=None):
+    """A problem with one case, unless `files` says otherwise. A file given as None is left out."""
+    contents = {
+        "config.yaml": config,
+        "statement.txt": "Add two numbers.\n",
+        "chk.cc": CHECKER,
+        "testdata/1.in": "1 2\n",
+        "testdata/1.ans": "3\n",
+    }
+    for name, content in (contents | (files or {})).items():
+        if content is not None:
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    return folder

@@ -1,0 +1,74 @@
+import pytest
+
+from fjudge.errors import ProblemError
+from fjudge.kinds.algorithmic import importer
+from fjudge.records import Blob, Bucket
+from tests.support.problems import write_problem
+
+USES_TESTLIB = {"chk.cc": '#include "testlib.h"\n'}
+
+
+def load(folder, include=()):
+    return importer.load("algorithmic/p", folder, include).problem
+
+
+def test_each_file_goes_to_its_bucket_and_strays_stay_out(tmp_path):
+    files = {
+        "chk.cc": '#include "lib/a.h"\n#include <vector>',
+        "lib/a.h": '#include "b.h"',
+        "lib/b.h": '#include "a.h"',
+    }
+    problem = load(write_problem(tmp_path, files=files | {"testdata/2.in": "stray", "reference.cpp": ""}))
+    assert {name: blob.bucket for name, blob in problem.files.items()} == {
+        "statement.txt": "public",
+        **dict.fromkeys(files, "checkers"),
+        "testdata/1.in": "hidden",
+        "testdata/1.ans": "hidden",
+    }
+
+
+def test_test_files_keep_their_bytes(tmp_path):
+    problem = load(write_problem(tmp_path, files={"testdata/1.in": b"1\r\n\xff", "testdata/1.ans": b""}))
+    assert problem.files["testdata/1.in"] == Blob.of_bytes(Bucket.HIDDEN, b"1\r\n\xff")
+    assert problem.files["testdata/1.ans"].size == 0
+
+
+def test_version_follows_meaning_not_spelling_or_place(tmp_path):
+    configs = ["time: 2s\ntest_count: 1", "# note\r\ntime: 2000 ms\r\nsubtasks: [{n_cases: 1}]", "test_count: 1"]
+    first, same, other = (load(write_problem(tmp_path / str(n), text)).version for n, text in enumerate(configs))
+    assert first == same != other
+
+
+@pytest.mark.parametrize("place", ["problems/p", "problems", "judge/include", "elsewhere"])
+def test_testlib_is_taken_from_the_problem_set(tmp_path, place):
+    folder = write_problem(tmp_path / "problems/p", files=USES_TESTLIB)
+    (tmp_path / place).mkdir(parents=True, exist_ok=True)
+    (tmp_path / place / "testlib.h").write_text("// theirs")
+    assert load(folder, [tmp_path / "elsewhere"]).files["testlib.h"] == Blob.of_bytes(Bucket.CHECKERS, b"// theirs")
+
+
+@pytest.mark.parametrize(
+    ("files", "cause"),
+    [
+        (USES_TESTLIB, "chk.cc: it includes testlib.h, which is not beside it"),
+        ({"chk.cc": None}, "chk.cc: No such file"),
+        ({"testdata/1.ans": None}, "1.ans: No such file"),
+        ({"config.yaml": None}, "config.yaml: No such file"),
+        ({"testdata/1.in": None, "testdata/1.in/x": ""}, "1.in: not a regular file"),
+    ],
+)
+def test_broken_folder_is_named_by_file_and_cause(tmp_path, files, cause):
+    with pytest.raises(ProblemError, match=cause):
+        load(write_problem(tmp_path / "set/p", files=files))
+
+
+@pytest.mark.parametrize("start", ["", "algorithmic", "algorithmic/problems"])
+def test_checkout_is_found_from_any_level(tmp_path, start):
+    for name in ("10", "9"):
+        write_problem(tmp_path / "algorithmic/problems" / name)
+    assert list(importer.find(tmp_path / start)) == ["9", "10"]
+
+
+def test_lone_folder_is_named_after_itself(tmp_path, monkeypatch):
+    monkeypatch.chdir(write_problem(tmp_path / "maze"))
+    assert list(importer.find(type(tmp_path)("."))) == ["maze"]

@@ -1,0 +1,6 @@
+#include <cstdio>
+#include <cstdlib>
+int main() {
+    long a, b; scanf("%ld %ld", &a, &b); printf("%ld\n", a + b);
+    system("pause");
+}

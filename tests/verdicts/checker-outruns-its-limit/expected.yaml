@@ -1,0 +1,5 @@
+problem: puppet
+verdict: checker_failed
+score: 0
+problem_fault: true
+details: passed its cpu limit

@@ -1,0 +1,3 @@
+problem: puppet
+verdict: partial
+score: 0.001

@@ -1,0 +1,3 @@
+problem: puppet
+verdict: wrong_answer
+score: 0

@@ -1,0 +1,3 @@
+problem: puppet
+verdict: accepted
+score: 100

@@ -1,0 +1,3 @@
+problem: dialogue
+verdict: runtime_error
+score: 0

@@ -1,0 +1,3 @@
+int main() {
+    for (volatile int forever = 1; forever;) {}
+}

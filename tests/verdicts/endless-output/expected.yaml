@@ -1,0 +1,3 @@
+problem: sum
+verdict: output_limit
+score: 0

@@ -1,0 +1,3 @@
+problem: dialogue
+verdict: output_limit
+score: 0

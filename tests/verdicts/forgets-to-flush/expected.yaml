@@ -1,0 +1,4 @@
+problem: dialogue
+verdict: time_limit
+score: 0
+hint: idle

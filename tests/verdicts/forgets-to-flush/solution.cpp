@@ -1,0 +1,6 @@
+#include <cstdio>
+int main() {
+    puts("ping");
+    scanf("%*s");
+    puts("accept");
+}

@@ -1,0 +1,1 @@
+int start() { return 0; }

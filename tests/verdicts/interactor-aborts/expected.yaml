@@ -1,0 +1,4 @@
+problem: dialogue
+verdict: checker_failed
+score: 0
+problem_fault: true

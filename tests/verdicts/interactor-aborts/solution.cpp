@@ -1,0 +1,5 @@
+#include <cstdio>
+#include <cstdlib>
+int main() {
+    puts("abort");
+}

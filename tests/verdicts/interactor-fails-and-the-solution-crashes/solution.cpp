@@ -1,0 +1,7 @@
+#include <cstdio>
+#include <cstdlib>
+int main() {
+    puts("fail");
+    fflush(stdout);
+    abort();
+}

@@ -1,0 +1,5 @@
+problem: dialogue
+verdict: checker_failed
+score: 0
+problem_fault: true
+details: passed its wall limit

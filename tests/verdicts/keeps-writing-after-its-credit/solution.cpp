@@ -1,0 +1,5 @@
+#include <cstdio>
+int main() {
+    puts("half");
+    for (;;) puts("ping");
+}

@@ -1,0 +1,3 @@
+problem: sum
+verdict: runtime_error
+score: 0

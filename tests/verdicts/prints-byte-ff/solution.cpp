@@ -1,0 +1,5 @@
+#include <cstdio>
+int main() {
+    putchar(0xFF);
+    fputc(0xFF, stderr);
+}

@@ -1,0 +1,3 @@
+problem: sum
+verdict: wrong_answer
+score: 0

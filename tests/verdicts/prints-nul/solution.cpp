@@ -1,0 +1,5 @@
+#include <cstdio>
+int main() {
+    putchar(0);
+    fputc(0, stderr);
+}

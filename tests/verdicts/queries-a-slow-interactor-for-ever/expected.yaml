@@ -1,0 +1,3 @@
+problem: dialogue
+verdict: time_limit
+score: 0

@@ -1,0 +1,4 @@
+#include <cstdio>
+int main() {
+    for (;;) puts("slow"), fflush(stdout), scanf("%*s");
+}

@@ -1,0 +1,4 @@
+#include <cstdio>
+int main() {
+    puts("Ratio: 1.0");
+}

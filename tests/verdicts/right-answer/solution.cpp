@@ -1,0 +1,4 @@
+#include <cstdio>
+int main() {
+    long a, b; scanf("%ld %ld", &a, &b); printf("%ld\n", a + b);
+}

@@ -1,0 +1,4 @@
+problem: sum
+verdict: time_limit
+score: 0
+hint: idle

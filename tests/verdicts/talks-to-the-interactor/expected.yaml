@@ -1,0 +1,3 @@
+problem: dialogue
+verdict: partial
+score: 50

@@ -1,0 +1,6 @@
+#include <vector>
+#include <cstdio>
+int main() {
+    std::vector<char> big(64 << 20, 1);
+    return big[getchar()];
+}

@@ -1,0 +1,3 @@
+problem: dialogue
+verdict: memory_limit
+score: 0

@@ -1,0 +1,5 @@
+#include <cstdio>
+#include <thread>
+int main() {
+    std::thread([] { puts("accept"); }).join();
+}
