@@ -11,7 +11,7 @@ SETS = {
     "python": ["python=3.12"],
     # Newer compilers refuse some real FrontierCS solutions. libnl is for nsjail.
     "toolchain": ["gxx=12", "sysroot_linux-64=2.34", "libnl"],
-    "servers": ["rabbitmq-server=4.2", "minio-server", "postgresql=18"],
+    "servers": ["rabbitmq-server=4.2", "minio-server", "postgresql=18", "socat"],
 }
 OLDEST_HOST = {"__glibc": ".".join(map(str, conda.OLDEST_GLIBC)), "__linux": "5.14", "__unix": "0"}
 

@@ -11,6 +11,7 @@ MAX_WAIT_S = 60
 State = Literal["queued", "running", "done", "error", "cancelled"]
 Role = Literal["agent", "operator"]
 Label = Annotated[str, Meta(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f\x7f]*(?!\n)$")]
+Allowance = Annotated[int, Meta(ge=1, le=10**9)]
 Seconds = Annotated[float, Meta(ge=0, description=f"Seconds to wait; more than {MAX_WAIT_S} counts as {MAX_WAIT_S}")]
 
 
@@ -129,10 +130,19 @@ class Imported(Struct, frozen=True):
     change: Literal["created", "updated", "unchanged"]
 
 
+class Quota(Struct, frozen=True, forbid_unknown_fields=True):
+    """Limits on a token's submissions. Null is no limit. A day is a UTC day."""
+
+    per_minute: Allowance | None = None
+    in_flight: Allowance | None = None
+    per_day: Allowance | None = None
+
+
 class NewToken(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     name: Label
     role: Role = "agent"
     expires_in_s: Annotated[int, Meta(gt=0, le=10**10)] | None = None
+    quota: Quota = Quota()
 
 
 class Token(Struct, frozen=True, kw_only=True):
@@ -144,7 +154,31 @@ class Token(Struct, frozen=True, kw_only=True):
     created_at: datetime.datetime
     expires_at: datetime.datetime | None = None
     revoked_at: datetime.datetime | None = None
+    quota: Quota = Quota()
     token: str | None = None
+
+
+class NewWebhook(Struct, frozen=True, forbid_unknown_fields=True):
+    url: Annotated[str, Meta(max_length=2000, pattern=r"^[!-~]+(?!\n)$")]
+
+
+class Webhook(Struct, frozen=True, kw_only=True):
+    """`secret` signs its deliveries. It is shown once, in the answer that creates it."""
+
+    id: str
+    url: str
+    created_at: datetime.datetime
+    pending: int = 0
+    last_error: str | None = None
+    secret: str | None = None
+
+
+class Collected(Struct, frozen=True, kw_only=True):
+    """What one garbage collection did. Files in the trash are deleted by a later one."""
+
+    trashed_files: int
+    deleted_files: int
+    deleted_bytes: int
 
 
 class Worker(Struct, frozen=True, kw_only=True):

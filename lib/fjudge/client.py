@@ -6,6 +6,7 @@ with Client() as judge:
 """
 
 import base64
+import contextlib
 import os
 import ssl
 import time
@@ -23,7 +24,7 @@ from fjudge.errors import JudgeError
 
 __all__ = ["ApiError", "Client", "JudgeError", "Unreachable", "WaitTimeout"]
 
-_PASSING_STATUSES = (502, 503, 504)
+_OUTAGES = (502, 503, 504)
 
 
 class ApiError(JudgeError):
@@ -55,8 +56,8 @@ class Client:
     def __init__(self, url: str | None = None, token: str | None = None, *, retry_s: float = 30) -> None:
         """Arguments default to FJUDGE_URL and FJUDGE_TOKEN, then to the local stack of `fjudge up`.
 
-        A request that meets an outage is tried again for `retry_s` seconds. Submitting is safe to
-        repeat, since each call carries an idempotency key.
+        A request that meets an outage or a quota is tried again for `retry_s` seconds. Submitting
+        is safe to repeat, since each call carries an idempotency key.
         """
         local_url = default_stack.read(default_stack.URL_FILE)
         self.url = (url or os.environ.get("FJUDGE_URL") or local_url or "").rstrip("/")
@@ -139,6 +140,22 @@ class Client:
                 raise WaitTimeout([seen[wanted] for wanted in submission_ids])
         return [seen[wanted] for wanted in submission_ids]
 
+    def events(self, submission_id: str, *, timeout_s: float = 3600) -> Iterator[api.Submission]:
+        """The submission now, and after each change, until it has ended. Raises WaitTimeout."""
+        deadline, last = time.monotonic() + timeout_s, None
+        while True:  # a stream that breaks is opened again
+            response = self._send("GET", f"submissions/{quote(submission_id, safe='')}/events", stream=True)
+            with contextlib.closing(response), contextlib.suppress(httpx.TransportError):
+                for line in _whole_lines(response.iter_bytes()):
+                    if line.startswith(b"data: "):
+                        submission = msgspec.json.decode(line[6:], type=api.Submission)
+                        if submission != last:
+                            yield (last := submission)
+                        if submission.ended:
+                            return
+                    if last and time.monotonic() >= deadline:
+                        raise WaitTimeout([last])
+
     def cancel(self, submission_id: str) -> api.Submission:
         return self._call(api.Submission, "POST", f"submissions/{quote(submission_id, safe='')}/cancel")
 
@@ -163,6 +180,15 @@ class Client:
     def problem(self, problem_id: str) -> api.Problem:
         return self._call(api.Problem, "GET", f"problems/{quote(problem_id)}")
 
+    def create_webhook(self, url: str) -> api.Webhook:
+        return self._call(api.Webhook, "POST", "webhooks", api.NewWebhook(url))
+
+    def webhooks(self) -> Iterator[api.Webhook]:
+        return self._pages(api.Page[api.Webhook], "webhooks", {})
+
+    def delete_webhook(self, webhook_id: str) -> None:
+        self._send("DELETE", f"webhooks/{quote(webhook_id, safe='')}")
+
     def create_token(self, wanted: api.NewToken) -> api.Token:
         return self._call(api.Token, "POST", "tokens", wanted)
 
@@ -171,6 +197,12 @@ class Client:
 
     def revoke_token(self, token_id: str) -> api.Token:
         return self._call(api.Token, "POST", f"tokens/{quote(token_id, safe='')}/revoke")
+
+    def set_quota(self, token_id: str, quota: api.Quota) -> api.Token:
+        return self._call(api.Token, "PUT", f"tokens/{quote(token_id, safe='')}/quota", quota)
+
+    def collect_garbage(self) -> api.Collected:
+        return self._call(api.Collected, "POST", "gc", timeout=24 * 3600)
 
     def workers(self) -> Iterator[api.Worker]:
         return self._pages(api.Page[api.Worker], "workers", {})
@@ -193,25 +225,41 @@ class Client:
         except msgspec.DecodeError as error:
             raise JudgeError(f"{self.url} does not answer like a Frontier Judge: {error}") from error
 
-    def _send(self, method: str, path: str, content: bytes | Path | None = None, **options: Any) -> httpx.Response:
+    def _send(
+        self, method: str, path: str, content: bytes | Path | None = None, *, stream: bool = False, **options: Any
+    ) -> httpx.Response:
         give_up_at, pause_s = None, 0.05
         while True:
+            failure: JudgeError
             try:
                 body = _file_chunks(content) if isinstance(content, Path) else content
-                response = self._http.request(method, f"/api/v1/{path}", content=body, **options)
-            except httpx.TransportError as error:
-                cause = str(error) or type(error).__name__
-            else:
+                request = self._http.build_request(method, f"/api/v1/{path}", content=body, **options)
+                response = self._http.send(request, stream=stream)
                 if response.is_success:
                     return response
-                if response.status_code not in _PASSING_STATUSES:
-                    raise _refusal(response)
-                cause = _refusal(response).detail
+                response.read()
+            except httpx.TransportError as error:
+                failure = Unreachable(f"cannot reach the judge at {self.url}: {str(error) or type(error).__name__}")
+            else:
+                failure = refusal = _refusal(response)
+                if refusal.status in _OUTAGES:
+                    failure = Unreachable(f"the judge at {self.url} cannot serve: {refusal.detail}")
+                elif refusal.status == 429 and refusal.retry_after_s:
+                    pause_s = refusal.retry_after_s
+                else:
+                    raise refusal
             give_up_at = give_up_at or time.monotonic() + self._retry_s
             if time.monotonic() + pause_s > give_up_at:
-                raise Unreachable(f"cannot reach the judge at {self.url}: {cause}")
+                raise failure
             time.sleep(pause_s)
             pause_s = min(2 * pause_s, 1)
+
+
+def _whole_lines(chunks: Iterator[bytes]) -> Iterator[bytes]:
+    rest = b""
+    for chunk in chunks:
+        *lines, rest = (rest + chunk).split(b"\n")
+        yield from lines
 
 
 def _keyed(key: str | None) -> dict[str, str]:

@@ -52,7 +52,7 @@ class LocalJudge:
 
     async def evaluate(self, draft: Draft, source: bytes) -> Outcome:
         problem, kind = draft.problem, kind_of(draft.problem.id)
-        submitted = Blob.of_bytes(Bucket.ARTIFACTS, source)
+        submitted = Blob.of_bytes(Bucket.SUBMISSIONS, source)
         results: dict[str, bytes] = {}
         with tempfile.TemporaryDirectory(dir=self._shop.scratch) as name:
             folder = Path(name)

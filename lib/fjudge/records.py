@@ -2,6 +2,7 @@
 
 import enum
 import hashlib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -17,7 +18,8 @@ class Bucket(enum.StrEnum):
     PUBLIC = "public"  # a problem's files that submitters may see
     CHECKERS = "checkers"  # checkers and interactors, as sources and as binaries
     HIDDEN = "hidden"  # tests and answers
-    ARTIFACTS = "artifacts"  # submitted files, and what is built from them
+    SUBMISSIONS = "submissions"  # submitted files
+    ARTIFACTS = "artifacts"  # what is built from them; kept only while jobs refer to it
 
 
 class Blob(Struct, frozen=True):
@@ -107,6 +109,15 @@ class Provenance(Struct, frozen=True):
     worker: str
     toolchain: str | None = None
     limitations: tuple[str, ...] = ()  # what that host's sandbox could not enforce
+
+
+def blobs_in(record: object) -> Iterator[Blob]:
+    """Every file that a decoded JSON record refers to, at any depth."""
+    if isinstance(record, dict) and record.keys() == set(Blob.__struct_fields__):
+        yield Blob(Bucket(record["bucket"]), record["digest"], record["size"])
+    elif isinstance(record, dict | list):
+        for part in record.values() if isinstance(record, dict) else record:
+            yield from blobs_in(part)
 
 
 def digest_of(record: object) -> str:

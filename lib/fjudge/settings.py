@@ -3,6 +3,7 @@
 import math
 import os
 import re
+import ssl
 from pathlib import Path
 
 from fjudge.cores import CorePool
@@ -28,6 +29,15 @@ def number[N: (int, float)](name: str, default: N) -> N:
     if not 0 < value < math.inf:
         raise HostError(f"FJUDGE_{name} must be a positive {type(default).__name__}, not {written!r}")
     return value
+
+
+def tls_context(certificate: str, key: str) -> ssl.SSLContext:
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    try:
+        context.load_cert_chain(certificate, key, password="")
+    except OSError as error:
+        raise HostError(f"cannot use the certificate {certificate} with the key {key}: {error}") from error
+    return context
 
 
 def cores() -> CorePool:

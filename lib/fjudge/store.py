@@ -1,17 +1,24 @@
-"""Files by digest in an S3 store. Plain S3 calls only, so that any such store serves."""
+"""Files by digest in an S3 store. Plain S3 calls only, so that any such store serves.
+
+A file that seems unused is first moved to its bucket's trash, where readers still find it. So a
+file that gained a reference just as it was being collected is not lost, and writers need no lock.
+"""
 
 import asyncio
+import datetime
 import hashlib
 import io
 import os
+import re
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 from urllib.parse import parse_qs, unquote, urlsplit
 
 import urllib3
 from minio import Minio, S3Error
+from minio.commonconfig import CopySource
 from minio.error import MinioException
 
 from fjudge.errors import HostError, ProblemError, TransientError
@@ -20,6 +27,14 @@ from fjudge.records import Blob, Bucket
 DEFAULT_PREFIX = "fjudge"
 _CONNECTIONS = 8
 _CHUNK_BYTES = 1 << 20
+_TRASH = "trash/"
+_OUR_KEY = re.compile(f"({_TRASH})?[0-9a-f]{{64}}")
+
+
+class Stored(NamedTuple):
+    blob: Blob
+    trashed: bool
+    written_at: datetime.datetime
 
 
 def bucket_name(bucket: Bucket, prefix: str = DEFAULT_PREFIX) -> str:
@@ -86,9 +101,31 @@ class Store:
         await self._call(lambda: self._copy(blob, content))
         return content.getvalue()
 
+    async def listing(self, bucket: Bucket) -> list[Stored]:
+        def fetch() -> list[Stored]:
+            return [
+                Stored(Blob(bucket, name.removeprefix(_TRASH), entry.size or 0), name.startswith(_TRASH), written)
+                for entry in self._client.list_objects(self._name(bucket), recursive=True)
+                if _OUR_KEY.fullmatch(name := entry.object_name or "") and (written := entry.last_modified)
+            ]
+
+        return await self._call(fetch)
+
+    async def discard(self, stored: Stored) -> None:
+        """Move a file to the trash or, if it is there, delete it."""
+        name, digest = self._name(stored.blob.bucket), stored.blob.digest
+        if not stored.trashed:
+            await self._call(lambda: self._client.copy_object(name, _TRASH + digest, CopySource(name, digest)))
+        await self._call(lambda: self._client.remove_object(name, _TRASH + digest if stored.trashed else digest))
+
     def _copy(self, blob: Blob, file: BinaryIO) -> None:
         digest = hashlib.sha256()
-        response = self._client.get_object(self._name(blob.bucket), blob.digest)
+        try:
+            response = self._client.get_object(self._name(blob.bucket), blob.digest)
+        except S3Error as error:
+            if error.code != "NoSuchKey":
+                raise
+            response = self._client.get_object(self._name(blob.bucket), _TRASH + blob.digest)
         try:
             for chunk in response.stream(_CHUNK_BYTES):
                 digest.update(chunk)
@@ -107,7 +144,8 @@ class Store:
             return await asyncio.get_running_loop().run_in_executor(self._threads, call)
         except S3Error as error:
             if error.code == "NoSuchKey":
-                raise ProblemError(f"{error.bucket_name}/{error.object_name} is missing from the store") from error
+                digest = (error.object_name or "").removeprefix(_TRASH)
+                raise ProblemError(f"{error.bucket_name}/{digest} is missing from the store") from error
             raise TransientError(f"the store refused: {error.code}: {error.message}") from error
         except (MinioException, urllib3.exceptions.HTTPError) as error:
             raise TransientError(f"the store cannot be reached: {error}") from error

@@ -161,16 +161,18 @@ class Worker:
         self._wake()
 
     async def _recover(self) -> None:
-        """After a fault of ours, take no job until the store and the sandbox work, so as to spend nobody's tries."""
+        """After a fault of ours, take no job until disk, store and sandbox work, so as to spend nobody's tries."""
         while True:
             await self._until(lambda: not self._fit)
             try:
+                if work_folder.is_nearly_full(self._shop.scratch):
+                    self._cache.shrink(0)
+                if work_folder.is_nearly_full(self._shop.scratch):
+                    raise TransientError(f"the disk under {self._shop.scratch} is nearly full")
                 await self._store.check()
                 await self._shop.sandbox.self_test()
             except JudgeError as error:
                 log.warning("not taking jobs", cause=describe(error))
-                if work_folder.is_nearly_full(self._shop.scratch):
-                    self._cache.shrink(0)
                 await asyncio.sleep(self._heartbeat_s)
             else:
                 self._fit = True

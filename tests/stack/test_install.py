@@ -31,10 +31,11 @@ def test_wheel_carries_all_that_up_needs(tmp_path):
     # With the wheel's own list of dependencies, at the versions that the checkout pins.
     pins = [line.split()[0] for line in (ROOT / "requirements/all.txt").read_text().splitlines() if "==" in line]
     (tmp_path / "pins.txt").write_text("\n".join(pins))
-    install = ["install", "--quiet", "--no-compile", "-c", tmp_path / "pins.txt", *tmp_path.glob("*.whl")]
+    install = ["install", "-qq", "--no-compile", "-c", tmp_path / "pins.txt", *tmp_path.glob("*.whl")]
     subprocess.run([tmp_path / "venv/bin/pip", *install], check=True)
 
-    with Stack(tmp_path / "data", command=[tmp_path / "venv/bin/fjudge"], cwd="/") as stack:
+    (tmp_path / "elsewhere").mkdir()
+    with Stack(tmp_path / "data", command=[tmp_path / "venv/bin/fjudge"], cwd=tmp_path / "elsewhere") as stack:
         _, arguments = follow_the_suggestion(stack)
     assert Path(arguments[-1]).is_relative_to(tmp_path / "venv")
 

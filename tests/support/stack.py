@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import shlex
 import signal
 import socket
 import subprocess
@@ -14,6 +13,7 @@ import httpx
 
 from fjudge import api
 from fjudge.client import Client
+from fjudge_cli.stack.data_folder import read_settings
 
 FJUDGE = (sys.executable, "-m", "fjudge_cli")
 QUICK_LEASES = {"FJUDGE_LEASE_S": "4", "FJUDGE_HEARTBEAT_S": "0.5"}
@@ -116,7 +116,7 @@ class Stack:
 
     def settings(self, service):
         """The variables that `up` gave a service, with its credentials."""
-        return dict(line.split("=", 1) for line in shlex.split((self.data / "env" / f"{service}.env").read_text()))
+        return read_settings(self.data, service)
 
     @contextlib.contextmanager
     def frozen(self, child):

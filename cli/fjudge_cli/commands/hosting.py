@@ -11,16 +11,44 @@ from fjudge_cli import display
 
 _SERVICES = {"gateway": "fjudge_gateway", "compiler": "fjudge_compiler", "judge": "fjudge_judge"}
 
+_PEM = click.Path(exists=True, dir_okay=False, resolve_path=True, path_type=Path)
+
+data_option = click.option(
+    "--data",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="The stack's folder. Default: ~/.local/share/fjudge.",
+)
+
 
 @click.command()
-@click.option("--data", type=click.Path(file_okay=False, path_type=Path), help="Default: ~/.local/share/fjudge.")
-@click.option("--port", type=click.IntRange(1, 65535), default=settings.DEFAULT_PORT, show_default=True)
-@click.option("--host", default="127.0.0.1", show_default=True, help="The address that the gateway listens on.")
-def up(data: Path | None, port: int, host: str) -> None:
+@data_option
+@click.option("--port", type=click.IntRange(1, 65532), default=settings.DEFAULT_PORT, show_default=True)
+@click.option("--host", default="127.0.0.1", show_default=True, help="Where the gateway listens for plain HTTP.")
+@click.option("--tls-host", metavar="NAME", help="Also serve HTTPS on this name or address, on the next port.")
+@click.option("--tls-cert", type=_PEM, help="Its certificate chain, in PEM.")
+@click.option("--tls-key", type=_PEM, help="Its key, if that is not in the same file.")
+@click.option(
+    "--remote-workers", is_flag=True, help="Offer the broker and the store there too, on the two ports after."
+)
+def up(
+    data: Path | None,
+    port: int,
+    host: str,
+    tls_host: str | None,
+    tls_cert: Path | None,
+    tls_key: Path | None,
+    remote_workers: bool,
+) -> None:
     """Start the whole judge, installing what it needs. Ctrl-C stops it."""
-    from fjudge_cli.stack import supervisor
+    from fjudge_cli.stack import supervisor, tls
 
-    supervisor.run(data or default_stack.folder(), host, port)
+    front = None
+    if tls_host and tls_cert:
+        key = tls_key or tls_cert
+        front = tls.Front(host=tls_host, base_port=port, certificate=tls_cert, key=key, for_workers=remote_workers)
+    elif tls_host or tls_cert or tls_key or remote_workers:
+        raise click.UsageError("TLS and remote workers need both --tls-host and --tls-cert")
+    supervisor.run(data or default_stack.folder(), host, port, front)
 
 
 @click.command()

@@ -1,9 +1,9 @@
 """Commands that judge a solution, or look at earlier ones."""
 
 import asyncio
+import contextlib
 import itertools
 import tempfile
-import time
 from pathlib import Path
 from typing import BinaryIO, get_args
 
@@ -15,7 +15,7 @@ from fjudge.errors import JudgeError
 from fjudge_cli import display
 from fjudge_cli.commands.problems import include_option
 
-_REPORT_EVERY_S = 3
+_QUIET_S = 3
 
 
 @click.command()
@@ -120,15 +120,14 @@ def cancel(submission_id: str) -> None:
 
 
 def _follow(client: Client, submission_id: str, timeout_s: float) -> api.Submission:
-    deadline, last_said = time.monotonic() + timeout_s, None
-    while True:
-        try:
-            return client.wait(submission_id, timeout_s=min(_REPORT_EVERY_S, deadline - time.monotonic()))
-        except WaitTimeout as late:
-            if time.monotonic() >= deadline:
-                raise
-            if (status := late.submissions[0].message or late.submissions[0].state) != last_said:
-                display.note(last_said := status)
+    """Says what the submission waits for, once that has taken long enough to be worth saying."""
+    patience_s = min(_QUIET_S, timeout_s)
+    with contextlib.suppress(WaitTimeout):
+        return client.wait(submission_id, timeout_s=patience_s)
+    for submission in client.events(submission_id, timeout_s=timeout_s - patience_s):
+        if not submission.ended:
+            display.note(submission.message or submission.state)
+    return submission
 
 
 COMMANDS = [submit, judge, submissions]

@@ -1,6 +1,9 @@
 """Commands about tokens. They need an operator's."""
 
+from collections.abc import Callable
+
 import click
+from msgspec.structs import astuple
 
 from fjudge import api
 from fjudge.client import Client
@@ -9,17 +12,37 @@ from fjudge_cli import display
 
 @click.group()
 def tokens() -> None:
-    """Create, list and revoke tokens."""
+    """Create, list, limit and revoke tokens."""
+
+
+def _quota_options[Command: Callable[..., None]](command: Command) -> Command:
+    meanings = {"--per-day": "in a UTC day", "--in-flight": "queued or running at once", "--per-minute": "a minute"}
+    for flag, meaning in meanings.items():
+        command = click.option(flag, metavar="N", type=click.IntRange(1), help=f"At most N submissions {meaning}.")(
+            command
+        )
+    return command
 
 
 @tokens.command()
 @click.argument("name")
 @click.option("--operator", is_flag=True, help="An operator sees everything, and imports problems.")
 @click.option("--expires-in", metavar="SECONDS", type=click.IntRange(1))
-def create(name: str, operator: bool, expires_in: int | None) -> None:
+@_quota_options
+def create(name: str, operator: bool, expires_in: int | None, **limits: int | None) -> None:
     """Print a new agent token. It cannot be shown again."""
+    wanted = api.NewToken(name, "operator" if operator else "agent", expires_in, api.Quota(**limits))
     with Client() as client:
-        display.say(client.create_token(api.NewToken(name, "operator" if operator else "agent", expires_in)).token)
+        display.say(client.create_token(wanted).token)
+
+
+@tokens.command()
+@click.argument("token_id", metavar="ID")
+@_quota_options
+def quota(token_id: str, **limits: int | None) -> None:
+    """Replace a token's quota. A limit that is left out is lifted."""
+    with Client() as client:
+        display.print_json(client.set_quota(token_id, api.Quota(**limits)).quota)
 
 
 @tokens.command("list")
@@ -31,8 +54,8 @@ def list_(as_json: bool) -> None:
     if as_json:
         display.print_json(found)
     else:
-        rows = ((t.id, t.name, t.role, t.expires_at, t.revoked_at) for t in found)
-        display.table(("id", "name", "role", "expires", "revoked"), rows)
+        rows = ((t.id, t.name, t.role, *astuple(t.quota), t.expires_at, t.revoked_at) for t in found)
+        display.table(("id", "name", "role", "per minute", "in flight", "per day", "expires", "revoked"), rows)
 
 
 @tokens.command()

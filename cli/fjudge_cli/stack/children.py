@@ -8,7 +8,7 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,6 +20,7 @@ _LAUNCHER = Path(__file__).with_name("launcher.py")
 _LOG_BYTES = 100 << 20
 _STEADY_S = 10  # a child that lived this long is restarted at once
 _POLL_S = 0.1
+_START_PATIENCE_S = 300
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,6 +32,7 @@ class Program:
     reaches: Sequence[Path] = ()  # folders that `user` needs
     stop_signals: Sequence[signal.Signals] = (signal.SIGTERM,)  # sent one after another, then SIGKILL
     stop_patience_s: float = 15
+    stop_turn: int = 0  # lower ones are stopped first
 
 
 class Child:
@@ -38,7 +40,7 @@ class Child:
         self.name = program.name
         self.log = data.folder("logs") / f"{program.name}.log"
         self._pid_file = data.folder("pids") / program.name
-        self._program = program
+        self.program = program
         self._pause_s = 0.0
         self._spawn()
 
@@ -74,9 +76,9 @@ class Child:
                 await asyncio.sleep(_STEADY_S)
 
     async def stop(self) -> None:
-        for number in (*self._program.stop_signals, signal.SIGKILL):
+        for number in (*self.program.stop_signals, signal.SIGKILL):
             self._process.send_signal(number)
-            deadline = time.monotonic() + self._program.stop_patience_s
+            deadline = time.monotonic() + self.program.stop_patience_s
             while self.exit_code is None and time.monotonic() < deadline:
                 await asyncio.sleep(_POLL_S / 4)
         self._pid_file.unlink(missing_ok=True)
@@ -90,7 +92,7 @@ class Child:
         self._spawn()
 
     def _spawn(self) -> None:
-        program = self._program
+        program = self.program
         launch = [sys.executable, "-I", "-S", _LAUNCHER, str(os.getpid()), program.user or "-", *program.reaches]
         with self.log.open("ab") as log:
             self._log_start = log.tell()
@@ -110,3 +112,37 @@ class Child:
         if self.log.exists() and self.log.stat().st_size > _LOG_BYTES:
             shutil.copyfile(self.log, f"{self.log}.1")
             os.truncate(self.log, 0)
+
+
+class Family:
+    def __init__(self, data: DataFolder) -> None:
+        self._data = data
+        self._children: list[Child] = []
+
+    def spawn(self, program: Program) -> Child:
+        self._children.append(Child(self._data, program))
+        return self._children[-1]
+
+    async def while_starting(self, start: Awaitable[object]) -> None:
+        """Await `start`, unless a child dies first: it would do no better the next time."""
+        starting = asyncio.ensure_future(start)
+        try:
+            for _ in range(int(_START_PATIENCE_S / _POLL_S)):
+                if (await asyncio.wait([starting], timeout=_POLL_S))[0]:
+                    starting.result()
+                    return
+                if dead := [child for child in self._children if child.exit_code is not None]:
+                    raise dead[0].failure()
+            raise HostError(f"not ready after {_START_PATIENCE_S} s; see {self._data.folder('logs')}")
+        finally:
+            starting.cancel()
+            await asyncio.gather(starting, return_exceptions=True)
+
+    async def keep_alive(self) -> None:
+        async with asyncio.TaskGroup() as group:
+            for child in self._children:
+                group.create_task(child.keep_alive())
+
+    async def stop(self) -> None:
+        for turn in sorted({child.program.stop_turn for child in self._children}):
+            await asyncio.gather(*(child.stop() for child in self._children if child.program.stop_turn == turn))

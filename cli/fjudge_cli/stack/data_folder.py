@@ -4,7 +4,9 @@ import fcntl
 import os
 import random
 import secrets
+import shlex
 import socket
+from collections.abc import Mapping
 from pathlib import Path
 
 import msgspec
@@ -15,6 +17,10 @@ from fjudge.errors import HostError
 FORMAT = 1
 # Below the range that Linux gives to outgoing connections, so a server that restarts finds its port free.
 _PORTS = range(20000, 32000)
+
+
+class InUse(HostError):
+    pass
 
 
 class _State(msgspec.Struct):
@@ -32,7 +38,7 @@ class DataFolder:
         try:
             fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            raise HostError(f"a stack is already running in {self.path}; give another --data and --port") from None
+            raise InUse(f"a stack is already running in {self.path}; give another --data and --port") from None
         self._state = self._read_state()
         self._checked_ports: set[str] = set()
 
@@ -48,6 +54,11 @@ class DataFolder:
             file.flush()
             os.fsync(file.fileno())
         return draft.replace(self.path / name)
+
+    def write_settings(self, name: str, env: Mapping[str, str]) -> Path:
+        """In a form that a shell can source and systemd can read."""
+        self.folder("env")
+        return self.write(f"env/{name}.env", "".join(f"{key}={shlex.quote(value)}\n" for key, value in env.items()))
 
     def admin_token(self) -> str:
         path = self.path / default_stack.TOKEN_FILE
@@ -85,6 +96,10 @@ class DataFolder:
 
     def _save(self) -> None:
         self.write("stack.json", msgspec.json.format(msgspec.json.encode(self._state)).decode())
+
+
+def read_settings(path: Path, name: str) -> dict[str, str]:
+    return dict(line.split("=", 1) for line in shlex.split((path / "env" / f"{name}.env").read_text()))
 
 
 def listen_error(host: str, port: int) -> OSError | None:

@@ -1,7 +1,7 @@
 """MinIO on loopback, with a user for each service. The compiler's cannot read the hidden bucket."""
 
 import asyncio
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import urllib3
@@ -16,10 +16,10 @@ from fjudge_cli.stack.server import Server, until_listening
 
 _READ = ("GetObject", "ListBucket")
 _WRITE = (*_READ, "PutObject", "AbortMultipartUpload")
-_RIGHTS: dict[str, tuple[Iterable[str], Iterable[Bucket]]] = {
-    "gateway": ((*_WRITE, "CreateBucket", "DeleteObject"), Bucket),
-    "compiler": (_WRITE, (Bucket.ARTIFACTS, Bucket.CHECKERS)),
-    "judge": (_READ, Bucket),
+_RIGHTS: dict[str, Mapping[Bucket, Iterable[str]]] = {
+    "gateway": dict.fromkeys(Bucket, (*_WRITE, "CreateBucket", "DeleteObject")),
+    "compiler": {Bucket.SUBMISSIONS: _READ, Bucket.ARTIFACTS: _WRITE, Bucket.CHECKERS: _WRITE},
+    "judge": dict.fromkeys((Bucket.HIDDEN, Bucket.CHECKERS, Bucket.ARTIFACTS), _READ),
 }
 
 
@@ -62,12 +62,18 @@ class MinIO(Server):
 
 def _add_users(admin: MinioAdmin, passwords: dict[str, str]) -> None:
     for service, password in passwords.items():
-        admin.policy_add(service, policy=_policy(*_RIGHTS[service]))
+        admin.policy_add(service, policy=_policy(_RIGHTS[service]))
         admin.user_add(service, password)
         admin.policy_set(service, user=service)
 
 
-def _policy(actions: Iterable[str], buckets: Iterable[Bucket]) -> dict[str, Any]:
-    resources = [f"arn:aws:s3:::{bucket_name(bucket)}{within}" for bucket in buckets for within in ("", "/*")]
-    statement = {"Effect": "Allow", "Action": [f"s3:{action}" for action in actions], "Resource": resources}
-    return {"Version": "2012-10-17", "Statement": [statement]}
+def _policy(rights: Mapping[Bucket, Iterable[str]]) -> dict[str, Any]:
+    statements = [
+        {
+            "Effect": "Allow",
+            "Action": [f"s3:{action}" for action in actions],
+            "Resource": [f"arn:aws:s3:::{bucket_name(bucket)}{within}" for within in ("", "/*")],
+        }
+        for bucket, actions in rights.items()
+    ]
+    return {"Version": "2012-10-17", "Statement": statements}

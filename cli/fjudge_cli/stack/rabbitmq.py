@@ -56,7 +56,7 @@ class RabbitMQ(Server):
             "RUNNING_UNDER_SYSTEMD": "true",  # makes the script exec the server, so that our signals reach it
         }
         # Left to Erlang, the port mapper would be a daemon that outlives us.
-        spawn(Program(name="epmd", argv=[self.prefix / "bin/epmd", "-port", str(epmd_port)], env=env))
+        spawn(Program(name="epmd", argv=[self.prefix / "bin/epmd", "-port", str(epmd_port)], env=env, stop_turn=1))
         await until_listening(epmd_port)
         spawn(Program(name="rabbitmq", argv=[self.prefix / "lib/rabbitmq/sbin/rabbitmq-server"], env=env))
         await until_listening(self.data.port("rabbitmq"))

@@ -16,44 +16,44 @@ from fjudge.programs import conda
 from fjudge.sandbox import Sandbox
 from fjudge_cli import display
 from fjudge_cli.importing import examples_folder, import_all
-from fjudge_cli.stack.children import Child, Program
+from fjudge_cli.stack.children import Family, Program
 from fjudge_cli.stack.data_folder import DataFolder, listen_error
 from fjudge_cli.stack.minio_server import MinIO
 from fjudge_cli.stack.postgres import Postgres
 from fjudge_cli.stack.rabbitmq import RabbitMQ
 from fjudge_cli.stack.server import SERVICES, Server
+from fjudge_cli.stack.tls import Front, address
 
-_START_PATIENCE_S = 300
 _SECRET_SETTINGS = ("DATABASE_URL", "BROKER_URL", "STORE_URL", "TOKEN")
+_WORKERS = SERVICES[1:]
 
 
-def run(path: Path, host: str, port: int) -> None:
+def run(path: Path, host: str, port: int, front: Front | None) -> None:
     data = DataFolder(path)
-    if error := listen_error(host, port):
-        raise HostError(
-            f"cannot listen on {host}:{port}: {os.strerror(error.errno or 0)}; give another --port or --host"
-        )
+    for place in [(host, port), *([(front.host, each) for each in front.ports] if front else [])]:
+        if error := listen_error(*place):
+            raise HostError(f"cannot listen on {address(*place)}: {error.strerror}; give another address or --port")
     display.note("testing the sandbox")
     sandbox = Sandbox(data.folder("work"))
     asyncio.run(sandbox.self_test())
     for shortfall in sandbox.shortfalls:
         display.note(f"warning: {shortfall.what}\n  remedy: {shortfall.remedy}")
-    stack = Stack(data, host, port)
+    stack = Stack(data, host, port, front)
     if stack.own_servers:
         conda.ensure("servers")
     asyncio.run(stack.run())
 
 
 class Stack:
-    def __init__(self, data: DataFolder, host: str, port: int) -> None:
+    def __init__(self, data: DataFolder, host: str, port: int, front: Front | None) -> None:
         self._data = data
         self._host = host
         self._port = port
-        reachable = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
-        self._url = f"http://{f'[{reachable}]' if ':' in reachable else reachable}:{port}"
+        self._front = front
+        self._url = f"http://{address({'0.0.0.0': '127.0.0.1', '::': '::1'}.get(host, host), port)}"
         self._servers: list[Server] = [Postgres(data), RabbitMQ(data), MinIO(data)]
         self.own_servers = [server for server in self._servers if not os.environ.get(f"FJUDGE_{server.setting}")]
-        self._children: list[Child] = []
+        self._family = Family(data)
 
     async def run(self) -> None:
         serving = asyncio.create_task(self._serve())
@@ -66,64 +66,57 @@ class Stack:
                 serving.result()
             display.note("stopping")
         finally:
-            await self._stop()
+            await self._family.stop()
 
     async def _serve(self) -> None:
-        try:
-            async with asyncio.timeout(_START_PATIENCE_S), asyncio.TaskGroup() as group:
-                guard = group.create_task(self._refuse_deaths())
-                await self._start()
-                guard.cancel()
-        except TimeoutError:
-            raise HostError(f"not ready after {_START_PATIENCE_S} s; see {self._data.folder('logs')}") from None
+        await self._family.while_starting(self._start())
         self._data.write(default_stack.URL_FILE, self._url + "\n")
+        if self._front:
+            display.note(f"agents on other hosts use {self._front.url}")
         display.say(f"ready {self._url}")
         display.say(self._first_steps())
-        async with asyncio.TaskGroup() as group:
-            for child in self._children:
-                group.create_task(child.keep_alive())
+        await self._family.keep_alive()
 
     async def _start(self) -> None:
         if self.own_servers:
             display.note(f"starting {', '.join(server.title for server in self.own_servers)}")
         async with asyncio.TaskGroup() as group:
             for server in self.own_servers:
-                group.create_task(server.start(self._spawn))
+                group.create_task(server.start(self._family.spawn))
         display.note(f"starting the {', '.join(SERVICES)} (logs: {self._data.folder('logs')})")
         for service in SERVICES:
-            self._spawn(self._service(service))
+            self._family.spawn(self._service(service))
+        if self._front and self._front.for_workers:
+            self._open_to_workers(self._front)
         with Client(self._url, self._data.admin_token(), retry_s=0) as client:
             while not await asyncio.to_thread(_has_workers, client):
                 await asyncio.sleep(0.1)
         display.note("loading the examples")
         await asyncio.to_thread(self._load_examples)
 
-    async def _refuse_deaths(self) -> None:
-        """While starting, a child that dies will not do better the next time."""
-        while True:
-            for child in self._children:
-                if child.exit_code is not None:
-                    raise child.failure()
-            await asyncio.sleep(0.1)
-
-    async def _stop(self) -> None:
-        # Workers first, so that the gateway records what they finish.
-        for names in (SERVICES[1:], SERVICES[:1], ("postgres", "rabbitmq", "minio"), ("epmd",)):
-            await asyncio.gather(*(child.stop() for child in self._children if child.name in names))
-
-    def _spawn(self, program: Program) -> Child:
-        self._children.append(Child(self._data, program))
-        return self._children[-1]
+    def _open_to_workers(self, front: Front) -> None:
+        shared = [server for server in self._servers if _WORKERS[0] in server.users]
+        for server in (server for server in shared if server in self.own_servers):
+            self._family.spawn(front.relay(server.setting, server.url("gateway")))
+        for name in _WORKERS:
+            urls = {server: self._server_url(server, name) for server in shared}
+            env = {
+                f"FJUDGE_{server.setting}": front.outside_url(server.setting, url)
+                if server in self.own_servers
+                else url
+                for server, url in urls.items()
+            }
+            display.note(f"a {name} on another host needs {self._data.write_settings(f'remote-{name}', env)}")
 
     def _service(self, name: str) -> Program:
         own = {server.setting: self._server_url(server, name) for server in self._servers if name in server.users}
         if name == "gateway":
             own |= {"ADMIN_TOKEN": self._data.admin_token(), "HOST": self._host, "PORT": str(self._port)}
+            own |= self._front.gateway_settings() if self._front else {}
         else:
             own["WORK_DIR"] = os.environ.get("FJUDGE_WORK_DIR") or str(self._data.folder("work"))
         env = {f"FJUDGE_{setting}": value for setting, value in own.items()}
-        self._data.folder("env")
-        self._data.write(f"env/{name}.env", "".join(f"{key}={shlex.quote(value)}\n" for key, value in env.items()))
+        self._data.write_settings(name, env)
         inherited = {
             k: v for k, v in os.environ.items() if not (k.startswith("FJUDGE_") and k.endswith(_SECRET_SETTINGS))
         }
@@ -133,6 +126,7 @@ class Stack:
             env=inherited | env | {"FJUDGE_CACHE": str(conda.cache_home())},
             stop_signals=(signal.SIGTERM, signal.SIGTERM),  # drain, then abandon
             stop_patience_s=6,
+            stop_turn=-2 if name in _WORKERS else -1,  # workers first, so that the gateway records what they finish
         )
 
     def _server_url(self, server: Server, service: str) -> str:

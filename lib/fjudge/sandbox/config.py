@@ -47,6 +47,13 @@ def nsjail_config(command: Command, init: Path, control_fd: int) -> str:
     return to_textproto(config)
 
 
+@functools.cache
+def has_own_user() -> bool:
+    """Whether jails can have a user id of their own. Root in a rootless container may have only one id."""
+    ranges = (map(int, line.split()) for line in Path("/proc/self/uid_map").read_text().splitlines())
+    return os.geteuid() == 0 and any(first <= OUTSIDE_ID < first + count for first, _, count in ranges)
+
+
 def _id_map(own: int, folder_owners: Iterable[int]) -> list[IdMap]:
     """The program's id comes first.
 
@@ -54,7 +61,7 @@ def _id_map(own: int, folder_owners: Iterable[int]) -> list[IdMap]:
     So the owners of closed folders above a mount, such as root's home, get a spare id each. The
     program has no capabilities and no `setuid` call, and cannot take one.
     """
-    outside = [OUTSIDE_ID, *sorted(set(folder_owners) - {OUTSIDE_ID})] if os.geteuid() == 0 else [own]
+    outside = [OUTSIDE_ID, *sorted(set(folder_owners) - {OUTSIDE_ID})] if has_own_user() else [own]
     return [IdMap(str(INSIDE_ID + place), str(number)) for place, number in enumerate(outside)]
 
 

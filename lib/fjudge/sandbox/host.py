@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from fjudge.errors import HostError, TransientError
 from fjudge.programs import toolchain
-from fjudge.sandbox import cgroups
+from fjudge.sandbox import cgroups, config
 from fjudge.sandbox.jail import Jail, Setup
 from fjudge.sandbox.profiles import SOLUTION
 from fjudge.sandbox.spec import MIB, Command, Limit, Limits, Report
@@ -47,12 +47,12 @@ class Sandbox:
         _lift_inherited_limits()
         self.shortfalls: list[Shortfall] = []
         self.cgroup = self._find_cgroup()
-        self.has_own_user = os.geteuid() == 0
+        self.has_own_user = config.has_own_user()
         if not self.has_own_user:
             self.shortfalls.append(
                 Shortfall(
                     "no separate user: outside their namespaces, jails run under the worker's own user id",
-                    "the worker is not root",
+                    "the worker is not the host's root",
                     "run the workers as root, or as a user that owns nothing else",
                 )
             )

@@ -35,6 +35,7 @@ class Changes:
         self._url = url
         self._watches: dict[str, set[Watch]] = collections.defaultdict(set)
         self._closing = asyncio.Event()
+        self.anything = Watch(self._closing)  # for one reader, which wants to hear of every change
 
     @contextlib.contextmanager
     def watch(self, submission_ids: Collection[str]) -> Iterator[Watch]:
@@ -69,5 +70,6 @@ class Changes:
                 await asyncio.sleep(1)
 
     def _wake(self, submission_id: str) -> None:
+        self.anything.changed.set()
         for watch in self._watches.get(submission_id, ()):
             watch.changed.set()

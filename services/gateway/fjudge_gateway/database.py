@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 else:
     Pool, Connection = asyncpg.Pool, asyncpg.Connection
 
-MIGRATION_LOCK, SCHEDULE_LOCK = 0x666A01, 0x666A02
+MIGRATION_LOCK, SCHEDULE_LOCK, COLLECTION_LOCK = 0x666A01, 0x666A02, 0x666A03
 CHANGES = "submission_changed"  # a notification channel; the payload is a submission's id
 
 # What a database that is down, starting or out of room raises.
@@ -31,7 +31,7 @@ UNAVAILABLE = (
 
 async def connect(url: str) -> Pool:
     async def keep_session(_: object) -> None:
-        """We set nothing on a session, so it needs no reset between uses."""
+        """We leave nothing on a session, so it needs no reset between uses."""
 
     return await asyncpg.create_pool(
         url,

@@ -6,11 +6,14 @@ from fjudge import api, settings
 from fjudge.store import Store
 from fjudge_gateway.catalog import Catalog
 from fjudge_gateway.changes import Changes
+from fjudge_gateway.collector import Collector
+from fjudge_gateway.courier import Courier
 from fjudge_gateway.database import Pool
 from fjudge_gateway.intake import Entry, Group, Intake
 from fjudge_gateway.scheduler.loop import Scheduler
 from fjudge_gateway.submissions import Submissions
 from fjudge_gateway.tokens import Caller
+from fjudge_gateway.webhooks import Webhooks
 
 
 class Gateway:
@@ -23,6 +26,9 @@ class Gateway:
         self.catalog = Catalog(pool, store)
         self.submissions = Submissions(pool, self.catalog, changes)
         self.scheduler = Scheduler(pool, self.catalog, settings.text("BROKER_URL"), settings.number("LEASE_S", 15.0))
+        self.webhooks = Webhooks(pool, settings.text("WEBHOOK_ALLOW", ""))
+        self.courier = Courier(pool, self.webhooks, self.submissions, changes)
+        self.collector = Collector(pool, store, lambda: self.scheduler.connected)
         self._intake = Intake(pool, store, self.catalog, self.max_source_bytes)
 
     async def submit(

@@ -13,6 +13,7 @@ from fjudge.kinds.registry import kind_of
 from fjudge.logs import log
 from fjudge.records import Blob, Bucket, digest_of
 from fjudge.store import Store
+from fjudge_gateway import quotas
 from fjudge_gateway.catalog import Catalog
 from fjudge_gateway.database import Connection, Pool, new_id, to_json
 from fjudge_gateway.refusal import Refusal
@@ -65,11 +66,13 @@ class Intake:
         versions = await self.catalog.current({entry.problem for entry in entries})
         for entry in entries:
             await self._check(entry, entry.problem in versions)
-        blobs = [Blob.of_bytes(Bucket.ARTIFACTS, entry.source) for entry in entries]
+        blobs = [Blob.of_bytes(Bucket.SUBMISSIONS, entry.source) for entry in entries]
         rows = [await self._row(*pair, versions[pair[0].problem]) for pair in zip(entries, blobs, strict=True)]
         request_digest = digest_of([group, [(row.problem, row.files, row.model, row.harness) for row in rows]])
         if key and (earlier := await _replay(self.pool, caller, key, request_digest)):
             return earlier
+        if caller.has_quota:  # before storing anything, so that a refused request costs no disk
+            await quotas.check(self.pool, caller, len(rows))
         contents = {blob: entry.source for blob, entry in zip(blobs, entries, strict=True)}
         await asyncio.gather(*(self.store.put(blob, content) for blob, content in contents.items()))
 
@@ -77,6 +80,8 @@ class Intake:
         async with self.pool.acquire() as db, db.transaction():
             if key and not await _claim(db, caller, key, request_digest, ids):
                 return await _replay(db, caller, key, request_digest)
+            if caller.has_quota:
+                await quotas.spend(db, caller, len(rows))
             await _insert(db, caller, rows, group)
         for row in rows:
             log.info("submission accepted", submission=row.id, problem=row.problem, owner=caller.id)

@@ -1,7 +1,9 @@
 """Starts a gateway from its FJUDGE_* settings, and stops it on SIGTERM or SIGINT."""
 
 import asyncio
+import resource
 import signal
+import ssl
 from collections.abc import Awaitable, Callable
 
 import asyncpg
@@ -21,6 +23,8 @@ _MIN_TOKEN_LENGTH = 20
 
 
 async def serve() -> None:
+    # Each waiting client holds a connection, and the usual soft limit is only 1,024.
+    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     database_url, store = settings.text("DATABASE_URL"), Store(settings.text("STORE_URL"))
     admin_secret = settings.text("ADMIN_TOKEN", "")
     if 0 < len(admin_secret) < _MIN_TOKEN_LENGTH:
@@ -44,12 +48,18 @@ async def _run(gateway: Gateway, changes: Changes) -> None:
         asyncio.get_running_loop().add_signal_handler(number, stopping.set)
     runner = web.AppRunner(make_app(gateway), access_log=None, shutdown_timeout=5, auto_decompress=False)
     await runner.setup()
-    try:
-        await web.TCPSite(runner, host, port, backlog=1024).start()
-    except OSError as error:
-        raise HostError(f"cannot listen on {host}:{port}: {error.strerror}") from error
+    await _listen(runner, host, port, None)
+    if certificate := settings.text("TLS_CERT", ""):
+        context = settings.tls_context(certificate, settings.text("TLS_KEY", certificate))
+        await _listen(runner, settings.text("TLS_HOST", host), settings.number("TLS_PORT", port + 1), context)
     async with asyncio.TaskGroup() as group:
-        loops = (gateway.scheduler.run, gateway.scheduler.link.run, changes.listen)
+        loops = (
+            gateway.scheduler.run,
+            gateway.scheduler.link.run,
+            changes.listen,
+            gateway.courier.run,
+            gateway.collector.run,
+        )
         background = [group.create_task(loop()) for loop in loops]
         log.info("gateway started", host=host, port=port)
         await stopping.wait()
@@ -58,6 +68,13 @@ async def _run(gateway: Gateway, changes: Changes) -> None:
         for task in background:
             task.cancel()
     log.info("gateway stopped")
+
+
+async def _listen(runner: web.AppRunner, host: str, port: int, tls: ssl.SSLContext | None) -> None:
+    try:
+        await web.TCPSite(runner, host, port, backlog=1024, ssl_context=tls).start()
+    except OSError as error:
+        raise HostError(f"cannot listen on {host}:{port}: {error.strerror}") from error
 
 
 async def _when_reachable[T](name: str, call: Callable[[], Awaitable[T]]) -> T:

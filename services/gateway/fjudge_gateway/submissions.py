@@ -1,7 +1,8 @@
 """Reading submissions. Every query here is held to the caller's own, unless the caller is an operator."""
 
 import asyncio
-from collections.abc import Sequence
+import math
+from collections.abc import AsyncGenerator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -78,9 +79,20 @@ class Submissions:
                 pending = {row["id"] for row in await self.pool.fetch(still_open, list(pending))}
         return await self.get(caller, ids)
 
+    async def follow(self, caller: Caller, submission_id: str) -> AsyncGenerator[api.Submission]:
+        """The submission as it is now, and again whenever it may have changed, until it has ended."""
+        with self.changes.watch([submission_id]) as watch:
+            while True:
+                (submission,) = await self.get(caller, [submission_id])
+                yield submission
+                if submission.ended or not await watch.next(math.inf):
+                    return
+
     async def files(self, caller: Caller, submission_id: str) -> dict[str, Blob]:
         await self.get(caller, [submission_id])
         files = await self.pool.fetchval("SELECT files FROM submissions WHERE id = $1", submission_id)
+        if files is None:
+            raise Refusal(410, "its files have passed the time for which this judge keeps them")
         return msgspec.json.decode(files, type=dict[str, Blob])
 
     async def _select(self, caller: Caller, wanted: dict[str, Any], cases: bool, limit: int) -> list[api.Submission]:

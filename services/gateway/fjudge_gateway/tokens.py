@@ -5,6 +5,7 @@ import secrets
 
 import asyncpg
 from msgspec import Struct
+from msgspec.structs import astuple
 
 from fjudge import api
 from fjudge_gateway.database import Pool, new_id
@@ -12,25 +13,27 @@ from fjudge_gateway.paging import PageQuery
 from fjudge_gateway.refusal import Refusal
 
 ADMIN = "tok_admin"
-_COLUMNS = "id, name, role, created_at, expires_at, revoked_at"
+_PLAIN = ("id", "name", "role", "created_at", "expires_at", "revoked_at")
+_COLUMNS = ", ".join((*_PLAIN, *api.Quota.__struct_fields__))
 
 
 class Caller(Struct, frozen=True):
     id: str
     operator: bool
+    has_quota: bool = False
 
 
 async def authenticate(pool: Pool, secret: str | None) -> Caller:
     if not secret:
         raise _unknown("send a token, as `Authorization: Bearer TOKEN`")
     row = await pool.fetchrow(
-        "SELECT id, role, revoked_at, expires_at <= now() AS expired FROM tokens WHERE secret_hash = $1", _hash(secret)
+        f"SELECT {_COLUMNS}, expires_at <= now() AS expired FROM tokens WHERE secret_hash = $1", _hash(secret)
     )
     if row is None:
         raise _unknown("the token is not known")
     if row["revoked_at"] or row["expired"]:
         raise _unknown("the token was revoked" if row["revoked_at"] else "the token has expired")
-    return Caller(row["id"], row["role"] == "operator")
+    return Caller(row["id"], row["role"] == "operator", _quota(row) != api.Quota())
 
 
 async def install_admin(pool: Pool, secret: str) -> None:
@@ -46,13 +49,14 @@ async def install_admin(pool: Pool, secret: str) -> None:
 async def create(pool: Pool, wanted: api.NewToken) -> api.Token:
     secret = f"fj_{secrets.token_hex(24)}"
     row = await pool.fetchrow(
-        f"""INSERT INTO tokens (id, name, role, secret_hash, expires_at)
-            VALUES ($1, $2, $3, $4, now() + make_interval(secs => $5)) RETURNING {_COLUMNS}""",
+        f"""INSERT INTO tokens (id, name, role, secret_hash, expires_at, per_minute, in_flight, per_day)
+            VALUES ($1, $2, $3, $4, now() + make_interval(secs => $5), $6, $7, $8) RETURNING {_COLUMNS}""",
         new_id("tok"),
         wanted.name,
         wanted.role,
         _hash(secret),
         wanted.expires_in_s,
+        *astuple(wanted.quota),
     )
     assert row
     return _token(row, secret)
@@ -71,16 +75,26 @@ async def listing(pool: Pool, query: PageQuery) -> api.Page[api.Token]:
 async def revoke(pool: Pool, token_id: str) -> api.Token:
     if token_id == ADMIN:
         raise Refusal(409, "the admin token cannot be revoked; give the gateways a new FJUDGE_ADMIN_TOKEN instead")
-    row = await pool.fetchrow(
-        f"UPDATE tokens SET revoked_at = coalesce(revoked_at, now()) WHERE id = $1 RETURNING {_COLUMNS}", token_id
-    )
+    return await _update(pool, token_id, "revoked_at = coalesce(revoked_at, now())")
+
+
+async def set_quota(pool: Pool, token_id: str, quota: api.Quota) -> api.Token:
+    return await _update(pool, token_id, "per_minute = $2, in_flight = $3, per_day = $4", *astuple(quota))
+
+
+async def _update(pool: Pool, token_id: str, change: str, *values: object) -> api.Token:
+    row = await pool.fetchrow(f"UPDATE tokens SET {change} WHERE id = $1 RETURNING {_COLUMNS}", token_id, *values)
     if row is None:
         raise Refusal(404, f"there is no token with the id {token_id!r}")
     return _token(row)
 
 
 def _token(row: asyncpg.Record, secret: str | None = None) -> api.Token:
-    return api.Token(**{name: row[name] for name in _COLUMNS.split(", ")}, token=secret)
+    return api.Token(**{name: row[name] for name in _PLAIN}, quota=_quota(row), token=secret)
+
+
+def _quota(row: asyncpg.Record) -> api.Quota:
+    return api.Quota(*(row[name] for name in api.Quota.__struct_fields__))
 
 
 def _hash(secret: str) -> bytes:

@@ -1,4 +1,4 @@
-"""Routes for running the judge: tokens, workers, health and metrics."""
+"""Routes for running the judge: tokens, workers, garbage, health and metrics."""
 
 import asyncio
 from collections.abc import Awaitable
@@ -11,6 +11,7 @@ from fjudge import api
 from fjudge.errors import TransientError
 from fjudge.jobs import Queue
 from fjudge.messages import Drain
+from fjudge.records import Bucket
 from fjudge_gateway import database, tokens
 from fjudge_gateway.http.routing import Access, Call, Routes
 from fjudge_gateway.paging import PageQuery
@@ -38,6 +39,20 @@ async def list_tokens(call: Call) -> api.Page[api.Token]:
 async def revoke_token(call: Call) -> api.Token:
     """Revoke a token; its submissions stay"""
     return await tokens.revoke(call.gateway.pool, call.path("id"))
+
+
+@routes.add("PUT", "/api/v1/tokens/{id}/quota", access=Access.OPERATOR, body=api.Quota, answer=api.Token)
+async def set_quota(call: Call) -> api.Token:
+    """Replace a token's quota"""
+    return await tokens.set_quota(call.gateway.pool, call.path("id"), call.body)
+
+
+@routes.add("POST", "/api/v1/gc", access=Access.OPERATOR, answer=api.Collected)
+async def collect_garbage(call: Call) -> api.Collected:
+    """Apply the retention settings and collect unused files now"""
+    if (collected := await call.gateway.collector.collect(list(Bucket))) is None:
+        raise Refusal(409, "a collection or a backup is running; try again later")
+    return collected
 
 
 @routes.add("GET", "/api/v1/workers", access=Access.OPERATOR, answer=api.Page[api.Worker])

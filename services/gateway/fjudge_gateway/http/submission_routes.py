@@ -1,9 +1,13 @@
-"""Routes for submitting, following and cancelling."""
+"""Routes for submitting, following, cancelling and hearing of results."""
 
+import contextlib
+
+import msgspec
 from aiohttp import web
 from msgspec import Struct
 
 from fjudge import api
+from fjudge_gateway import database, tokens
 from fjudge_gateway.gateway import Gateway
 from fjudge_gateway.http import reading
 from fjudge_gateway.http.routing import Call, Routes
@@ -13,6 +17,7 @@ from fjudge_gateway.submissions import SubmissionQuery
 
 routes = Routes()
 
+_EVENTS = "text/event-stream"
 _LABELS = ("problem", "model", "harness")
 _FORM = {
     "type": "object",
@@ -82,6 +87,25 @@ async def get_submission(call: Call) -> api.Submission:
     return (await call.gateway.submissions.wait(call.caller, [call.path("id")], call.query.wait, "all"))[0]
 
 
+@routes.add("GET", "/api/v1/submissions/{id}/events", answer=_EVENTS)
+async def follow_submission(call: Call) -> web.StreamResponse:
+    """Server-sent events, each named after the submission's state, until it has ended"""
+    async with contextlib.aclosing(call.gateway.submissions.follow(call.caller, call.path("id"))) as states:
+        sent = await anext(states)
+        stream = web.StreamResponse(
+            headers={"Content-Type": _EVENTS, "Cache-Control": "no-store", "X-Accel-Buffering": "no"}
+        )
+        # Once the stream has begun it can only be ended. The client connects again, and then gets the cause.
+        with contextlib.suppress(Refusal, *database.UNAVAILABLE):
+            await stream.prepare(call.request)
+            await stream.write(_event(sent))
+            async for submission in states:
+                await tokens.authenticate(call.gateway.pool, reading.secret(call.request))
+                await stream.write(b":\n\n" if submission == sent else _event(submission))
+                sent = submission
+    return stream
+
+
 @routes.add("GET", "/api/v1/submissions/{id}/source", answer="application/octet-stream")
 async def get_source(call: Call) -> web.Response:
     """Get the submitted file, byte for byte"""
@@ -93,6 +117,29 @@ async def get_source(call: Call) -> web.Response:
 async def cancel_submission(call: Call) -> api.Submission:
     """Cancel a submission; one that has ended stays as it is"""
     return await call.gateway.cancel(call.caller, call.path("id"))
+
+
+@routes.add("POST", "/api/v1/webhooks", status=201, body=api.NewWebhook, answer=api.Webhook)
+async def create_webhook(call: Call) -> api.Webhook:
+    """Have each of your submissions posted to a URL when it ends"""
+    return await call.gateway.webhooks.create(call.caller, call.body.url)
+
+
+@routes.add("GET", "/api/v1/webhooks", answer=api.Page[api.Webhook])
+async def list_webhooks(call: Call) -> api.Page[api.Webhook]:
+    """List your webhooks"""
+    return api.Page(await call.gateway.webhooks.listing(call.caller))
+
+
+@routes.add("DELETE", "/api/v1/webhooks/{id}", status=204)
+async def delete_webhook(call: Call) -> web.Response:
+    """Delete a webhook, with its pending deliveries"""
+    await call.gateway.webhooks.delete(call.caller, call.path("id"))
+    return web.Response(status=204)
+
+
+def _event(submission: api.Submission) -> bytes:
+    return b"event: %s\ndata: %s\n\n" % (submission.state.encode(), msgspec.json.encode(submission))
 
 
 async def _form_entry(call: Call) -> Entry:

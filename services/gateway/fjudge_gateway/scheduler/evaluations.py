@@ -86,10 +86,16 @@ async def _close(
             ), kept AS (
                 INSERT INTO cases SELECT $1, position, result::json
                 FROM unnest($8::text[]) WITH ORDINALITY c (result, position)
+            ), announced AS (
+                INSERT INTO deliveries SELECT w.id, e.submission FROM evaluations e JOIN webhooks w USING (owner)
+                WHERE e.id = $1 AND e.official FOR KEY SHARE OF w ON CONFLICT DO NOTHING
             ), unlinked AS (
                 DELETE FROM steps WHERE evaluation = $1 RETURNING job
             )
-            DELETE FROM jobs USING unlinked WHERE id = job AND shared_key IS NULL RETURNING id, state""",
+            DELETE FROM jobs j USING unlinked WHERE j.id = unlinked.job AND (shared_key IS NULL OR state <> 'done')
+                AND NOT EXISTS (SELECT FROM steps WHERE job = j.id AND evaluation <> $1)
+                AND NOT EXISTS (SELECT FROM preparations WHERE job = j.id)
+            RETURNING id, state""",
         evaluation["id"],
         state,
         outcome.verdict and str(outcome.verdict),

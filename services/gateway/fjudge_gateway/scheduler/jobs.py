@@ -34,6 +34,7 @@ async def add(db: Connection, work: Work, *, lane: str, rank: int, submission: s
                                 WHEN $4 IN (j.lane, '{BACKGROUND}') THEN j.lane ELSE '{SHARED}' END,
                     rank = CASE WHEN j.lane = '{BACKGROUND}' THEN $5 ELSE j.rank END,
                     submission = coalesce(j.submission, $6),
+                    wanted_at = now(),
                     state = CASE j.state WHEN 'failed' THEN 'waiting' ELSE j.state END,
                     failures = CASE j.state WHEN 'failed' THEN 0 ELSE j.failures END,
                     losses = CASE j.state WHEN 'failed' THEN 0 ELSE j.losses END
@@ -64,10 +65,10 @@ async def renew(db: Connection, heartbeat: Heartbeat, lease_s: float) -> list[st
                 UPDATE jobs SET state = 'running', worker = $1, lease_until = now() + make_interval(secs => $2)
                 FROM unnest($3::text[], $4::integer[]) AS held (id, attempt)
                 WHERE jobs.id = held.id AND jobs.attempt = held.attempt AND state IN ('sent', 'running')
-                RETURNING jobs.id, shared_key
+                RETURNING jobs.id
             ), started AS (
                 UPDATE evaluations SET state = 'running', started_at = now()
-                FROM steps JOIN renewed ON renewed.id = steps.job AND shared_key IS NULL
+                FROM steps JOIN renewed ON renewed.id = steps.job
                 WHERE evaluations.id = steps.evaluation AND state = 'queued' RETURNING submission
             )
             SELECT pg_notify('{CHANGES}', submission) FROM started""",

@@ -17,7 +17,13 @@ CREATE TABLE tokens (
     secret_hash bytea NOT NULL UNIQUE,
     created_at timestamptz NOT NULL DEFAULT now(),
     expires_at timestamptz,
-    revoked_at timestamptz
+    revoked_at timestamptz,
+    per_minute integer,  -- quotas; null is no limit
+    in_flight integer,
+    per_day integer,
+    minute_used double precision NOT NULL DEFAULT 0,  -- as of used_at; it drains at per_minute
+    day_used integer NOT NULL DEFAULT 0,  -- on the UTC day of used_at
+    used_at timestamptz NOT NULL DEFAULT now()
 );
 
 CREATE TABLE problem_versions (
@@ -46,7 +52,7 @@ CREATE TABLE submissions (
     owner text NOT NULL REFERENCES tokens,
     group_id text REFERENCES groups,
     problem text NOT NULL,
-    files json NOT NULL,
+    files json,  -- null once past their retention
     model text,
     harness text,
     created_at timestamptz NOT NULL DEFAULT now()
@@ -91,7 +97,7 @@ CREATE TABLE cases (
     PRIMARY KEY (evaluation, position)
 );
 
--- A job goes when its evaluation ends, unless it is shared: then its result serves every later one.
+-- A job goes when its evaluation ends, unless it is shared: then its result serves later ones for a while.
 CREATE TABLE jobs (
     id text PRIMARY KEY,
     shared_key text UNIQUE,
@@ -109,7 +115,8 @@ CREATE TABLE jobs (
     worker text,
     result json,  -- of a failed job, the outcome that it gives its evaluations
     provenance json,
-    created_at timestamptz NOT NULL DEFAULT now()
+    created_at timestamptz NOT NULL DEFAULT now(),
+    wanted_at timestamptz NOT NULL DEFAULT now()
 );
 CREATE INDEX waiting_jobs ON jobs (queue, lane, rank, created_at) WHERE state = 'waiting';
 CREATE INDEX suspect_jobs ON jobs (queue) WHERE state = 'waiting' AND losses > 1;
@@ -135,6 +142,25 @@ CREATE TABLE lanes (
     last_turn bigint NOT NULL DEFAULT 0,
     PRIMARY KEY (queue, lane)
 );
+
+CREATE TABLE webhooks (
+    id text PRIMARY KEY,
+    owner text NOT NULL REFERENCES tokens,
+    url text NOT NULL,
+    secret text NOT NULL,
+    created_at timestamptz NOT NULL DEFAULT now(),
+    last_error text
+);
+CREATE INDEX ON webhooks (owner);
+-- A row goes when it has been delivered or given up.
+CREATE TABLE deliveries (
+    webhook text NOT NULL REFERENCES webhooks ON DELETE CASCADE,
+    submission text NOT NULL REFERENCES submissions (id) ON DELETE CASCADE,
+    tries integer NOT NULL DEFAULT 0,
+    due_at timestamptz NOT NULL DEFAULT now(),
+    PRIMARY KEY (webhook, submission)
+);
+CREATE INDEX ON deliveries (webhook, due_at);
 
 CREATE UNLOGGED TABLE workers (
     id text PRIMARY KEY,

@@ -1,0 +1,30 @@
+"""Which stored files the database refers to. Garbage collection keeps these, and a backup copies them."""
+
+from collections.abc import Collection
+
+import msgspec
+
+from fjudge.records import Blob, Bucket, blobs_in
+from fjudge_gateway.database import Connection
+
+_OF_JOBS = "SELECT work FROM jobs UNION ALL SELECT result FROM jobs WHERE result IS NOT NULL"
+_OF_SUBMISSIONS = "SELECT files FROM submissions WHERE files IS NOT NULL"
+# A version's files stay while it is current, or is younger than the retention, or judged anything that is.
+_OF_PROBLEMS = """
+    SELECT manifest FROM problem_versions
+    WHERE $1::float8 IS NULL OR created_at > now() - make_interval(secs => $1)
+       OR id IN (SELECT version_id FROM problems)
+       OR id IN (SELECT version_id FROM evaluations
+                 WHERE finished_at IS NULL OR finished_at > now() - make_interval(secs => $1))"""
+
+
+async def referenced(db: Connection, buckets: Collection[Bucket], keep_s: float | None) -> set[Blob]:
+    """Needs a repeatable-read transaction, so that a reference that moves between tables is seen in one."""
+    queries = [db.cursor(_OF_JOBS)]
+    if set(buckets) != {Bucket.ARTIFACTS}:  # only jobs refer to those
+        queries += [db.cursor(_OF_SUBMISSIONS, prefetch=1000), db.cursor(_OF_PROBLEMS, keep_s)]
+    found: set[Blob] = set()
+    for rows in queries:
+        async for row in rows:
+            found.update(blob for blob in blobs_in(msgspec.json.decode(row[0])) if blob.bucket in buckets)
+    return found
