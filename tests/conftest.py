@@ -3,13 +3,21 @@ import uuid
 import pytest
 
 from tests.support.problems import TEST_PROBLEMS, write_problem
+from tests.support.receiver import Receiver
 from tests.support.stack import Stack
 
 
 @pytest.fixture(scope="session")
-def stack(tmp_path_factory):
+def receiver():
+    with Receiver() as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def stack(tmp_path_factory, receiver):
     """One real stack, with tests/problems imported, for the tests that do it no harm."""
-    with Stack(tmp_path_factory.mktemp("shared") / "data") as running:
+    env = {"FJUDGE_WEBHOOK_ALLOW": receiver.origin, "FJUDGE_WEBHOOK_RETRY_S": "0.05"}
+    with Stack(tmp_path_factory.mktemp("shared") / "data", env=env) as running:
         running.import_problems(TEST_PROBLEMS)
         yield running
 
@@ -25,6 +33,11 @@ def http(stack):
     """Plain HTTP, with a new agent's token."""
     with stack.http(stack.new_token()) as client:
         yield client
+
+
+@pytest.fixture
+def slow_problem(new_problem):
+    return new_problem("time: 10min\ntest_count: 1\n")
 
 
 @pytest.fixture

@@ -74,6 +74,7 @@ int main(int argc, char **argv) {
     ON("forbidden") try_forbidden_things();
     ON("kill-init") for (int number = 1; number < 32; number++) kill(1, number);
     ON("print") while (n--) putchar('x');
+    ON("link") return symlink(argv[2], "out");
     ON("folder") mkdir("out", 0700);
     ON("file") return ftruncate(open("out", O_WRONLY | O_CREAT, 0600), n);
     ON("cores") {

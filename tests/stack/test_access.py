@@ -78,7 +78,8 @@ def test_route_asks_for_the_right_token(stack, http, route):
     address = next(addresses(route, ["x"]))
     open_to_all = route.path in ("/healthz", "/readyz", "/frontiercs/health")
     for_agents = re.match(
-        r"(GET|POST) /(api/v1/submissions|frontiercs)|GET /api/v1/problems", f"{route.method} {address}"
+        r"(GET|POST|DELETE) /(api/v1/(submissions|webhooks)|frontiercs)|GET /api/v1/problems",
+        f"{route.method} {address}",
     )
     assert (route.access == Access.ANYONE) == open_to_all
     for token in (None, "fj_wrong"):

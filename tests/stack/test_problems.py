@@ -6,7 +6,7 @@ import pytest
 from fjudge.kinds.algorithmic import importer
 from fjudge.records import Blob, Bucket
 from tests.support.problems import ADDER, CHECKER, SUM, fresh, write_problem
-from tests.support.stack import eventually
+from tests.support.stack import events, eventually
 
 
 def changes(done):
@@ -15,8 +15,7 @@ def changes(done):
 
 def builds(stack):
     """The submission that each compile job was for, in the order in which they started."""
-    lines = map(json.loads, stack.log("compiler").splitlines())
-    return [line["submission"] for line in lines if line["event"] == "job started"]
+    return [line["submission"] for line in events(stack.log("compiler")) if line["event"] == "job started"]
 
 
 def wait_until_all_are_built(stack):

@@ -12,11 +12,6 @@ from tests.support.stack import eventually
 SUBMISSIONS = "/api/v1/submissions"
 
 
-@pytest.fixture
-def slow_problem(new_problem):
-    return new_problem("time: 10min\ntest_count: 1\n")
-
-
 def test_json_submission_has_the_contracts_shape(http):
     accepted = http.post(SUBMISSIONS, json={"problem": SUM, "source": ADDER, "model": "m", "harness": "h"})
     assert accepted.status_code == 202

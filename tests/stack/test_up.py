@@ -43,12 +43,10 @@ def test_folder_or_port_in_use_is_refused(stack, tmp_path):
 def test_stack_restarts_children_stops_whole_and_keeps_its_data(stack, tmp_path):
     with Stack(tmp_path / "with space") as second:
         second.import_problems(TEST_PROBLEMS / "sum")
-        killed = second.pid("gateway")
-        os.kill(killed, signal.SIGKILL)
+        second.kill("gateway")
         with second.agent() as agent:
             result = second.admin.wait(agent.wait(agent.submit(SUM, ADDER).id).id)
         assert result.score == 100
-        assert second.pid("gateway") != killed
         assert stack.http(stack.token).get(f"/api/v1/submissions/{result.id}").status_code == 404
 
         pids, token = [second.pid(child) for child in CHILDREN], second.token

@@ -1,21 +1,27 @@
 """Runs `fjudge up`, and further services beside it, as a user would."""
 
+import asyncio
 import contextlib
+import json
 import os
+import random
 import signal
-import socket
 import subprocess
 import sys
 import time
+import uuid
 from pathlib import Path
 
+import aio_pika
+import asyncpg
 import httpx
 
 from fjudge import api
 from fjudge.client import Client
-from fjudge_cli.stack.data_folder import read_settings
+from fjudge_cli.stack.data_folder import listen_error, read_settings
 
 FJUDGE = (sys.executable, "-m", "fjudge_cli")
+_PORTS = iter(random.sample(range(10_000, 20_000, 4), 2500))
 QUICK_LEASES = {"FJUDGE_LEASE_S": "4", "FJUDGE_HEARTBEAT_S": "0.5"}
 
 
@@ -25,8 +31,8 @@ def clean_env(**extra):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+    """With the three after it free too, and outside the ranges of outgoing connections and of stacks' servers."""
+    return next(port for port in _PORTS if not any(listen_error("127.0.0.1", port + n) for n in range(4)))
 
 
 def eventually(condition, timeout_s=90, what=None):
@@ -53,14 +59,44 @@ def end(process, number=signal.SIGTERM):
         process.kill()
 
 
+def events(log):
+    return [json.loads(line) for line in log.splitlines(keepends=True) if line.startswith("{") and line.endswith("\n")]
+
+
+def has_logged(log, event, submission):
+    return any((line["event"], line.get("submission")) == (event, submission) for line in events(log))
+
+
+class Extra:
+    def __init__(self, command, env, log):
+        self._command, self._env, self._log = command, env, log
+        self.url = f"http://127.0.0.1:{env.get('FJUDGE_PORT')}"
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.process.kill()
+        self.process.wait()
+
+    def start(self):
+        with self._log.open("a") as log:
+            self.process = subprocess.Popen(self._command, env=self._env, stdout=log, stderr=log)
+
+    def log(self):
+        return self._log.read_text()
+
+
 class Stack:
-    def __init__(self, data, *, env=None, command=FJUDGE, **popen_options):
+    def __init__(self, data, *, env=None, command=FJUDGE, flags=(), **popen_options):
         self.data = Path(data)
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.output = self.data.with_name(f"{self.data.name}.out")
         self._env = clean_env(**env or {})
         self._command = command
+        self._flags = flags
         self._popen_options = popen_options
 
     def __enter__(self):
@@ -72,7 +108,7 @@ class Stack:
 
     def start(self):
         with self.output.open("w") as output:
-            arguments = [*self._command, "up", "--data", self.data, "--port", str(self.port)]
+            arguments = [*self._command, "up", "--data", self.data, "--port", str(self.port), *self._flags]
             self.process = subprocess.Popen(
                 arguments, env=self._env, stdout=output, stderr=output, **self._popen_options
             )
@@ -117,6 +153,48 @@ class Stack:
     def settings(self, service):
         """The variables that `up` gave a service, with its credentials."""
         return read_settings(self.data, service)
+
+    def sql(self, statement, *values):
+        async def run():
+            connection = await asyncpg.connect(self.settings("gateway")["FJUDGE_DATABASE_URL"])
+            try:
+                return await connection.fetch(statement, *values)
+            finally:
+                await connection.close()
+
+        return asyncio.run(run())
+
+    def delete_queue(self, name):
+        async def run():
+            async with await aio_pika.connect(self.settings("gateway")["FJUDGE_BROKER_URL"]) as connection:
+                await (await connection.channel()).queue_delete(name)
+
+        asyncio.run(run())
+
+    def kill(self, child):
+        """SIGKILL one of the stack's children, and wait for the supervisor to start the next."""
+        pid = self.pid(child)
+        os.kill(pid, signal.SIGKILL)
+        eventually(lambda: self.pid(child) != pid, what=f"a new {child}")
+
+    def is_ready(self):
+        with self.http() as http, contextlib.suppress(httpx.TransportError):
+            return http.get("/readyz").status_code == 200
+
+    def extra(self, service, *, settings=None, prefix=(), **env):
+        """One more process of a service, with the settings of the stack's own."""
+        settings = settings or self.settings(service)
+        if service == "gateway":
+            settings |= {"FJUDGE_PORT": str(free_port())}
+        log = self.data / "logs" / f"extra-{service}-{uuid.uuid4().hex[:6]}.log"
+        return Extra([*prefix, *self._command, "serve", service], self._env | settings | env, log)
+
+    @contextlib.contextmanager
+    def without(self, child):
+        """Keeps a child from working. Its subscriptions die with it, and its successor is held before it has any."""
+        self.kill(child)
+        with self.frozen(child):
+            yield
 
     @contextlib.contextmanager
     def frozen(self, child):

@@ -1,0 +1,134 @@
+"""Garbage collection, retention, backup and restore."""
+
+import asyncio
+import time
+
+import pytest
+
+from fjudge.client import ApiError, Client
+from fjudge.records import Blob, Bucket
+from fjudge.store import Store
+from tests.support.problems import ADDER, SUM, fresh, write_problem
+from tests.support.stack import Stack, eventually
+
+
+def stored(stack, bucket):
+    """Whether each file is in the trash, by its digest."""
+    listing = asyncio.run(Store(stack.settings("gateway")["FJUDGE_STORE_URL"]).listing(bucket))
+    return {each.blob.digest: each.trashed for each in listing}
+
+
+def digest(text):
+    return Blob.of_bytes(Bucket.HIDDEN, text.encode()).digest
+
+
+def upload(stack, bucket, text):
+    assert stack.http(stack.token).put(f"/api/v1/files/{bucket}/{digest(text)}", content=text).status_code == 204
+
+
+def collect(client):
+    time.sleep(0.01)  # past the grace
+    return client.collect_garbage()
+
+
+def test_unused_files_go_in_two_steps_and_the_rest_stay(stack, agent):
+    source, orphan = fresh(ADDER), fresh("")
+    result = agent.wait(agent.submit(SUM, source).id)
+    upload(stack, "hidden", orphan)
+    assert stored(stack, Bucket.ARTIFACTS)
+
+    collect(stack.admin)
+    assert stored(stack, Bucket.HIDDEN)[digest(orphan)] is True
+    assert collect(stack.admin).deleted_bytes > 100_000
+    assert digest(orphan) not in stored(stack, Bucket.HIDDEN)
+    assert stored(stack, Bucket.ARTIFACTS) == {}
+    assert (agent.get(result.id), agent.source(result.id)) == (result, source.encode())
+    with stack.without("judge"), stack.extra("judge", FJUDGE_WORK_DIR=str(stack.data / "cold")):
+        assert agent.wait(agent.submit(SUM, source).id).score == 100
+
+
+def test_binary_that_waits_for_a_judge_is_kept(stack, agent):
+    with stack.without("judge"):
+        submission = agent.submit(SUM, fresh(ADDER))
+        eventually(lambda: "judge queue" in agent.get(submission.id).message)
+        for _ in range(3):
+            collect(stack.admin)
+    assert agent.wait(submission.id).score == 100
+
+
+def test_file_that_is_taken_into_use_as_it_is_trashed_survives(stack, agent):
+    source = fresh(ADDER)
+    with stack.frozen("compiler"):
+        submission = agent.submit(SUM, source)
+        # What a collector does that had found the file unused a moment before.
+        store = Store(stack.settings("gateway")["FJUDGE_STORE_URL"])
+        (late,) = (s for s in asyncio.run(store.listing(Bucket.SUBMISSIONS)) if s.blob.digest == digest(source))
+        asyncio.run(store.discard(late))
+        for _ in range(2):
+            collect(stack.admin)
+    assert agent.wait(submission.id).score == 100
+    assert agent.source(submission.id) == source.encode()
+
+
+def test_retention_drops_old_sources_and_versions_but_no_result(stack, agent, tmp_path):
+    old_input, old_source, new_source = fresh("1 2 "), fresh(ADDER), fresh(ADDER)
+    stack.import_problems(write_problem(tmp_path / "aging", files={"testdata/1.in": old_input}))
+    old = agent.wait(agent.submit("algorithmic/aging", old_source).id)
+    stack.import_problems(write_problem(tmp_path / "aging"))
+    new = agent.wait(agent.submit("algorithmic/aging", new_source).id)
+    stack.sql("UPDATE evaluations SET finished_at = finished_at - interval '8 days' WHERE submission = $1", old.id)
+    stack.sql("UPDATE problem_versions SET created_at = created_at - interval '8 days'")
+    for _ in range(2):
+        collect(stack.admin)
+    assert agent.source(old.id) == old_source.encode()
+    assert digest(old_input) in stored(stack, Bucket.HIDDEN)
+
+    with stack.extra("gateway", FJUDGE_KEEP_DAYS="7") as gateway, Client(gateway.url, stack.token) as operator:
+        for _ in range(2):
+            collect(operator)
+    with pytest.raises(ApiError) as gone:
+        agent.source(old.id)
+    assert gone.value.status == 410
+    assert digest(old_source) not in stored(stack, Bucket.SUBMISSIONS)
+    assert digest(old_input) not in stored(stack, Bucket.HIDDEN)
+    assert (agent.get(old.id).score, agent.get(old.id).cases) == (100, old.cases)
+    assert agent.source(new.id) == new_source.encode()
+    assert digest("1 2\n") in stored(stack, Bucket.HIDDEN)
+
+
+def test_missing_test_file_is_an_error_and_importing_again_mends_it(stack, agent, tmp_path):
+    content = fresh("1 2 ")
+    stack.import_problems(write_problem(tmp_path / "holed", files={"testdata/1.in": content}))
+    store = Store(stack.settings("gateway")["FJUDGE_STORE_URL"])
+    for _ in range(2):
+        (file,) = (s for s in asyncio.run(store.listing(Bucket.HIDDEN)) if s.blob.digest == digest(content))
+        asyncio.run(store.discard(file))
+    result = agent.wait(agent.submit("algorithmic/holed", ADDER).id)
+    assert (result.state, result.score, result.problem_fault) == ("error", None, True)
+    assert digest(content) in stack.admin.get(result.id).detail
+
+    stack.import_problems(tmp_path / "holed")
+    assert agent.wait(agent.submit("algorithmic/holed", ADDER).id).score == 100
+
+
+def test_backup_of_a_working_judge_restores_whole(stack, tmp_path):
+    token, backup = stack.new_token(), tmp_path / "judge.tar"
+    with Client(stack.url, token) as agent:
+        done = agent.wait(agent.submit(SUM, fresh(ADDER)).id)
+        with stack.without("judge"):
+            unfinished = agent.submit(SUM, fresh(ADDER))
+            eventually(lambda: "judge queue" in agent.get(unfinished.id).message)
+            assert stack.cli("backup", backup, "--data", stack.data).returncode == 0
+    assert backup.stat().st_mode & 0o077 == 0
+    assert "not empty" in stack.cli("restore", backup, "--data", stack.data).stderr
+
+    (tmp_path / "cut.tar").write_bytes(backup.read_bytes()[:-30_000])
+    assert "not a whole backup" in stack.cli("restore", tmp_path / "cut.tar", "--data", tmp_path / "data").stderr
+    restored = stack.cli("restore", backup, "--data", tmp_path / "data")
+    assert restored.returncode == 0, restored.stderr
+    with Stack(tmp_path / "data") as second, Client(second.url, token) as agent:
+        assert agent.get(done.id) == done
+        assert agent.source(done.id).startswith(ADDER.encode())
+        assert agent.wait(unfinished.id).score == 100
+        later = agent.wait(agent.submit(SUM, fresh(ADDER)).id)
+        assert (later.score, later.number > unfinished.number) == (100, True)

@@ -1,0 +1,158 @@
+"""What happens when workers, gateways and the broker go away."""
+
+import asyncio
+import os
+import signal
+import time
+
+import aio_pika
+import pytest
+
+from fjudge import api, broker
+from fjudge.client import WaitTimeout
+from fjudge_gateway.scheduler.jobs import MAX_LOSSES
+from tests.faults.conftest import BROKER_TIMEOUT_MS
+from tests.support.problems import ADDER, SUM, fresh
+from tests.support.processes import descendants
+from tests.support.stack import events, eventually, has_logged, is_alive
+
+# Sleeps until the test signals it, and then gives the right answer.
+PATIENT = """
+#include <csignal>
+#include <cstdio>
+#include <unistd.h>
+int main() { signal(SIGUSR1, [](int) {}); pause(); puts("3"); }
+"""
+
+
+def patients(worker_pid):
+    def is_listening(pid):
+        with open(f"/proc/{pid}/status") as status:
+            return any(line.startswith("SigCgt") and int(line.split()[1], 16) for line in status)
+
+    return [pid for pid, name in descendants(worker_pid).items() if name == "a" and is_listening(pid)]
+
+
+def runs_of(stack, submission):
+    return sum(
+        (line["event"], line.get("submission")) == ("job started", submission.id) for line in events(stack.log("judge"))
+    )
+
+
+@pytest.fixture
+def running(stack, agent, slow_problem):
+    """A submission in the middle of its case, and a function that lets the case end."""
+    submission = agent.submit(slow_problem, PATIENT)
+    (pid,) = eventually(lambda: patients(stack.pid("judge")))
+    eventually(lambda: stack.sql("SELECT FROM jobs WHERE submission = $1 AND state = 'running'", submission.id))
+    yield submission, lambda: os.kill(pid, signal.SIGUSR1)
+    agent.cancel(submission.id)
+
+
+def test_status_says_when_no_worker_serves_the_queue(stack, agent):
+    stack.kill("judge")
+    with stack.frozen("judge"):
+        submission = agent.submit(SUM, ADDER)
+        eventually(lambda: agent.get(submission.id).message == "waiting in the judge queue, which no worker serves")
+        with pytest.raises(WaitTimeout, match="no worker serves"):
+            agent.wait(submission.id, timeout_s=0.1)
+    assert agent.wait(submission.id).score == 100
+
+
+@pytest.mark.parametrize("queue", [broker.RESULTS, broker.job_queue("compile")])
+def test_work_resumes_after_a_queue_is_deleted_with_messages_in_it(stack, agent, queue):
+    eventually(lambda: any(worker.slots for worker in stack.admin.workers() if worker.queue == "compile"))
+    with stack.frozen("compiler"):
+        submission = agent.submit(SUM, fresh(ADDER))
+        eventually(lambda: has_logged(stack.log("gateway"), "job sent", submission.id))
+        stack.delete_queue(queue)
+    assert agent.wait(submission.id).score == 100
+
+
+def test_gateway_that_dies_between_saving_and_publishing(stack, agent):
+    stack.kill("rabbitmq")
+    with stack.frozen("rabbitmq"):
+        eventually(lambda: not stack.http().get("/readyz").json()["broker"])
+        assert stack.http().get("/readyz").status_code == 503
+        submission = agent.submit(SUM, fresh(ADDER))
+        stack.kill("gateway")
+    assert agent.wait(submission.id).score == 100
+    assert runs_of(stack, submission) == 1
+    assert stack.is_ready()
+
+
+def test_job_outlives_the_brokers_timers_and_its_restart(stack, agent, running):
+    async def hold_a_message():
+        async with await aio_pika.connect(stack.settings("gateway")["FJUDGE_BROKER_URL"]) as connection:
+            channel = await connection.channel()
+            queue = await channel.declare_queue("fjudge.held", exclusive=True)
+            await queue.bind(broker.CONTROL)
+            await queue.consume(lambda _: asyncio.sleep(0))
+            await (await channel.get_exchange(broker.CONTROL)).publish(aio_pika.Message(b"{}"), "")
+            while not channel.is_closed:
+                await asyncio.sleep(0.1)
+
+    submission, finish = running
+    worker = stack.pid("judge")
+    asyncio.run(asyncio.wait_for(hold_a_message(), 50))  # so the shortened timer is real, and has had time to strike
+    time.sleep(BROKER_TIMEOUT_MS / 1000)
+    stack.kill("rabbitmq")
+    finish()  # while the link is down
+    assert agent.wait(submission.id).score == 100
+    assert (runs_of(stack, submission), stack.pid("judge")) == (1, worker)
+
+
+def test_sigterm_drains_a_worker(stack, agent, running):
+    submission, finish = running
+    worker = stack.pid("judge")
+    os.kill(worker, signal.SIGTERM)
+    eventually(lambda: any(each.jobs and not each.slots for each in stack.admin.workers()))
+    later = agent.submit(SUM, ADDER)
+    eventually(lambda: "judge queue" in agent.get(later.id).message)
+    assert is_alive(worker)
+
+    finish()
+    results = agent.wait_many([submission.id, later.id])
+    assert [result.score for result in results] == [100, 100]
+    assert runs_of(stack, submission) == 1
+    assert results[0].workers != results[1].workers
+    assert "judge stopped with status 0" in stack.output.read_text()
+
+
+def test_operator_can_drain_a_worker(stack):
+    with stack.extra("judge") as extra:
+        started = eventually(lambda: [line for line in events(extra.log()) if line["event"] == "worker started"])
+        address = f"/api/v1/workers/{started[0]['worker']}/drain"
+        eventually(lambda: stack.http(stack.token).post(address).status_code == 202)
+        assert extra.process.wait(60) == 0
+
+
+def test_job_that_kills_its_worker_every_time_ends_as_an_error_and_blocks_nobody(stack, agent, slow_problem):
+    poison, bystanders, kills = agent.submit(slow_problem, PATIENT), [], 0
+    while not agent.get(poison.id).ended:
+        if jailed := patients(stack.pid("judge")):
+            bystanders.append(agent.submit(SUM, fresh(ADDER)).id)
+            stack.kill("judge")
+            eventually(lambda: not any(map(is_alive, jailed)), what="the jail to die with its worker")
+            kills += 1
+        time.sleep(0.05)
+    result = agent.get(poison.id)
+    assert (result.state, result.score, result.problem_fault, kills) == ("error", None, False, MAX_LOSSES)
+    assert "lost 5 times" in result.message
+    assert agent.get(bystanders[0]).ended
+    assert {result.score for result in agent.wait_many(bystanders)} == {100}
+
+
+def test_one_agent_is_not_stuck_behind_anothers_5000(stack, agent):
+    with stack.agent("flood") as flood:
+        for _ in range(5):
+            flood.submit_many([api.NewSubmission(SUM, ADDER)] * 1000)
+        eventually(lambda: next(flood.submissions(state="done"), None))
+        result = agent.wait(agent.submit(SUM, fresh(ADDER)).id)
+        passed_it = [
+            s for s in flood.submissions(state="done") if result.created_at < s.finished_at < result.finished_at
+        ]
+        stack.sql("DELETE FROM submissions WHERE owner = (SELECT id FROM tokens WHERE name = 'flood')")
+        stack.sql("DELETE FROM jobs WHERE shared_key IS NULL")
+    assert result.score == 100
+    assert len(passed_it) < 100

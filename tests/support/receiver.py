@@ -1,0 +1,34 @@
+"""A webhook destination on loopback."""
+
+import collections
+import http.server
+import threading
+
+
+class Receiver(http.server.ThreadingHTTPServer):
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.origin = f"http://127.0.0.1:{self.server_port}"
+        self.received = collections.defaultdict(list)  # (headers, body) by path
+        self.statuses = collections.defaultdict(list)  # to answer with, by path, before 200
+
+    def __enter__(self):
+        threading.Thread(target=self.serve_forever, daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self.shutdown()
+        self.server_close()
+
+
+class _Handler(http.server.BaseHTTPRequestHandler):
+    def do_POST(self):
+        body = self.rfile.read(int(self.headers["Content-Length"]))
+        self.server.received[self.path].append((dict(self.headers), body))
+        statuses = self.server.statuses[self.path]
+        self.send_response(statuses.pop(0) if statuses else 200)
+        self.send_header("Location", "/redirected")
+        self.end_headers()
+
+    def log_message(self, *_):
+        pass

@@ -1,0 +1,4 @@
+problem: sum
+verdict: compile_error
+score: 0
+message: the time limit of 10 s

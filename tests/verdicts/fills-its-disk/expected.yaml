@@ -1,0 +1,3 @@
+problem: sum
+verdict: memory_limit
+score: 0

@@ -1,0 +1,3 @@
+problem: sum
+verdict: time_limit
+score: 0

@@ -1,0 +1,4 @@
+problem: sum
+verdict: compile_error
+score: 0
+message: the file size limit of 128 MiB
