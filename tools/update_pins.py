@@ -10,7 +10,7 @@ from fjudge.programs import conda
 SETS = {
     "python": ["python=3.12"],
     # Newer compilers refuse some real FrontierCS solutions. libnl is for nsjail.
-    "toolchain": ["gxx=12", "sysroot_linux-64=2.34", "libnl"],
+    "toolchain": ["gxx=12", "sysroot_linux-64=2.34", "mold", "libnl"],
     "servers": ["rabbitmq-server=4.2", "minio-server", "postgresql=18", "socat"],
 }
 OLDEST_HOST = {"__glibc": ".".join(map(str, conda.OLDEST_GLIBC)), "__linux": "5.14", "__unix": "0"}

@@ -79,4 +79,4 @@ def _remark(case: api.Case) -> str:
     details = case.details or {}
     ending = details.get("checker_ending" if case.verdict == "checker_failed" else "solution_ending", "")
     remark = case.hint or details.get("checker_message", "").strip() or ending
-    return remark.partition("\n")[0][:100]
+    return remark.partition("\n")[0][:100] + (f" (run again: {', '.join(case.reruns)})" if case.reruns else "")

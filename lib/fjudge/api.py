@@ -63,6 +63,7 @@ class Case(Struct, frozen=True, kw_only=True):
     wall_ms: int
     memory_bytes: int
     hint: str | None = None
+    reruns: tuple[str, ...] = ()
     details: dict[str, str] | None = None
 
 

@@ -1,18 +1,25 @@
 """What a job works with: files by digest, the sandbox, leased cores and a folder of its own."""
 
+import asyncio
+import collections
+import contextlib
 import tempfile
-from collections.abc import Awaitable, Callable, Mapping
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
 import msgspec
 
+from fjudge import settings
 from fjudge.cores import CorePool
 from fjudge.errors import TransientError
 from fjudge.jobs import Action, Work
 from fjudge.records import Blob, Bucket
 from fjudge.sandbox import Sandbox
+
+_RECRUIT_EVERY_S = 0.03  # also the first time: quicker work is not worth more jails
 
 
 class Files(Protocol):
@@ -23,13 +30,55 @@ class Files(Protocol):
         """Store a file that the job made. It may be moved away."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class Bench:
     files: Files
     sandbox: Sandbox
-    pool: CorePool
-    cores: int  # as many as the job declared
     folder: Path
+    _pool: CorePool
+    _cores: int  # as many as the job declared
+    _most_cores: int
+    leased_s: float = 0  # how long the job held its own cores: its work, without fetching, storing or waiting
+
+    @contextlib.asynccontextmanager
+    async def lease(self) -> AsyncIterator[Sequence[int]]:
+        async with self._pool.lease(self._cores) as cores:
+            started = time.monotonic()
+            try:
+                yield cores
+            finally:
+                self.leased_s += time.monotonic() - started
+
+    async def spread[Item](self, items: Sequence[Item], work: Callable[[int, Iterator[Item]], Awaitable[None]]) -> None:
+        """Call `work(core, its share of the items)` on the job's own core, and on each core that falls idle meanwhile.
+
+        A borrowed core's share ends as soon as another job waits for a core.
+        """
+        left = collections.deque(items)
+        borrowed = 0
+
+        def share(own: bool) -> Iterator[Item]:
+            while left and (own or not self._pool.is_wanted()):
+                yield left.popleft()
+
+        async def help_out() -> None:
+            nonlocal borrowed
+            with self._pool.borrow() as core:
+                if core is not None:
+                    borrowed += 1
+                    await work(core, share(own=False))
+                    borrowed -= 1
+
+        async def recruit() -> None:
+            while True:
+                await asyncio.sleep(_RECRUIT_EVERY_S)
+                if left and 1 + borrowed < self._most_cores:
+                    helpers.create_task(help_out())
+
+        async with asyncio.TaskGroup() as helpers, self.lease() as (core,):
+            recruiter = helpers.create_task(recruit())
+            await work(core, share(own=True))
+            recruiter.cancel()
 
 
 type Handlers = Mapping[Action[Any, Any], Callable[[Any, Bench], Awaitable[Any]]]
@@ -43,12 +92,19 @@ class Workshop:
     sandbox: Sandbox
     pool: CorePool
     scratch: Path
+    slots: int  # jobs at once, and the most cores that one job spreads over
 
-    async def perform(self, work: Work, files: Files) -> bytes:
+    @classmethod
+    def from_settings(cls, handlers: Handlers, scratch: Path) -> "Workshop":
+        pool = settings.cores()
+        return cls(handlers, Sandbox(scratch), pool, scratch, settings.number("SLOTS", len(pool)))
+
+    async def perform(self, work: Work, files: Files) -> tuple[bytes, float]:
+        """The job's result, and how many seconds it held its cores."""
         action = next((known for known in self.handlers if known.name == work.action), None)
         if action is None:
             raise TransientError(f"this worker does not know the action {work.action}; is it an older release?")
         task = msgspec.json.decode(work.task, type=action.task_type)
         with tempfile.TemporaryDirectory(dir=self.scratch) as folder:
-            bench = Bench(files, self.sandbox, self.pool, work.cores, Path(folder))
-            return msgspec.json.encode(await self.handlers[action](task, bench))
+            bench = Bench(files, self.sandbox, Path(folder), self.pool, work.cores, self.slots)
+            return msgspec.json.encode(await self.handlers[action](task, bench)), bench.leased_s

@@ -9,7 +9,7 @@ import asyncio
 import contextlib
 import fcntl
 import os
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Iterable, Iterator
 from pathlib import Path
 
 from fjudge.errors import HostError
@@ -47,17 +47,31 @@ class CorePool:
             for core in cores:
                 self._give_back(core)
 
+    @contextlib.contextmanager
+    def borrow(self) -> Iterator[int | None]:
+        """An idle core, if there is one that nobody waits for. Give it back as soon as the pool `is_wanted`."""
+        core = None if self.is_wanted() else self._take()
+        try:
+            yield core
+        finally:
+            if core is not None:
+                self._give_back(core)
+
+    def is_wanted(self) -> bool:
+        if self._line.locked() or not _try_lock(self._turnstile):
+            return True
+        fcntl.flock(self._turnstile, fcntl.LOCK_UN)
+        return False
+
     async def _gather(self, cores: list[int], count: int) -> None:
-        while len(self) - len(self._held) < count:
-            await self._pause(None)
         while not _try_lock(self._turnstile):
-            await self._pause(_POLL_S)
+            await self._pause()
         try:
             while len(cores) < count:
                 if (core := self._take()) is not None:
                     cores.append(core)
                 else:
-                    await self._pause(_POLL_S)
+                    await self._pause()
         finally:
             fcntl.flock(self._turnstile, fcntl.LOCK_UN)
 
@@ -73,11 +87,22 @@ class CorePool:
         self._held.remove(core)
         self._returned.set()
 
-    async def _pause(self, most_s: float | None) -> None:
+    async def _pause(self) -> None:
         self._returned.clear()
         with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(most_s):
+            async with asyncio.timeout(_POLL_S):
                 await self._returned.wait()
+
+
+@contextlib.contextmanager
+def pinned(cores: Iterable[int]) -> Iterator[None]:
+    """Processes that this thread starts meanwhile are held to these cores."""
+    before = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, cores)
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, before)
 
 
 def _open_lock(path: Path) -> int:

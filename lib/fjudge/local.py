@@ -7,7 +7,6 @@ import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
-from fjudge import settings
 from fjudge.bench import Workshop
 from fjudge.jobs import Work
 from fjudge.kinds.algorithmic import building, grading
@@ -16,7 +15,6 @@ from fjudge.kinds.base import Draft
 from fjudge.kinds.registry import kind_of
 from fjudge.programs import conda, toolchain
 from fjudge.records import Blob, Bucket, Outcome, Provenance, digest_of
-from fjudge.sandbox import Sandbox
 
 
 class _Files:
@@ -42,12 +40,11 @@ class _Files:
 
 class LocalJudge:
     def __init__(self, scratch: Path) -> None:
-        self._sandbox = Sandbox(scratch)
-        self._shop = Workshop({BUILD: building.build, GRADE: grading.grade}, self._sandbox, settings.cores(), scratch)
-        self.provenance = Provenance(socket.gethostname(), toolchain.name(), self._sandbox.limitations)
+        self._shop = Workshop.from_settings({BUILD: building.build, GRADE: grading.grade}, scratch)
+        self.provenance = Provenance(socket.gethostname(), toolchain.name(), self._shop.sandbox.limitations)
 
     async def start(self) -> None:
-        await self._sandbox.self_test()
+        await self._shop.sandbox.self_test()
         await building.prepare(self._shop)
 
     async def evaluate(self, draft: Draft, source: bytes) -> Outcome:
@@ -78,7 +75,7 @@ class LocalJudge:
             for path in memo.glob("file-*"):
                 shutil.copy(path, folder / path.name.removeprefix("file-"))
             return (memo / "result").read_bytes()
-        result = await self._shop.perform(work, files)
+        result, _ = await self._shop.perform(work, files)
 
         def remember(into: Path) -> None:
             into.chmod(0o700)

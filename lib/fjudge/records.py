@@ -88,6 +88,7 @@ class CaseResult(Struct, frozen=True, kw_only=True):
     wall_ms: int = 0
     memory_bytes: int = 0
     hint: str | None = None  # a fixed phrase of ours, never a program's text
+    reruns: tuple[str, ...] = ()  # why each earlier run of it was set aside
     details: dict[str, str] = {}  # what each program printed and how it ended; may reveal hidden data
 
 

@@ -41,6 +41,10 @@ def tls_context(certificate: str, key: str) -> ssl.SSLContext:
 
 
 def cores() -> CorePool:
+    return CorePool(pool_cores(), Path(text("CORE_LOCKS", "/tmp/fjudge-cores")))
+
+
+def pool_cores() -> set[int]:
     allowed = os.sched_getaffinity(0)
     chosen: set[int] = set()
     for part in filter(None, text("CORES", "").split(",")):
@@ -49,4 +53,4 @@ def cores() -> CorePool:
         if not listed or not listed <= allowed:
             raise HostError(f"FJUDGE_CORES: {part!r} is not a core or a range (0,2-5) within {sorted(allowed)}")
         chosen |= listed
-    return CorePool(chosen or allowed, Path(text("CORE_LOCKS", "/tmp/fjudge-cores")))
+    return chosen or allowed

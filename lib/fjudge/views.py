@@ -43,4 +43,6 @@ def _case(case: CaseResult, level: Feedback) -> api.Case:
 def _summary(cases: Sequence[CaseResult]) -> str:
     counts = collections.Counter(case.verdict for case in cases)
     hints = [f"case {number}: {case.hint}" for number, case in enumerate(cases, 1) if case.hint]
-    return "; ".join(filter(None, [", ".join(f"{count} {verdict}" for verdict, count in counts.items()), *hints[:1]]))
+    reruns = [f"case {n} was run again ({', '.join(case.reruns)})" for n, case in enumerate(cases, 1) if case.reruns]
+    tally = ", ".join(f"{count} {verdict}" for verdict, count in counts.items())
+    return "; ".join(filter(None, [tally, *hints[:1], *reruns[:3]]))

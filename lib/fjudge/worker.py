@@ -26,7 +26,6 @@ from fjudge.jobs import Queue
 from fjudge.logs import describe, log
 from fjudge.messages import Cancel, Control, Failed, Finished, Heartbeat, Job
 from fjudge.records import Provenance
-from fjudge.sandbox import Sandbox
 from fjudge.store import Store
 
 _JOBS = msgspec.json.Decoder(Job)
@@ -56,8 +55,7 @@ class Worker:
         self._link = broker.Link(settings.text("BROKER_URL"), self._id, self._session)
         self._store = Store(settings.text("STORE_URL"))
         self._cache = Cache(self._store, folder / "cache", settings.number("CACHE_BYTES", 10 << 30))
-        self._shop = Workshop(service.handlers, Sandbox(folder / "scratch"), settings.cores(), folder / "scratch")
-        self._slots = settings.number("SLOTS", len(self._shop.pool))
+        self._shop = Workshop.from_settings(service.handlers, folder / "scratch")
         self._heartbeat_s = settings.number("HEARTBEAT_S", 2.0)
         self._held: dict[str, tuple[Job, asyncio.Task[None]]] = {}
         self._fit = False
@@ -71,7 +69,7 @@ class Worker:
         await self._shop.sandbox.self_test()
         if self._service.prepare:
             await self._service.prepare(self._shop)
-        log.info("worker started", worker=self._id, slots=self._slots)
+        log.info("worker started", worker=self._id, slots=self._shop.slots)
         async with asyncio.TaskGroup() as self._tasks:
             for number in (signal.SIGTERM, signal.SIGINT):
                 asyncio.get_running_loop().add_signal_handler(number, self._on_signal)
@@ -126,7 +124,7 @@ class Worker:
         await message.ack()
 
     def _has_room(self) -> bool:
-        return self._fit and not self._draining and len(self._held) < self._slots
+        return self._fit and not self._draining and len(self._held) < self._shop.slots
 
     # ---- doing them ----
 
@@ -136,7 +134,7 @@ class Worker:
         report: Finished | Failed
         try:
             with self._cache.loan() as files:
-                result = await self._shop.perform(job.work, files)
+                result, leased_s = await self._shop.perform(job.work, files)
         except Exception as error:
             log.error("job failed", cause=describe(error), exc_info=not isinstance(error, JudgeError))
             ours = not isinstance(error, ProblemError)
@@ -147,7 +145,7 @@ class Worker:
                 self._fit = False
                 self._wake()
         else:
-            log.info("job finished")
+            log.info("job finished", leased_ms=round(leased_s * 1000, 1))
             provenance = Provenance(self._id, self._service.toolchain, self._shop.sandbox.limitations)
             report = Finished(job=job.id, provenance=provenance, result=msgspec.Raw(result))
         while True:
@@ -190,7 +188,7 @@ class Worker:
         heartbeat = Heartbeat(
             worker=self._id,
             queue=self._service.queue,
-            slots=self._slots if self._subscribed and self._fit and not self._draining else 0,
+            slots=self._shop.slots if self._subscribed and self._fit and not self._draining else 0,
             held={job.id: job.attempt for job in (*(job for job, _ in self._held.values()), *starting)},
             limitations=self._shop.sandbox.limitations,
         )

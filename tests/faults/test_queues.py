@@ -87,7 +87,7 @@ def test_job_outlives_the_brokers_timers_and_its_restart(stack, agent, running):
             channel = await connection.channel()
             queue = await channel.declare_queue("fjudge.held", exclusive=True)
             await queue.bind(broker.CONTROL)
-            await queue.consume(lambda _: asyncio.sleep(0))
+            await queue.consume(asyncio.Queue().put)
             await (await channel.get_exchange(broker.CONTROL)).publish(aio_pika.Message(b"{}"), "")
             while not channel.is_closed:
                 await asyncio.sleep(0.1)

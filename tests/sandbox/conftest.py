@@ -39,7 +39,7 @@ def run(sandbox, actor):
     async def run_actor(*argv, limits=None, files=None, profile=SOLUTION, **options):
         limits = Limits(**{"cpu_ms": 20_000, "wall_ms": 60_000, "memory_bytes": 64 << 20} | (limits or {}))
         files = {"actor": actor, **(files or {})}
-        command = Command(profile=profile, argv=("actor", *map(str, argv)), limits=limits, files=files, **options)
-        return await sandbox.run(command, CORE)
+        command = Command(argv=("actor", *map(str, argv)), limits=limits, files=files, **options)
+        return await sandbox.run(profile, command, CORE)
 
     return run_actor

@@ -11,7 +11,7 @@ from tests.support.stack import eventually
 @pytest.fixture
 def judge(stack):
     """As the official client reaches us: with nothing but a URL."""
-    url = f"http://{stack.new_token()}@127.0.0.1:{stack.port}/frontiercs"
+    url = f"http://{stack.new_token()}:@127.0.0.1:{stack.port}/frontiercs"
     with httpx.Client(base_url=url, trust_env=False, timeout=60) as client:
         yield client
 

@@ -12,6 +12,8 @@ from collections.abc import Awaitable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from fjudge import settings
+from fjudge.cores import pinned
 from fjudge.errors import HostError
 from fjudge_cli import display
 from fjudge_cli.stack.data_folder import DataFolder
@@ -32,6 +34,7 @@ class Program:
     reaches: Sequence[Path] = ()  # folders that `user` needs
     stop_signals: Sequence[signal.Signals] = (signal.SIGTERM,)  # sent one after another, then SIGKILL
     stop_patience_s: float = 15
+    leases_cores: bool = False
     stop_turn: int = 0  # lower ones are stopped first
 
 
@@ -94,7 +97,7 @@ class Child:
     def _spawn(self) -> None:
         program = self.program
         launch = [sys.executable, "-I", "-S", _LAUNCHER, str(os.getpid()), program.user or "-", *program.reaches]
-        with self.log.open("ab") as log:
+        with self.log.open("ab") as log, pinned(_cores_for(program)):
             self._log_start = log.tell()
             self._process = subprocess.Popen(
                 [*map(str, launch), "--", *map(str, program.argv)],
@@ -112,6 +115,12 @@ class Child:
         if self.log.exists() and self.log.stat().st_size > _LOG_BYTES:
             shutil.copyfile(self.log, f"{self.log}.1")
             os.truncate(self.log, 0)
+
+
+def _cores_for(program: Program) -> set[int]:
+    """Whatever leases no cores keeps off the pool, if the pool leaves it any."""
+    allowed = os.sched_getaffinity(0)
+    return allowed if program.leases_cores else allowed - settings.pool_cores() or allowed
 
 
 class Family:

@@ -126,6 +126,7 @@ class Stack:
             env=inherited | env | {"FJUDGE_CACHE": str(conda.cache_home())},
             stop_signals=(signal.SIGTERM, signal.SIGTERM),  # drain, then abandon
             stop_patience_s=6,
+            leases_cores=name in _WORKERS,
             stop_turn=-2 if name in _WORKERS else -1,  # workers first, so that the gateway records what they finish
         )
 

@@ -24,14 +24,16 @@ def name() -> str:
     return f"g++ {version} ({conda.prefix_of('toolchain').name})"
 
 
-def build_static(source: Path) -> Path:
-    """A static binary of one of our C files, built once for each content."""
+def build_static(sources: Path) -> Path:
+    """A static binary of one of our folders of C files, built once for each content."""
+    files = sorted(sources.glob("*.[ch]"))
 
     def make(folder: Path) -> None:
-        command = [str(prefix() / "bin/gcc"), "-O2", "-Wall", "-static", "-s", "-o", source.stem, str(source)]
+        units = [str(file) for file in files if file.suffix == ".c"]
+        command = [str(prefix() / "bin/gcc"), "-O2", "-Wall", "-static", "-s", "-o", sources.name, *units]
         done = subprocess.run(command, cwd=folder, env={"PATH": "/usr/bin:/bin"}, capture_output=True, text=True)
         if done.returncode != 0:
-            raise HostError(f"could not build {source.name}: {done.stderr}")
+            raise HostError(f"could not build {sources.name}: {done.stderr}")
 
-    folder = conda.folder_for(source.stem, name().encode() + source.read_bytes())
-    return conda.make_once(folder, make) / source.stem
+    folder = conda.folder_for(sources.name, name().encode() + b"".join(map(Path.read_bytes, files)))
+    return conda.make_once(folder, make) / sources.name

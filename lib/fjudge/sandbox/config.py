@@ -1,30 +1,27 @@
-"""The nsjail configuration for one command: its namespaces, ids, mounts and seccomp filter."""
+"""The nsjail configuration for one jail: its namespaces, ids, mounts and seccomp filter."""
 
 import functools
 import os
-import posixpath
 from collections.abc import Iterable
 from pathlib import Path
 
 from nsjail import Exe, IdMap, LogLevel, MountPt, NsJailConfig
 from nsjail.serializers import to_textproto
 
-from fjudge.sandbox.spec import WORK_FOLDER, Command
+from fjudge.sandbox.spec import WORK_FOLDER, Plan
 
 INSIDE_ID = 1000
 OUTSIDE_ID = 61000  # what jails run as when the worker is root: an id that no account should have
 _DEVICES = ("/dev/null", "/dev/zero", "/dev/random", "/dev/urandom")
-_SCRATCH_FILES = 4096
 
 
-def nsjail_config(command: Command, init: Path, control_fd: int) -> str:
-    files = {"/init": init} | {posixpath.join(WORK_FOLDER, name): path for name, path in command.files.items()}
-    scratch = f"size={command.limits.scratch_bytes},nr_inodes={_SCRATCH_FILES}"
+def nsjail_config(plan: Plan, init: Path, control_fd: int) -> str:
+    files = {"/init": init, **plan.folders} | {f"/tmp/{number}": path for number, path in enumerate(plan.files)}
     mounts = [
-        *(MountPt(dst=at, fstype="tmpfs", options=scratch, rw=True, is_dir=True) for at in (WORK_FOLDER, "/tmp")),
+        *(MountPt(dst=at, fstype="tmpfs", is_dir=True) for at in (WORK_FOLDER, "/tmp")),  # each run covers these
         *(MountPt(src=device, dst=device, is_bind=True, rw=True, is_dir=False) for device in _DEVICES),
         *(
-            MountPt(src=str(path), dst=at, is_bind=True, is_dir=path.is_dir(), nosuid=True, nodev=True)
+            MountPt(src=str(path), dst=at, is_bind=True, is_dir=at in plan.folders, nosuid=True, nodev=True)
             for at, path in files.items()
         ),
     ]
@@ -32,17 +29,18 @@ def nsjail_config(command: Command, init: Path, control_fd: int) -> str:
     config = NsJailConfig(
         hostname="jail",
         cwd=WORK_FOLDER,
-        time_limit=0,  # init keeps the time, and the worker keeps a deadline behind it
+        time_limit=0,  # the runner keeps the time, and the worker keeps a deadline behind it
         nice_level=0,
         disable_rl=True,
         log_level=LogLevel.ERROR,
         iface_no_lo=True,
+        cap=["CAP_SYS_ADMIN"],  # for init, within the jail's own user namespace; no program gets it
         pass_fd=[control_fd],
         uidmap=_id_map(os.geteuid(), (uid for uid, _ in closed)),
         gidmap=_id_map(os.getegid(), (gid for _, gid in closed)),
         mount=mounts,
-        seccomp_string=[command.profile.seccomp_policy()],
-        exec_bin=Exe(path="/init", arg=[str(control_fd)]),
+        seccomp_string=[plan.profile.seccomp_policy()],
+        exec_bin=Exe(path="/init", arg=[str(number) for number in (control_fd, *plan.cores)]),
     )
     return to_textproto(config)
 

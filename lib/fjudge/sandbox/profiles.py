@@ -1,4 +1,4 @@
-"""Named sets of rights. A profile says what a program may ask of the kernel; a command adds its files.
+"""Named sets of rights. A profile says what a program may ask of the kernel; a plan adds its files.
 
 A call outside the list fails with ENOSYS instead of killing the program: libraries probe for
 features, and a score must not depend on which probe a C library happens to make.
@@ -18,9 +18,10 @@ _COMPUTE = """
     getpid getppid gettid getuid geteuid getgid getegid getrlimit setrlimit newuname sysinfo
     fork vfork wait4 waitid execve exit exit_group
 """
-# The jail's init needs these. It takes them away from the program with a second filter (see init.c).
-_INIT = "prctl recvmsg signalfd4 sched_setaffinity sched_setscheduler"
-_NEW_NAMESPACES = 0x7E020000
+# Our own processes in the jail need these, and process and mount namespaces. A second filter takes
+# them away from the program (see init/program.c).
+_INIT = "prctl recvmsg signalfd4 sched_setaffinity sched_setscheduler mount capset"
+_OTHER_NAMESPACES = 0x5E000000
 
 
 class Profile(Struct, frozen=True, kw_only=True):
@@ -30,7 +31,7 @@ class Profile(Struct, frozen=True, kw_only=True):
 
     def seccomp_policy(self) -> str:
         """The filter in nsjail's Kafel language."""
-        rules = [*self.calls, "prlimit64 { pid == 0 }", f"clone {{ (clone_flags & {_NEW_NAMESPACES}) == 0 }}"]
+        rules = [*self.calls, "prlimit64 { pid == 0 }", f"clone {{ (clone_flags & {_OTHER_NAMESPACES}) == 0 }}"]
         return f"ALLOW {{ {', '.join(rules)} }} ERRNO(25) {{ ioctl }} DEFAULT ERRNO(38)"
 
 

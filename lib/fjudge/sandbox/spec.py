@@ -18,6 +18,7 @@ type Collected = Literal["ok", "missing", "irregular", "too_large"]
 
 class Limits(Struct, frozen=True, kw_only=True):
     cpu_ms: int
+    cpu_grace_ms: int = 0  # it has passed its limit all the same, but may show how much more it needed
     wall_ms: int
     memory_bytes: int
     stack_bytes: int | None = None  # None: the memory limit
@@ -43,13 +44,21 @@ class Collect(Struct, frozen=True):
     path: Path
 
 
+class Plan(Struct, frozen=True, kw_only=True):
+    """What a jail is made of. It serves any number of commands, and each starts from nothing."""
+
+    profile: Profile
+    cores: tuple[int, ...]
+    files: tuple[Path, ...]  # all that its commands will name
+    folders: Mapping[str, Path] = {}  # read-only, by their absolute path in the jail
+
+
 class Command(Struct, frozen=True, kw_only=True):
     """A program to run. A pipe given as `stdin` or `stdout` is closed here once the jail has it."""
 
-    profile: Profile
     argv: tuple[str, ...]
     limits: Limits
-    files: Mapping[str, Path]  # read-only, by their path in the jail; a relative one is in the work folder
+    files: Mapping[str, Path]  # read-only, by their path within the work folder
     env: Mapping[str, str] = {}
     stdin: Path | io.FileIO | None = None
     stdout: Sink | io.FileIO = Sink(MIB)
@@ -64,6 +73,14 @@ class Limit(enum.StrEnum):
     WALL = "wall"
 
 
+class Contention(Struct, frozen=True, kw_only=True):
+    """How the program's cores were shared while it ran. Sampled, so the figures may fall a little short."""
+
+    waited_ms: float  # its threads were ready to run, and were not running
+    busy_ms: float  # the cores worked, for it or for anything else
+    lost_ms: float  # the host itself was paused, or a hypervisor had the cores
+
+
 class Report(Struct, frozen=True, kw_only=True):
     exit_code: int | None  # None when a signal ended the program
     signal: int | None
@@ -74,7 +91,20 @@ class Report(Struct, frozen=True, kw_only=True):
     stdout: bytes
     stderr: bytes
     collected: tuple[Collected, ...]  # for each of the command's `collect`
+    contention: Contention
 
     @property
     def clean(self) -> bool:
         return self.exit_code == 0 and self.exceeded is None
+
+    def was_starved(self, *partners: "Report") -> bool:
+        """Whether it met its wall limit after others had kept it, or its partners on the core, from a tenth of that.
+
+        It must have both waited and had strangers on its core: a program can cause the first by
+        itself, and a sleeping one does not mind the second.
+        """
+        ours = (self, *partners)
+        waited_ms = sum(each.contention.waited_ms for each in ours)
+        strangers_ms = max(0, self.contention.busy_ms - sum(each.cpu_ms for each in ours))
+        starved_ms = min(waited_ms, strangers_ms) + self.contention.lost_ms
+        return self.exceeded == Limit.WALL and starved_ms > self.wall_ms / 10

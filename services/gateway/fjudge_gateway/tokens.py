@@ -25,7 +25,7 @@ class Caller(Struct, frozen=True):
 
 async def authenticate(pool: Pool, secret: str | None) -> Caller:
     if not secret:
-        raise _unknown("send a token, as `Authorization: Bearer TOKEN`")
+        raise _unknown("send a token, as `Authorization: Bearer TOKEN` or in the URL, as http://TOKEN:@HOST")
     row = await pool.fetchrow(
         f"SELECT {_COLUMNS}, expires_at <= now() AS expired FROM tokens WHERE secret_hash = $1", _hash(secret)
     )

@@ -1,6 +1,7 @@
 """Compiles C++ in a jail that holds the sources and the toolchain, and no file of the host's own."""
 
 import functools
+import re
 import shutil
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -9,7 +10,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from fjudge.bench import Bench, Workshop
-from fjudge.errors import HostError
+from fjudge.errors import HostError, TransientError
 from fjudge.kinds.algorithmic.tasks import MAIN_FILE, BuildTask, Built
 from fjudge.programs import conda, toolchain
 from fjudge.records import Bucket, excerpt
@@ -20,37 +21,57 @@ from fjudge.sandbox.spec import MIB
 _FLAGS = ("-O2", "-pipe", "-std=gnu++17")
 # Static, so that a program's jail can be empty. Unless these symbols are forced in, std::thread aborts.
 _THREAD_SYMBOLS = ("pthread_key_create", "__pthread_key_create", "pthread_create", "pthread_join")
-_LINK_FLAGS = ("-static", "-s", *(f"-Wl,-u,{symbol}" for symbol in _THREAD_SYMBOLS))
+_LINKER = ("-fuse-ld=mold", "-Wl,--no-fork,--threads=1")  # a third of the time of GNU ld
+_LINK_FLAGS = (*_LINKER, "-static", "-s", *(f"-Wl,-u,{symbol}" for symbol in _THREAD_SYMBOLS))
 _SOLUTION_LIMITS = Limits(cpu_ms=10_000, wall_ms=60_000, memory_bytes=512 * MIB)
 _HELPER_LIMITS = Limits(cpu_ms=120_000, wall_ms=600_000, memory_bytes=2048 * MIB, scratch_bytes=512 * MIB)
 _DIAGNOSTICS_BYTES = 32 * 1024
-_HEADER = "bits/stdc++.h"
+
+# The headers that most solutions start with, by the file that stands in for the first of them. g++
+# uses a precompiled header only for a source's first #include, and only if no macro before could change it.
+_PRECOMPILED = {
+    "any/bits/stdc++.h": ("bits/stdc++.h",),
+    "any/iostream": ("iostream",),
+    "vector/iostream": ("iostream", "vector"),  # holds more than its name says, so it needs the test below
+}
+_GAP = rb"(?:\s|//[^\\\r\n]*+[\r\n]|/\*[^\\*]*+\*/)*+"
+_STARTS_WITH_BOTH = re.compile(_GAP + rb"#include *<iostream>[ \t]*[\r\n]" + _GAP + rb"#include *<vector>")
 
 
 async def prepare(shop: Workshop) -> None:
-    """Precompile bits/stdc++.h, once for each toolchain. g++ uses it only where it cannot change the meaning."""
+    """Precompile the headers, once for each toolchain."""
     if conda.is_made(_precompiled()):
         return
     with tempfile.TemporaryDirectory(dir=shop.scratch) as name:
-        source, result = Path(name, "all.h"), Path(name, "all.h.gch")
-        source.write_text(f"#include <{_HEADER}>\n")
-        source.chmod(0o644)
-        command = _command(("-x", "c++-header", "all.h"), {"all.h": source}, _HELPER_LIMITS, result)
-        async with shop.pool.lease(1) as cores:
-            report = await shop.sandbox.run(command, cores)
-        if failure := _failure(report, _HELPER_LIMITS):
-            raise HostError(f"the compiler does not work in the sandbox: {failure}")
-        conda.make_once(_precompiled(), functools.partial(_install_header, result))
+        source, results = Path(name, "all.h"), Path(name, "results")
+        for place, headers in _PRECOMPILED.items():
+            source.write_text("".join(f"#include <{header}>\n" for header in headers))
+            source.chmod(0o644)
+            (results / place).parent.mkdir(parents=True, exist_ok=True)
+            # For where g++ cannot use the precompiled form, such as a second #include of it.
+            (results / place).write_text(f"#include_next <{headers[0]}>\n")
+            command = _command(
+                ("-x", "c++-header", "all.h"), {"all.h": source}, _HELPER_LIMITS, results / f"{place}.gch"
+            )
+            async with shop.pool.lease(1) as cores:
+                report = await shop.sandbox.run(COMPILER, command, cores, _tools())
+            if failure := _failure(report, _HELPER_LIMITS):
+                raise HostError(f"the compiler does not work in the sandbox: {failure}")
+        conda.make_once(_precompiled(), functools.partial(_install_headers, results))
 
 
 async def build(task: BuildTask, bench: Bench) -> Built:
     files = {name: await bench.files.fetch(blob) for name, blob in task.sources.items()}
-    files["/precompiled"] = _precompiled()
     limits = _HELPER_LIMITS if task.helper else _SOLUTION_LIMITS
-    includes = ("-I.", "-I/precompiled") if task.helper else ("-I/precompiled",)
+    includes = ["-I."] if task.helper else []
+    if _STARTS_WITH_BOTH.match(files[MAIN_FILE].read_bytes()):
+        includes.append("-I/precompiled/vector")
     binary = bench.folder / "binary"
-    async with bench.pool.lease(bench.cores) as cores:
-        report = await bench.sandbox.run(_command((*includes, MAIN_FILE, *_LINK_FLAGS), files, limits, binary), cores)
+    command = _command((*includes, "-I/precompiled/any", MAIN_FILE, *_LINK_FLAGS), files, limits, binary)
+    async with bench.lease() as cores:
+        report = await bench.sandbox.run(COMPILER, command, cores, {**_tools(), "/precompiled": _precompiled()})
+    if report.was_starved():
+        raise TransientError("something outside the judge took the compiler's core")
     if failure := _failure(report, limits):
         return Built(None, failure)
     return Built(await bench.files.keep(Bucket.CHECKERS if task.helper else Bucket.ARTIFACTS, binary), "")
@@ -58,24 +79,25 @@ async def build(task: BuildTask, bench: Bench) -> Built:
 
 @functools.cache
 def _precompiled() -> Path:
-    return conda.folder_for("precompiled", repr((toolchain.name(), _FLAGS)).encode())
+    return conda.folder_for("precompiled", repr((toolchain.name(), _FLAGS, _PRECOMPILED)).encode())
 
 
-def _install_header(precompiled: Path, folder: Path) -> None:
-    header = folder / _HEADER
-    header.parent.mkdir()
-    shutil.copyfile(precompiled, f"{header}.gch")
-    # For where g++ cannot use the precompiled form, such as a second #include of it.
-    header.write_text(f"#include_next <{_HEADER}>\n")
+def _install_headers(results: Path, folder: Path) -> None:
+    for made in (path for path in results.rglob("*") if path.is_file()):
+        target = folder / made.relative_to(results)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(made, target)
+
+
+def _tools() -> dict[str, Path]:
+    return {"/toolchain": toolchain.prefix(), "/lib64": toolchain.prefix() / toolchain.SYSROOT / "lib64"}
 
 
 def _command(arguments: Sequence[str], files: Mapping[str, Path], limits: Limits, product: Path) -> Command:
-    tools = {"/toolchain": toolchain.prefix(), "/lib64": toolchain.prefix() / toolchain.SYSROOT / "lib64"}
     return Command(
-        profile=COMPILER,
         argv=("/toolchain/bin/g++", *_FLAGS, *arguments, "-o", "product"),
         limits=replace(limits, stack_bytes=64 * MIB),
-        files={**tools, **files},
+        files=files,
         env={"PATH": "/toolchain/bin", "LD_LIBRARY_PATH": "/toolchain/lib"},
         collect=(Collect("product", limits.scratch_bytes, product),),
     )

@@ -5,97 +5,119 @@ import contextlib
 import io
 import os
 import struct
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from fjudge.bench import Bench
+from fjudge.errors import TransientError
 from fjudge.kinds.algorithmic import verdicts
 from fjudge.kinds.algorithmic.tasks import Case, Graded, GradeTask
+from fjudge.kinds.algorithmic.verdicts import Rerun
 from fjudge.records import CaseResult
-from fjudge.sandbox import SOLUTION, Command, Limits, Sandbox, Sink
+from fjudge.sandbox import SOLUTION, Command, Jail, Limits, Plan, Sink
 from fjudge.sandbox.spec import MIB
 
 OUTPUT_LIMIT_BYTES = 128 * MIB
 _STDERR = Sink(64 * MIB, keep_bytes=64 * 1024)
 _INTERACTIVE_STDERR = replace(_STDERR, limit_bytes=MIB)
-_CHECKER_LIMITS = Limits(cpu_ms=10_000, wall_ms=20_000, memory_bytes=256 * MIB)
+_CHECKER_LIMITS = Limits(cpu_ms=10_000, cpu_grace_ms=1000, wall_ms=20_000, memory_bytes=256 * MIB)
 _INTERACTOR_FACTOR = 4
+_STARVED_RERUNS = 2
 _ENV = {"PATH": "/usr/bin:/bin"}
 
 
 async def grade(task: GradeTask, bench: Bench) -> Graded:
-    runner = _Runner(
-        sandbox=bench.sandbox,
-        solution=await bench.files.fetch(task.solution),
-        helper=await bench.files.fetch(task.helper),
-        files={name: await bench.files.fetch(blob) for name, blob in task.files.items()},
-        folder=bench.folder,
-    )
-    run = runner.interact if task.interactive else runner.run_and_check
-    async with bench.pool.lease(bench.cores) as cores:
-        return Graded(tuple([await run(case, cores) for case in task.cases]))
+    solution, helper = await asyncio.gather(bench.files.fetch(task.solution), bench.files.fetch(task.helper))
+    files = {name: await bench.files.fetch(blob) for name, blob in task.files.items()}
+    results: dict[int, CaseResult] = {}
+
+    async def run_share(core: int, share: Iterator[tuple[int, Case]]) -> None:
+        output = bench.folder / f"output-{core}"
+        output.touch()
+        async with (
+            bench.sandbox.open(Plan(profile=SOLUTION, cores=(core,), files=(solution,))) as solution_jail,
+            bench.sandbox.open(
+                Plan(profile=SOLUTION, cores=(core,), files=(helper, output, *{*files.values()}))
+            ) as helper_jail,
+        ):
+            runner = _Runner(solution_jail, helper_jail, solution, helper, files, output)
+            for place, case in share:
+                results[place] = await _settled(runner.interact if task.interactive else runner.run_and_check, case)
+
+    await bench.spread(list(enumerate(task.cases)), run_share)
+    return Graded(tuple(results[place] for place in range(len(task.cases))))
 
 
-@dataclass(frozen=True, kw_only=True)
+type _Run = tuple[CaseResult, Rerun | None]
+
+
+async def _settled(run: Callable[[Case], Awaitable[_Run]], case: Case) -> CaseResult:
+    """A close time-out gets one more run. A starved one is no result at all: it gets two, and then is our fault."""
+    reruns: list[str] = []
+    while True:
+        result, doubt = await run(case)
+        if doubt is None or (doubt == Rerun.CLOSE and doubt in reruns):
+            return replace(result, reruns=tuple(reruns))
+        if reruns.count(doubt) == _STARVED_RERUNS:
+            raise TransientError("something outside the judge keeps taking a leased core from its program")
+        reruns.append(doubt)
+
+
+@dataclass(frozen=True)
 class _Runner:
-    sandbox: Sandbox
+    solution_jail: Jail
+    helper_jail: Jail
     solution: Path
     helper: Path
     files: Mapping[str, Path]
-    folder: Path
+    output: Path
 
-    async def run_and_check(self, case: Case, cores: Sequence[int]) -> CaseResult:
-        output = self.folder / f"output-{cores[0]}"
-        command = replace(
-            self._solution_command(replace(_limits(case), address_space_bytes=case.memory_bytes)),
-            stdin=self.files[case.input],
-            stdout=Sink(OUTPUT_LIMIT_BYTES, output),
-            stderr=_STDERR,
+    async def run_and_check(self, case: Case) -> _Run:
+        solution = await self.solution_jail.run(
+            replace(
+                self._solution_command(case, address_space_bytes=case.memory_bytes),
+                stdin=self.files[case.input],
+                stdout=Sink(OUTPUT_LIMIT_BYTES, self.output),
+                stderr=_STDERR,
+            )
         )
-        try:
-            solution = await self.sandbox.run(command, cores)
-            if not solution.clean:
-                fits = _image_bytes(self.solution) < case.memory_bytes
-                return verdicts.with_facts(verdicts.failed_solution(solution, case.memory_bytes, fits), solution, None)
-            command = self._helper_command(case, _CHECKER_LIMITS)
-            checker = await self.sandbox.run(replace(command, files={**command.files, "out.txt": output}), cores)
-        finally:
-            output.unlink(missing_ok=True)
-        return verdicts.with_facts(verdicts.checked(checker), solution, checker)
+        if not solution.clean:
+            fits = _image_bytes(self.solution) < case.memory_bytes
+            result = verdicts.failed_solution(solution, case.memory_bytes, fits)
+            return verdicts.with_facts(result, solution, None), verdicts.doubt(solution)
+        command = self._helper_command(case, _CHECKER_LIMITS)
+        checker = await self.helper_jail.run(replace(command, files={**command.files, "out.txt": self.output}))
+        return verdicts.with_facts(verdicts.checked(checker), solution, checker), verdicts.doubt(checker)
 
-    async def interact(self, case: Case, cores: Sequence[int]) -> CaseResult:
+    async def interact(self, case: Case) -> _Run:
         """Neither side is killed when the other ends: each meets a closed pipe, or its own limits."""
+        await self.solution_jail.ready()
+        await self.helper_jail.ready()
         with _pipe() as (questions, ask), _pipe() as (answers, answer):
-            asker = replace(
-                self._solution_command(_limits(case)), stdin=answers, stdout=ask, stderr=_INTERACTIVE_STDERR
-            )
-            answerer = replace(
-                self._helper_command(case, _limits(case, _INTERACTOR_FACTOR)), stdin=questions, stdout=answer
-            )
-            async with (
-                self.sandbox.start(answerer) as interactor_jail,
-                self.sandbox.start(asker) as solution_jail,
-                asyncio.TaskGroup() as both,
-            ):
-                runs = [both.create_task(jail.run(cores)) for jail in (interactor_jail, solution_jail)]
+            asker = replace(self._solution_command(case), stdin=answers, stdout=ask, stderr=_INTERACTIVE_STDERR)
+            limits = _limits(case, _INTERACTOR_FACTOR)
+            answerer = replace(self._helper_command(case, limits), stdin=questions, stdout=answer)
+            async with asyncio.TaskGroup() as both:
+                runs = both.create_task(self.helper_jail.run(answerer)), both.create_task(self.solution_jail.run(asker))
         interactor, solution = (run.result() for run in runs)
-        return verdicts.with_facts(verdicts.interacted(solution, interactor, case.memory_bytes), solution, interactor)
+        result = verdicts.with_facts(verdicts.interacted(solution, interactor, case.memory_bytes), solution, interactor)
+        return result, verdicts.doubt(solution, interactor) or verdicts.doubt(interactor, solution)
 
-    def _solution_command(self, limits: Limits) -> Command:
-        return Command(profile=SOLUTION, argv=("a",), limits=limits, files={"a": self.solution}, env=_ENV)
+    def _solution_command(self, case: Case, address_space_bytes: int | None = None) -> Command:
+        limits = replace(_limits(case), address_space_bytes=address_space_bytes)
+        return Command(argv=("a",), limits=limits, files={"a": self.solution}, env=_ENV)
 
     def _helper_command(self, case: Case, limits: Limits) -> Command:
         files = {"helper": self.helper, "in.txt": self.files[case.input], "ans.txt": self.files[case.answer]}
-        argv = ("helper", "in.txt", "out.txt", "ans.txt")
-        return Command(profile=SOLUTION, argv=argv, limits=limits, files=files, env=_ENV)
+        return Command(argv=("helper", "in.txt", "out.txt", "ans.txt"), limits=limits, files=files, env=_ENV)
 
 
 def _limits(case: Case, factor: int = 1) -> Limits:
     cpu_ms = case.time_ms * factor
-    return Limits(cpu_ms=cpu_ms, wall_ms=2 * cpu_ms, memory_bytes=case.memory_bytes * factor)
+    return Limits(cpu_ms=cpu_ms, cpu_grace_ms=cpu_ms // 10, wall_ms=2 * cpu_ms, memory_bytes=case.memory_bytes * factor)
 
 
 @contextlib.contextmanager

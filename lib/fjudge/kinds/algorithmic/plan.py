@@ -43,7 +43,7 @@ def step(problem: Manifest, suite: str, files: Mapping[str, Blob], results: Resu
     spec = _spec(problem)
     builds = {
         "helper": _helper_work(problem, spec),
-        "solution": BUILD.work(BuildTask({MAIN_FILE: files[SOLUTION_FILE]}, helper=False)),
+        "solution": BUILD.work(BuildTask({MAIN_FILE: files[SOLUTION_FILE]}, helper=False), shared=True),
     }
     # Always the solution first, so that the outcome does not depend on which build ends first.
     if "solution" not in results:

@@ -1,5 +1,6 @@
 """From the sandbox's facts about a case to its result: whose failure it was, and what to call it."""
 
+import enum
 import signal
 
 from msgspec.structs import replace
@@ -18,6 +19,19 @@ _BY_LIMIT = {
 IDLE_HINT = "it sat idle until the wall limit: is it waiting for input, or is its output not flushed?"
 WALL_HINT = "it passed the wall limit, which is twice the time limit"
 ALLOCATION_HINT = "it asked for more memory than the limit allows"
+
+
+class Rerun(enum.StrEnum):
+    CLOSE = "close"
+    STARVED = "starved"
+
+
+def doubt(program: Report, *partners: Report) -> Rerun | None:
+    """Why a program's time-out, if it had one, may not be its own doing."""
+    if program.was_starved(*partners):
+        return Rerun.STARVED
+    finished_in_grace = program.exceeded == Limit.CPU and program.exit_code in (scoring.OK, scoring.POINTS)
+    return Rerun.CLOSE if finished_in_grace else None
 
 
 def failed_solution(solution: Report, memory_bytes: int, image_fits: bool) -> CaseResult:

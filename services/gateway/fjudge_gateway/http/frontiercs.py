@@ -1,4 +1,4 @@
-"""The FrontierCS judge's protocol, for its `frontier` client: `--judge-url http://TOKEN@HOST:PORT/frontiercs`."""
+"""The FrontierCS judge's protocol, for its `frontier` client: `--judge-url http://TOKEN:@HOST:PORT/frontiercs`."""
 
 from typing import Any
 

@@ -1,0 +1,1 @@
+"""Speed, measured over HTTP and given as ratios from one run. See docs/performance.md."""

@@ -1,0 +1,134 @@
+"""How the judge holds up: under a burst, beside busy neighbours, with large files and with a large history."""
+
+import asyncio
+import os
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from statistics import median
+
+import aiohttp
+import asyncpg
+
+from benchmarks.rig import Judge, Rig, fresh, sums, timed
+from fjudge import api
+from fjudge.client import Client
+from fjudge_cli.stack.data_folder import read_settings
+
+_WORKERS = ("compiler", "judge")
+_SENDERS = 32
+_STEADY_RUNS = 50
+# Copies of one real submission, with its evaluation and cases, under new ids.
+_MULTIPLY = """
+    WITH added AS (
+        INSERT INTO submissions (id, owner, problem, files)
+        SELECT 'sub_' || left(md5(random()::text), 24), owner, problem, files
+        FROM submissions, generate_series(1, $2 - (SELECT count(*) FROM submissions)) WHERE id = $1 RETURNING id
+    ), judged AS (
+        INSERT INTO evaluations (submission, owner, version_id, suite, official, state, due, verdict, score,
+                                 score_unbounded, outcome, provenance, started_at, finished_at)
+        SELECT added.id, owner, version_id, suite, official, state, due, verdict, score,
+               score_unbounded, outcome, provenance, started_at, finished_at
+        FROM added, evaluations WHERE submission = $1 RETURNING id
+    )
+    INSERT INTO cases SELECT judged.id, position, result
+    FROM judged, cases JOIN evaluations e ON e.id = evaluation WHERE submission = $1"""
+
+
+def _jailed_cpu_s(judge: Judge) -> float:
+    """The CPU time of the workers' ended children, which are the jails."""
+    stats = (Path(f"/proc/{judge.pid(name)}/stat").read_text().rpartition(")")[2].split() for name in _WORKERS)
+    return sum(int(fields[13]) + int(fields[14]) for fields in stats) / os.sysconf("SC_CLK_TCK")
+
+
+def burst(rig: Rig, judge: Judge, count: int) -> Iterator[str]:
+    problem = f"algorithmic/{rig.problem(judge, 'one', sums(1))}"
+    token = judge.client.create_token(api.NewToken("burst")).token
+
+    async def send() -> list[str]:
+        headers, connector = {"Authorization": f"Bearer {token}"}, aiohttp.TCPConnector(limit=_SENDERS)
+        async with aiohttp.ClientSession(judge.client.url, headers=headers, connector=connector) as session:
+
+            async def one() -> str:
+                wanted = {"problem": problem, "source": fresh("sum.cpp").decode()}
+                async with session.post("/api/v1/submissions", json=wanted, raise_for_status=True) as answer:
+                    return str((await answer.json())["id"])
+
+            return await asyncio.gather(*(one() for _ in range(count)))
+
+    cpu_before = _jailed_cpu_s(judge)
+    sending_s, ids = timed(lambda: asyncio.run(send()))
+    judging_s, results = timed(lambda: judge.client.wait_many(ids))
+    busy = (_jailed_cpu_s(judge) - cpu_before) / (sending_s + judging_s) / len(os.sched_getaffinity(0))
+    right = sum(result.verdict == "accepted" for result in results)
+    yield f"burst of {count} single requests: accepted at {count / sending_s:.0f} a second; {right} judged right"
+    yield f"  {count / (sending_s + judging_s):.1f} judged a second; the jails had {busy:.0%} of the cores' time"
+
+
+def steadiness(rig: Rig, judge: Judge) -> Iterator[str]:
+    """A fixed amount of work, under a limit of which its idle median is 90%."""
+    work, source = sums(120_000), fresh("fixed_work.cpp")
+    roomy, crowd = rig.problem(judge, "roomy", work, "10s"), rig.problem(judge, "one", sums(1))
+    usual_ms = median(judge.accept(roomy, source).cases[0].cpu_ms for _ in range(11))
+    tight = rig.problem(judge, "tight", work, f"{round(usual_ms / 0.9)}ms")
+
+    def spread(when: str) -> str:
+        cases = [judge.judge(tight, source).cases[0] for _ in range(_STEADY_RUNS)]
+        shares = sorted(case.cpu_ms / (usual_ms / 0.9) for case in cases)
+        return (
+            f"  {when}: {sum(case.verdict == 'accepted' for case in cases)} of {len(cases)} pass, "
+            f"{sum(bool(case.reruns) for case in cases)} run again; "
+            f"{shares[0]:.0%} / {median(shares):.0%} / {shares[-1]:.0%} of the limit (least / median / most)"
+        )
+
+    yield f"a solution at 90% of a {usual_ms / 0.9:.0f} ms limit:"
+    yield spread("idle")
+    with Client(judge.client.url, judge.client.create_token(api.NewToken("crowd")).token) as other:
+        other.submit_many([api.NewSubmission(f"algorithmic/{crowd}", fresh("sum.cpp").decode()) for _ in range(1000)])
+        yield spread("at full load")
+        if not (left := [each for each in other.submissions() if not each.ended]):
+            raise RuntimeError("the load ended before the measure did")
+        for submission in left:
+            other.cancel(submission.id)
+
+
+def large_case(rig: Rig, judge: Judge) -> Iterator[str]:
+    def peaks_mib() -> dict[str, int]:
+        parts = ("gateway", *_WORKERS, "minio", "rabbitmq")
+        status = {name: Path(f"/proc/{judge.pid(name)}/status").read_text() for name in parts}
+        return {name: int(text.partition("VmHWM:")[2].split()[0]) // 1024 for name, text in status.items()}
+
+    def peaks_after(megabytes: int) -> dict[str, int]:
+        text = f"{time.time()}\n".ljust(megabytes * 10**6, "x")
+        judge.accept(rig.problem(judge, f"large-{megabytes}", [(text, text)], "10s"), fresh("copy.cpp"))
+        return peaks_mib()
+
+    before, after = peaks_after(10), peaks_after(100)
+    growth = ", ".join(f"{name} {before[name]} to {after[name]}" for name in before)
+    yield f"peak memory in MiB, after a 10 MB case and after a 100 MB one: {growth}"
+
+
+def history(rig: Rig, judge: Judge) -> Iterator[str]:
+    problem = f"algorithmic/{rig.problem(judge, 'one', sums(1))}"
+    agent = Client(judge.client.url, judge.client.create_token(api.NewToken("history")).token)
+    first = agent.wait(agent.submit(problem, fresh("sum.cpp")).id)
+
+    async def grow(size: int) -> None:
+        database = await asyncpg.connect(read_settings(judge.data, "gateway")["FJUDGE_DATABASE_URL"])
+        await database.execute(_MULTIPLY, first.id, size)
+        await database.execute("CHECKPOINT")
+        await database.close()
+
+    def one_round() -> tuple[float, ...]:
+        submit_s, submission = timed(lambda: agent.submit(problem, fresh(b"?")))
+        agent.wait(submission.id)
+        return submit_s, timed(lambda: agent.get(first.id))[0], timed(lambda: next(agent.submissions()))[0]
+
+    def medians_at(size: int) -> list[float]:
+        asyncio.run(grow(size))
+        return [median(times) for times in zip(*(one_round() for _ in range(100)), strict=True)]
+
+    with agent:
+        small, large = medians_at(10_000), medians_at(100_000)
+    for name, before, after in zip(("submit", "get", "list"), small, large, strict=True):
+        yield f"{name} at 100,000 stored: {after * 1000:.1f} ms = {after / before:.2f} x its time at 10,000"

@@ -1,0 +1,5 @@
+#include <cstdio>
+int main() {
+    static char block[1 << 16];
+    while (size_t size = fread(block, 1, sizeof block, stdin)) fwrite(block, 1, size, stdout);
+}

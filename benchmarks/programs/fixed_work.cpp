@@ -1,0 +1,11 @@
+// Does as many thousand steps as its first number says, so its CPU time is whatever the host makes of them.
+#include <cstdio>
+static unsigned table[1 << 14];
+int main() {
+    long a, b;
+    if (scanf("%ld %ld", &a, &b) != 2) return 1;
+    unsigned x = 1;
+    for (long step = 0; step < a * 1000; step++) x = x * 1664525 + 1013904223 + table[x >> 18]++;
+    fprintf(stderr, "%u", x);
+    printf("%ld\n", a + b);
+}

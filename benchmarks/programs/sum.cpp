@@ -1,0 +1,6 @@
+#include <bits/stdc++.h>
+int main() {
+    long long a, b;
+    std::cin >> a >> b;
+    std::cout << a + b << '\n';
+}

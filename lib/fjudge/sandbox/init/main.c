@@ -1,0 +1,68 @@
+/* Init's loop, and the files that each run starts with. */
+#include "init.h"
+
+#include <linux/capability.h>
+#include <sys/mount.h>
+#include <sys/prctl.h>
+
+int control;
+
+/* The program's side of the fork uses this too, before its exec: the worker takes the first message it gets. */
+void fail(const char *what) {
+    dprintf(control, "{\"error\":\"%s: %s\"}", what, strerror(errno));
+    _exit(1);
+}
+
+static void mount_scratch(const char *at, int64_t size) {
+    char options[64];
+    sprintf(options, "size=%ld,nr_inodes=4096", size);
+    if (mount("tmpfs", at, "tmpfs", MS_NOSUID | MS_NODEV, options)) fail("mount a scratch folder");
+}
+
+/* All the jail's files wait, read-only, at /tmp/NUMBER. This run's get their names, and the new /tmp hides the rest. */
+static void lay_out_files(const struct request *r) {
+    mount_scratch("/box", r->scratch);
+    if (chdir("/box")) fail("enter the work folder");
+    for (int i = 0; i < r->n_files; i++) {
+        char source[32], *name = r->files[i].name;
+        for (char *slash = name; (slash = strchr(slash, '/')); *slash++ = '/') {
+            *slash = 0;
+            mkdir(name, 0755);
+        }
+        sprintf(source, "/tmp/%d", r->files[i].number);
+        if (close(creat(name, 0444)) || mount(source, name, NULL, MS_BIND, NULL)) fail("lay out a file");
+    }
+    mount_scratch("/tmp", r->scratch);
+}
+
+static void be_runner(void) {
+    static struct request r;
+    struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};
+    struct __user_cap_data_struct none[2] = {{0}};
+    if (write(control, "ready", 5) != 5) _exit(1);
+    receive(&r);
+    lay_out_files(&r);
+    if (syscall(SYS_capset, &header, none)) fail("give up capabilities");
+    run(&r);
+    _exit(0);
+}
+
+int main(int argc, char **argv) {
+    cpu_set_t cores;
+    if (argc < 3) return 2;
+    control = atoi(argv[1]);
+    /* The program has the runner's user id; this keeps it from the runner's memory and descriptors. */
+    if (fcntl(control, F_SETFD, FD_CLOEXEC) || prctl(PR_SET_DUMPABLE, 0)) fail("protect init");
+    CPU_ZERO(&cores);
+    for (int i = 2; i < argc; i++) CPU_SET(atoi(argv[i]), &cores);
+    if (sched_setaffinity(0, sizeof cores, &cores)) fail("move to the leased cores");
+    /* Programs would inherit what Python ignores, such as SIGPIPE. */
+    for (int number = 1; number < NSIG; number++) signal(number, SIG_DFL);
+    for (int status = 0; status == 0;) {
+        pid_t runner = syscall(SYS_clone, CLONE_NEWPID | CLONE_NEWNS | SIGCHLD, 0, 0, 0, 0);
+        if (runner < 0) fail("make namespaces for a run");
+        if (runner == 0) be_runner();
+        if (waitpid(runner, &status, 0) < 0) break;
+    }
+    return 0;
+}

@@ -1,0 +1,67 @@
+/* The program's side of the fork: its limits, its filter and its exec. */
+#include "init.h"
+
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <stddef.h>
+#include <sys/prctl.h>
+#include <sys/random.h>
+
+static void limit(int resource, int64_t value, const char *what) {
+    struct rlimit both = {value, value};
+    if (value >= 0 && setrlimit(resource, &both)) fail(what);
+}
+
+#define LOAD(field) BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, field))
+#define RETURN(action) BPF_STMT(BPF_RET | BPF_K, action)
+#define UNLESS(value, skip) BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, value, 0, skip)
+#define ON(call, action) UNLESS(SYS_##call, 1), RETURN(action)
+#define ON_ANY(bits, action) BPF_JUMP(BPF_JMP | BPF_JSET | BPF_K, bits, 0, 1), RETURN(action)
+
+/*
+ * A second filter, on top of the jail's: it takes away the calls that only init and the runner need.
+ * The one execve that starts the program is known by random numbers in its unused arguments.
+ */
+static void confine(const struct request *r, const uint32_t pass[2]) {
+    const uint32_t deny = SECCOMP_RET_ERRNO | EPERM, allow = SECCOMP_RET_ALLOW;
+    const uint32_t on_fork = r->may_fork ? allow : SECCOMP_RET_ERRNO | EAGAIN;
+    struct sock_filter filter[] = {
+        LOAD(nr),
+        ON(prctl, deny), ON(sched_setaffinity, deny), ON(sched_setscheduler, deny),
+        ON(recvmsg, deny), ON(signalfd4, deny), ON(mount, deny), ON(capset, deny),
+        ON(fork, on_fork), ON(vfork, on_fork),
+        UNLESS(SYS_clone, 6),
+            LOAD(args[0]), ON_ANY(CLONE_NEWPID | CLONE_NEWNS, deny), ON_ANY(CLONE_THREAD, allow), RETURN(on_fork),
+        UNLESS(SYS_execve, 6),
+            LOAD(args[3]), UNLESS(pass[0], 3), LOAD(args[4]), UNLESS(pass[1], 1),
+            RETURN(allow), RETURN(r->may_exec ? allow : deny),
+        RETURN(allow),
+    };
+    struct sock_fprog program = {COUNT(filter), filter};
+    if (prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program)) fail("install the program's filter");
+}
+
+void become_program(const struct request *r) {
+    sigset_t none;
+    uint32_t pass[2];
+    if (dup2(r->input, 0) < 0) fail("connect stdin");
+    for (int i = 0; i < 2; i++)
+        if (dup2(r->streams[i].pipe[1], i + 1) < 0) fail("connect the output");
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+    if (access(r->argv[0], X_OK)) fail("find the program");
+    if (getrandom(pass, sizeof pass, 0) != sizeof pass) fail("draw random numbers");
+    limit(RLIMIT_CORE, 0, "forbid core files");
+    limit(RLIMIT_STACK, r->stack, "set the stack limit");
+    limit(RLIMIT_AS, r->address_space, "set the address space limit");
+    limit(RLIMIT_FSIZE, r->scratch, "set the file size limit");
+    limit(RLIMIT_NPROC, r->processes, "set the process limit");
+    limit(RLIMIT_NOFILE, r->open_files, "set the open file limit");
+    confine(r, pass);
+    for (int i = 0; i < r->n_joins; i++)
+        if (write(r->joins[i], "0", 1) != 1) fail("join the cgroup");
+    syscall(SYS_execve, r->argv[0], r->argv, r->envp, pass[0], pass[1]);
+    /* A source can make a binary that does not load. That must not pass for a fault of ours. */
+    if (errno == EIO || errno == EAGAIN || errno == ENFILE || errno == ETXTBSY) fail("start the program");
+    _exit(127);
+}
