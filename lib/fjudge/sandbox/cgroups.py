@@ -15,6 +15,8 @@ from fjudge.errors import TransientError
 _V1_CONTROLLERS = ("memory", "cpuacct", "pids")
 _V2_CONTROLLERS = ("memory", "pids")
 _RUN_NAME = re.compile(r"fjudge-(\d+)-\d+")
+_LEAF = "fjudge-self"
+_ROUNDS_OF_MOVING = 10
 _serial = itertools.count()
 
 
@@ -127,6 +129,8 @@ def _own_folders() -> dict[str, Path]:
 
 def _v2_parent(own: Path) -> Path:
     """v2 gives controllers only to the children of a cgroup that holds no process itself."""
+    if own.name == _LEAF:  # an earlier call, here or in another process, moved us
+        own = own.parent
     ours = os.access(own / "cgroup.procs", os.W_OK) and _lists_controllers(own / "cgroup.controllers")
     if not ours or (own / "cgroup.procs").read_text().split() != [str(os.getpid())]:
         for folder in (own, *own.parents):
@@ -135,13 +139,17 @@ def _v2_parent(own: Path) -> Path:
     if not ours:
         raise Unavailable(f"{own} is not delegated to this user with the memory and pids controllers")
     if (own / "cgroup.type").exists():  # the true root lacks this file, and may hold processes
-        leaf = own / "main"
-        leaf.mkdir(exist_ok=True)
-        for pid in (own / "cgroup.procs").read_text().split():
-            with contextlib.suppress(ProcessLookupError):
-                (leaf / "cgroup.procs").write_text(pid)
+        _move_processes(own, own / _LEAF)
     (own / "cgroup.subtree_control").write_text(" ".join(f"+{name}" for name in _V2_CONTROLLERS))
     return own
+
+
+def _move_processes(source: Path, target: Path) -> None:
+    target.mkdir(exist_ok=True)
+    for _ in range(_ROUNDS_OF_MOVING):  # one that forks before its turn leaves a child behind
+        for pid in (source / "cgroup.procs").read_text().split():
+            with contextlib.suppress(ProcessLookupError):
+                (target / "cgroup.procs").write_text(pid)
 
 
 def _lists_controllers(path: Path) -> bool:
