@@ -1,11 +1,12 @@
 """The sandbox reports what happened, and holds a program to its limits."""
 
+import os
 import signal
 
 import pytest
 
 from fjudge.errors import TransientError
-from fjudge.sandbox import Collect, Sink
+from fjudge.sandbox import SOLUTION, Collect, Command, Limits, Sandbox, Sink, cgroups
 
 MIB = 1 << 20
 
@@ -28,7 +29,9 @@ async def test_signal_is_not_taken_for_an_exit_code_or_a_limit(run, number):
 
 
 async def test_cpu_time_is_what_the_program_counted_itself(run):
-    assert 300 <= (await run("spin", 300)).cpu_ms < 400
+    # The program's clock runs from the fork, and its cgroup's from just before the exec. An empty run spans that gap.
+    gap_ms = (await run("exit", 0)).wall_ms
+    assert 300 - gap_ms <= (await run("spin", 300)).cpu_ms < 400
 
 
 async def test_cpu_limit_below_a_second(run):
@@ -59,6 +62,25 @@ async def test_peak_memory_is_the_programs_own(run):
 async def test_memory_limit(run):
     report = await run("touch", 2000)
     assert (report.exceeded, report.signal) == ("memory", signal.SIGKILL)
+
+
+async def test_excess_memory_cannot_go_to_swap(sandbox, run):
+    # An excess that any swap could hold. A larger one would fill the swap and be killed in any case.
+    report = await run("touch", 80, limits={"memory_bytes": 64 * MIB})
+    assert report.exceeded == "memory"
+    assert report.signal == signal.SIGKILL or sandbox.cgroup is None  # sampling may come too late to kill
+
+
+@pytest.mark.parametrize("sandbox", ["cgroup"], indirect=True)
+async def test_hosts_lack_of_memory_is_not_blamed_on_the_program(sandbox, actor, tmp_path, monkeypatch):
+    limits = Limits(cpu_ms=20_000, wall_ms=60_000, memory_bytes=64 * MIB)
+    command = Command(profile=SOLUTION, argv=("actor", "touch", "40"), limits=limits, files={"actor": actor})
+    with sandbox.cgroup.child(16 * MIB, 8) as small_host:
+        if small_host.version == 2:
+            (small_host.memory / "cgroup.subtree_control").write_text("+memory +pids")
+        monkeypatch.setattr(cgroups, "find_parent", lambda: small_host)
+        with pytest.raises(TransientError, match="the host ran out of memory"):
+            await Sandbox(tmp_path).run(command, sorted(os.sched_getaffinity(0)))
 
 
 async def test_output_is_not_charged_as_memory(run, tmp_path):
