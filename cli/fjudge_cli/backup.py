@@ -11,24 +11,25 @@ from urllib.parse import unquote, urlsplit
 
 import asyncpg
 
-from fjudge.errors import HostError, JudgeError, ProblemError
+from fjudge.errors import HostError, JudgeError
 from fjudge.logs import describe
 from fjudge.programs import conda
 from fjudge.records import Blob, Bucket
-from fjudge.store import Store
+from fjudge.store import Damaged, Missing, Store
 from fjudge_cli import archive
 from fjudge_gateway import database, references
 
 
 async def save(database_url: str, store: Store, target: Path) -> tuple[int, list[Blob]]:
-    """One moment of a judge that may be running. Returns how many files it holds, and those that the store lacks."""
+    """One moment of a judge that may be running. Returns how many files it holds, and those lost or damaged."""
     with tempfile.TemporaryDirectory(dir=target.parent, prefix=f".{target.name}.") as name:
         dump, spare, draft = Path(name, "dump"), Path(name, "file"), Path(name, "archive")
         async with _connection(database_url) as db:
             await db.execute(f"SELECT pg_advisory_lock({database.COLLECTION_LOCK})")
             async with db.transaction(isolation="repeatable_read", readonly=True):
                 snapshot = await db.fetchval("SELECT pg_export_snapshot()")
-                wanted = await references.referenced(db, list(Bucket), None)
+                wanted = await references.referenced(db, list(Bucket), keep_s=None)
+                needed = await references.referenced(db, list(Bucket), keep_s=0)  # the rest may be past retention
                 await _run_tool("pg_dump", database_url, "--format=custom", f"--snapshot={snapshot}", f"--file={dump}")
             lacking = []
             with draft.open("wb") as file:
@@ -36,7 +37,7 @@ async def save(database_url: str, store: Store, target: Path) -> tuple[int, list
                 for blob in wanted:
                     try:
                         await store.download(blob, spare)
-                    except ProblemError:
+                    except (Missing, Damaged):
                         lacking.append(blob)
                     else:
                         writer.add(blob, spare)
@@ -45,7 +46,7 @@ async def save(database_url: str, store: Store, target: Path) -> tuple[int, list
                 os.fsync(file.fileno())
         draft.chmod(0o600)
         draft.replace(target)
-    return len(wanted) - len(lacking), lacking
+    return len(wanted) - len(lacking), [blob for blob in lacking if blob in needed]
 
 
 async def restore(database_url: str, store: Store, source: Path) -> int:

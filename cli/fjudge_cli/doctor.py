@@ -10,7 +10,7 @@ from msgspec import Struct
 from fjudge import settings
 from fjudge.errors import HostError
 from fjudge.programs import conda, toolchain
-from fjudge.sandbox import Sandbox
+from fjudge.sandbox import Sandbox, cgroups
 from fjudge.sandbox.config import OUTSIDE_ID
 
 _ROOMY_BYTES = 5 << 30
@@ -28,7 +28,7 @@ async def examine() -> list[Finding]:
         try:
             sandbox = Sandbox(Path(scratch).resolve())
             await sandbox.self_test()
-            cores = len(settings.cores())
+            cores = len(settings.cores(cgroups.cpu_quota()))
         except (HostError, conda.InstallError) as error:
             why, _, remedy = str(error).partition("\nRemedy: ")
             return [Finding("failed", "this host cannot judge, and no submitted code will run on it", why, remedy)]

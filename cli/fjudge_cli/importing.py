@@ -29,19 +29,24 @@ def examples_folder() -> Path:
     return packaged if packaged.is_dir() else Path(__file__).parents[2] / "examples"
 
 
-def import_all(client: Client, folders: Mapping[str, Path], include: Sequence[Path] = ()) -> Iterator[Line]:
+def import_all(
+    client: Client, folders: Mapping[str, Path], include: Sequence[Path] = (), repair: bool = False
+) -> Iterator[Line]:
     """One broken problem gives a failed line and does not stop the rest."""
     threads = ThreadPoolExecutor(_AT_ONCE)
     try:
-        yield from threads.map(lambda problem_id: _import(client, problem_id, folders[problem_id], include), folders)
+        yield from threads.map(
+            lambda problem_id: _import(client, problem_id, folders[problem_id], include, repair), folders
+        )
     finally:
         threads.shutdown(cancel_futures=True)
 
 
-def _import(client: Client, problem_id: str, folder: Path, include: Sequence[Path]) -> Line:
+def _import(client: Client, problem_id: str, folder: Path, include: Sequence[Path], repair: bool) -> Line:
     try:
         draft = kind_of(problem_id).load(problem_id, folder, include)
-        for blob in client._call(api.Page[Blob], "POST", "files/missing", list(draft.paths)).items:
+        blobs = list(draft.paths)
+        for blob in blobs if repair else client._call(api.Page[Blob], "POST", "files/missing", blobs).items:
             client._send("PUT", f"files/{blob.bucket}/{blob.digest}", draft.paths[blob])
         imported = client._call(api.Imported, "POST", "problems", draft.problem)
     except (ProblemError, OSError) as error:

@@ -17,7 +17,7 @@ from fjudge.cores import CorePool
 from fjudge.errors import TransientError
 from fjudge.jobs import Action, Work
 from fjudge.records import Blob, Bucket
-from fjudge.sandbox import Sandbox
+from fjudge.sandbox import Sandbox, cgroups
 
 _RECRUIT_EVERY_S = 0.03  # also the first time: quicker work is not worth more jails
 
@@ -96,7 +96,7 @@ class Workshop:
 
     @classmethod
     def from_settings(cls, handlers: Handlers, scratch: Path) -> "Workshop":
-        pool = settings.cores()
+        pool = settings.cores(cgroups.cpu_quota())
         return cls(handlers, Sandbox(scratch), pool, scratch, settings.number("SLOTS", len(pool)))
 
     async def perform(self, work: Work, files: Files) -> tuple[bytes, float]:

@@ -128,6 +128,10 @@ class Inbox:
         yield inbox
         await inbox.close()
 
+    @property
+    def is_open(self) -> bool:
+        return self._tag is not None
+
     async def next(self) -> AbstractIncomingMessage | None:
         """None after a short silence, so that the caller can look around."""
         with contextlib.suppress(TimeoutError):

@@ -54,32 +54,36 @@ class WaitTimeout(JudgeError, TimeoutError):
 
 class Client:
     def __init__(self, url: str | None = None, token: str | None = None, *, retry_s: float = 30) -> None:
-        """Arguments default to FJUDGE_URL and FJUDGE_TOKEN, then to the local stack of `fjudge up`.
+        """Arguments default to FJUDGE_URL and FJUDGE_TOKEN; with neither, to the operator of the local stack.
 
         A request that meets an outage or a quota is tried again for `retry_s` seconds. Submitting
         is safe to repeat, since each call carries an idempotency key.
         """
-        local_url = default_stack.read(default_stack.URL_FILE)
-        self.url = (url or os.environ.get("FJUDGE_URL") or local_url or "").rstrip("/")
+        url = os.environ.get("FJUDGE_URL") if url is None else url
+        token = os.environ.get("FJUDGE_TOKEN") if token is None else token
+        if url is None and token is None:  # only then: an agent whose token went missing must not become the operator
+            token = default_stack.read(default_stack.TOKEN_FILE)
+        self.url = (url or default_stack.read(default_stack.URL_FILE) or "").rstrip("/")
         if not self.url:
             raise JudgeError("no judge found: start one with `fjudge up`, or set FJUDGE_URL and FJUDGE_TOKEN")
-        if not self.url.startswith(("http://", "https://")):
+        try:
+            address = httpx.URL(self.url)
+        except httpx.InvalidURL as error:
+            raise JudgeError(f"the judge's URL is not valid: {error}") from error
+        if address.scheme not in ("http", "https"):
             raise JudgeError(f"the judge's URL must start with http:// or https://, not {self.url!r}")
-        token = token or os.environ.get("FJUDGE_TOKEN")
-        if not token and self.url == local_url:  # the local operator's token goes to no other address
-            token = default_stack.read(default_stack.TOKEN_FILE)
         token = (token or "").strip()
         if not (token and token.isascii() and token.isprintable()):
             raise JudgeError(f"no usable token for {self.url}: set FJUDGE_TOKEN")
         self._retry_s = retry_s
-        secure = self.url.startswith("https://")
+        secure = address.scheme == "https"
         self._http = httpx.Client(
             base_url=self.url,
             headers={"Authorization": f"Bearer {token}"},
             timeout=httpx.Timeout(api.MAX_WAIT_S + 60, connect=10),
             limits=httpx.Limits(max_connections=None),
             verify=ssl.create_default_context(cafile=os.environ.get("FJUDGE_CA_FILE")) if secure else False,
-            trust_env=httpx.URL(self.url).host not in ("127.0.0.1", "localhost", "::1"),  # no proxy for this host
+            trust_env=address.host not in ("127.0.0.1", "localhost", "::1"),  # no proxy for this host
         )
 
     def close(self) -> None:
@@ -129,9 +133,9 @@ class Client:
         while pending:
             parts = [pending[start : start + api.MAX_BATCH] for start in range(0, len(pending), api.MAX_BATCH)]
             for part in parts:
-                left_s = max(0.0, deadline - time.monotonic())
+                left_s = min(max(0.0, deadline - time.monotonic()), api.MAX_WAIT_S)
                 request = api.WaitRequest(part, min(left_s, 1) if until == "any" and len(parts) > 1 else left_s, until)
-                page = self._call(api.Page[api.Submission], "POST", "submissions/wait", request)
+                page = self._call(api.Page[api.Submission], "POST", "submissions/wait", request, timeout=left_s + 30)
                 seen |= {submission.id: submission for submission in page.items}
             pending = [wanted for wanted in pending if not seen[wanted].ended]
             if until == "any" and len(pending) < len(seen):
@@ -219,7 +223,12 @@ class Client:
     def _call[T](self, shape: type[T], method: str, path: str, body: object = None, **options: Any) -> T:
         if body is not None:
             options["headers"] = {"Content-Type": "application/json", **options.get("headers", {})}
-        response = self._send(method, path, None if body is None else msgspec.json.encode(body), **options)
+        try:
+            content = None if body is None else msgspec.json.encode(body)
+        except UnicodeEncodeError as error:
+            around = error.object[max(0, error.start - 20) : error.end]
+            raise JudgeError(f"text that is not valid Unicode cannot be sent: {around!a}") from error
+        response = self._send(method, path, content, **options)
         try:
             return msgspec.json.decode(response.content, type=shape)
         except msgspec.DecodeError as error:

@@ -9,12 +9,14 @@ import asyncio
 import contextlib
 import fcntl
 import os
+import time
 from collections.abc import AsyncIterator, Iterable, Iterator
 from pathlib import Path
 
 from fjudge.errors import HostError
 
 _POLL_S = 0.004  # for cores held by other processes; our own wake the waiter at once
+_TURNSTILE_PATIENCE_S = 1.0
 
 
 class CorePool:
@@ -64,7 +66,14 @@ class CorePool:
         return False
 
     async def _gather(self, cores: list[int], count: int) -> None:
+        patient_until = time.monotonic() + _TURNSTILE_PATIENCE_S
         while not _try_lock(self._turnstile):
+            # Its holder takes a free core within moments, unless it is frozen or is saving up for several.
+            if count == 1 and time.monotonic() > patient_until:
+                patient_until += _TURNSTILE_PATIENCE_S
+                if (core := self._take()) is not None:
+                    cores.append(core)
+                    return
             await self._pause()
         try:
             while len(cores) < count:

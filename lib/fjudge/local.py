@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
+from fjudge import __version__
 from fjudge.bench import Workshop
 from fjudge.jobs import Work
 from fjudge.kinds.algorithmic import building, grading
@@ -70,7 +71,7 @@ class LocalJudge:
     async def _perform(self, work: Work, folder: Path, originals: Mapping[Blob, Path]) -> bytes:
         """Shared work, such as a checker's build, is remembered between runs with the files that it made."""
         files = _Files(folder, originals)
-        memo = conda.cache_home() / "built" / digest_of([work, toolchain.name()])
+        memo = conda.cache_home() / "built" / digest_of([work, toolchain.name(), __version__])
         if work.shared and conda.is_made(memo):
             for path in memo.glob("file-*"):
                 shutil.copy(path, folder / path.name.removeprefix("file-"))

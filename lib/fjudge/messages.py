@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from fjudge.jobs import Work
-from fjudge.records import Provenance
+from fjudge.records import Digest, Provenance
 
 Name = Annotated[str, Meta(pattern=r"^[!-~]{1,200}$")]
 Count = Annotated[int, Meta(ge=0, lt=2**31)]
@@ -39,7 +39,14 @@ class Failed(Struct, frozen=True, kw_only=True, tag=True):
     job: Name
     attempt: Count
     cause: str
-    problem_fault: bool  # then it is not tried again
+    missing: Digest | None = None  # a file that the store lacks, if that is the cause
+
+
+class Abandoned(Struct, frozen=True, tag=True):
+    """The worker was told to stop before it could finish."""
+
+    job: Name
+    attempt: Count
 
 
 class Cancel(Struct, frozen=True, tag=True):
@@ -50,5 +57,5 @@ class Drain(Struct, frozen=True, tag=True):
     worker: str
 
 
-Report = Heartbeat | Finished | Failed
+Report = Heartbeat | Finished | Failed | Abandoned
 Control = Cancel | Drain

@@ -40,8 +40,12 @@ def tls_context(certificate: str, key: str) -> ssl.SSLContext:
     return context
 
 
-def cores() -> CorePool:
-    return CorePool(pool_cores(), Path(text("CORE_LOCKS", "/tmp/fjudge-cores")))
+def cores(quota: float) -> CorePool:
+    """No more cores than the CPU quota can keep running, since a throttled program would meet its wall limit."""
+    if quota < 1:
+        raise HostError(f"a CPU quota of {quota:g} cores would change scores.\nRemedy: allow at least one whole core")
+    chosen = sorted(pool_cores())
+    return CorePool(chosen[: int(min(quota, len(chosen)))], Path(text("CORE_LOCKS", "/tmp/fjudge-cores")))
 
 
 def pool_cores() -> set[int]:

@@ -6,11 +6,13 @@ file that gained a reference just as it was being collected is not lost, and wri
 
 import asyncio
 import datetime
+import functools
 import hashlib
 import io
+import itertools
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
@@ -27,8 +29,20 @@ from fjudge.records import Blob, Bucket
 DEFAULT_PREFIX = "fjudge"
 _CONNECTIONS = 8
 _CHUNK_BYTES = 1 << 20
-_TRASH = "trash/"
+_TRASH, _OWNER = "trash/", "owner"
+_PROBE = b"a test of writing"
+_AT_ONCE = _CONNECTIONS // 2
 _OUR_KEY = re.compile(f"({_TRASH})?[0-9a-f]{{64}}")
+
+
+class Missing(ProblemError):
+    def __init__(self, bucket: str, digest: str) -> None:
+        super().__init__(f"{bucket}/{digest} is missing from the store")
+        self.digest = digest
+
+
+class Damaged(TransientError):
+    pass
 
 
 class Stored(NamedTuple):
@@ -39,6 +53,14 @@ class Stored(NamedTuple):
 
 def bucket_name(bucket: Bucket, prefix: str = DEFAULT_PREFIX) -> str:
     return f"{prefix}-{bucket}"
+
+
+async def for_each[Item, T](call: Callable[[Item], Awaitable[T]], items: Iterable[Item]) -> list[T]:
+    """Store calls for many files, a few at a time, so that other requests do not queue behind them all."""
+    results: list[T] = []
+    for some in itertools.batched(items, _AT_ONCE):
+        results += await asyncio.gather(*map(call, some))
+    return results
 
 
 class Store:
@@ -71,14 +93,32 @@ class Store:
 
         await self._call(create)
 
-    async def check(self) -> None:
-        if not await self._call(lambda: self._client.bucket_exists(self._name(Bucket.ARTIFACTS))):
-            raise TransientError("the store has no buckets yet; a gateway makes them")
+    async def claim(self, database_id: str) -> None:
+        """Mark the buckets as one database's. Raises HostError if they are another's."""
+        name = self._name(Bucket.PUBLIC)
+        try:
+            owner = await self._call(lambda: self._client.get_object(name, _OWNER).data.decode())
+        except Missing:
+            content = database_id.encode()
+            await self._call(lambda: self._client.put_object(name, _OWNER, io.BytesIO(content), len(content)))
+            return
+        if owner != database_id:
+            raise HostError(
+                "the store holds another database's files, which this one would collect as garbage.\n"
+                f"Remedy: give FJUDGE_STORE_URL another bucket prefix or, if they are garbage, delete {name}/{_OWNER}"
+            )
+
+    async def check(self, reads: Iterable[Bucket], writes: Iterable[Bucket] = ()) -> None:
+        for name in map(self._name, reads):
+            if not await self._call(functools.partial(self._client.bucket_exists, name)):
+                raise TransientError(f"the store has no bucket {name} yet; a gateway makes it")
+        for bucket in writes:
+            await self.put(Blob.of_bytes(bucket, _PROBE), _PROBE)
 
     async def has(self, blob: Blob) -> bool:
         try:
             about = await self._call(lambda: self._client.stat_object(self._name(blob.bucket), blob.digest))
-        except ProblemError:
+        except Missing:
             return False
         return about.size == blob.size
 
@@ -134,7 +174,7 @@ class Store:
             response.close()
             response.release_conn()
         if digest.hexdigest() != blob.digest:
-            raise TransientError(f"the store's copy of {blob.bucket}/{blob.digest} is damaged")
+            raise Damaged(f"the store's copy of {blob.bucket}/{blob.digest} is damaged")
 
     def _name(self, bucket: Bucket) -> str:
         return bucket_name(bucket, self._prefix)
@@ -145,7 +185,7 @@ class Store:
         except S3Error as error:
             if error.code == "NoSuchKey":
                 digest = (error.object_name or "").removeprefix(_TRASH)
-                raise ProblemError(f"{error.bucket_name}/{digest} is missing from the store") from error
+                raise Missing(error.bucket_name or "", digest) from error
             raise TransientError(f"the store refused: {error.code}: {error.message}") from error
         except (MinioException, urllib3.exceptions.HTTPError) as error:
             raise TransientError(f"the store cannot be reached: {error}") from error

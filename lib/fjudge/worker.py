@@ -10,7 +10,7 @@ import contextlib
 import secrets
 import signal
 import socket
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,16 +21,17 @@ from aio_pika.abc import AbstractChannel, AbstractIncomingMessage, AbstractQueue
 from fjudge import broker, settings, work_folder
 from fjudge.bench import Handlers, Workshop
 from fjudge.cache import Cache
-from fjudge.errors import JudgeError, ProblemError, TransientError
+from fjudge.errors import JudgeError, TransientError
 from fjudge.jobs import Queue
 from fjudge.logs import describe, log
-from fjudge.messages import Cancel, Control, Failed, Finished, Heartbeat, Job
-from fjudge.records import Provenance
-from fjudge.store import Store
+from fjudge.messages import Abandoned, Cancel, Control, Failed, Finished, Heartbeat, Job
+from fjudge.records import Bucket, Provenance
+from fjudge.store import Missing, Store
 
 _JOBS = msgspec.json.Decoder(Job)
 _CONTROLS = msgspec.json.Decoder[Control](Control)
 _RETRY_S = 0.5
+_LONGEST_REST_S = 30
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,6 +39,8 @@ class Service:
     name: str
     queue: Queue
     handlers: Handlers
+    reads: Sequence[Bucket]
+    writes: Sequence[Bucket] = ()
     toolchain: str | None = None
     prepare: Callable[[Workshop], Awaitable[None]] | None = None
 
@@ -58,6 +61,8 @@ class Worker:
         self._shop = Workshop.from_settings(service.handlers, folder / "scratch")
         self._heartbeat_s = settings.number("HEARTBEAT_S", 2.0)
         self._held: dict[str, tuple[Job, asyncio.Task[None]]] = {}
+        self._abandoned: list[Job] = []
+        self._failures_in_a_row = 0
         self._fit = False
         self._subscribed = False
         self._draining = False
@@ -66,17 +71,15 @@ class Worker:
     async def run(self) -> None:
         for shortfall in self._shop.sandbox.shortfalls:
             log.warning(shortfall.what, why=shortfall.why, remedy=shortfall.remedy)
-        await self._shop.sandbox.self_test()
-        if self._service.prepare:
-            await self._service.prepare(self._shop)
+        await self._test_host()
         log.info("worker started", worker=self._id, slots=self._shop.slots)
         async with asyncio.TaskGroup() as self._tasks:
             for number in (signal.SIGTERM, signal.SIGINT):
                 asyncio.get_running_loop().add_signal_handler(number, self._on_signal)
             background = [self._tasks.create_task(loop()) for loop in (self._link.run, self._beat, self._recover)]
             await self._until(lambda: self._draining and not self._held)
-            with contextlib.suppress(TransientError, TimeoutError):
-                await asyncio.wait_for(self._send_heartbeat(), 2)
+            with contextlib.suppress(TransientError, TimeoutError):  # then the leases lapse instead
+                await asyncio.wait_for(self._take_leave(), 2)
             for task in background:
                 task.cancel()
         log.info("worker stopped", worker=self._id)
@@ -101,7 +104,7 @@ class Worker:
             if not self._subscribed:
                 self._subscribed = True
                 await self._send_heartbeat()
-            while self._has_room():
+            while inbox.is_open and self._has_room():
                 if message := await inbox.next():
                     await self._take(message, inbox)
 
@@ -114,11 +117,16 @@ class Worker:
         if job and job.id in self._held:
             self._held[job.id] = (job, self._held[job.id][1])  # sent again while we still run it: take over its lease
         elif job:
-            # Announced before it runs, so that a job that kills its worker at once is still counted.
-            await self._send_heartbeat(job)
-            task = self._tasks.create_task(self._do(job))
+            announced = asyncio.Event()
+            if not message.redelivered:
+                announced.set()  # else it may be one that kills its worker at once, which must still be counted
+            task = self._tasks.create_task(self._do(job, announced))
             self._held[job.id] = (job, task)
             task.add_done_callback(lambda _: self._release(job))
+            try:
+                await self._send_heartbeat()
+            finally:
+                announced.set()
         if not self._has_room():
             await inbox.close()  # before the acknowledgement, which would bring the next message
         await message.ack()
@@ -128,7 +136,8 @@ class Worker:
 
     # ---- doing them ----
 
-    async def _do(self, job: Job) -> None:
+    async def _do(self, job: Job, announced: asyncio.Event) -> None:
+        await announced.wait()
         structlog.contextvars.bind_contextvars(submission=job.submission, job=job.id, action=job.work.action)
         log.info("job started", attempt=job.attempt)
         report: Finished | Failed
@@ -137,14 +146,14 @@ class Worker:
                 result, leased_s = await self._shop.perform(job.work, files)
         except Exception as error:
             log.error("job failed", cause=describe(error), exc_info=not isinstance(error, JudgeError))
-            ours = not isinstance(error, ProblemError)
-            report = Failed(
-                job=job.id, attempt=self._held[job.id][0].attempt, cause=describe(error), problem_fault=not ours
-            )
-            if ours:
+            missing = error.digest if isinstance(error, Missing) else None
+            report = Failed(job=job.id, attempt=self._held[job.id][0].attempt, cause=describe(error), missing=missing)
+            if not missing:
+                self._failures_in_a_row += 1
                 self._fit = False
                 self._wake()
         else:
+            self._failures_in_a_row = 0
             log.info("job finished", leased_ms=round(leased_s * 1000, 1))
             provenance = Provenance(self._id, self._service.toolchain, self._shop.sandbox.limitations)
             report = Finished(job=job.id, provenance=provenance, result=msgspec.Raw(result))
@@ -162,19 +171,29 @@ class Worker:
         """After a fault of ours, take no job until disk, store and sandbox work, so as to spend nobody's tries."""
         while True:
             await self._until(lambda: not self._fit)
+            # For a fault that the checks cannot see.
+            await asyncio.sleep(min(max(0, self._failures_in_a_row - 1) ** 2, _LONGEST_REST_S))
             try:
+                self._shop.scratch.mkdir(exist_ok=True)
                 if work_folder.is_nearly_full(self._shop.scratch):
                     self._cache.shrink(0)
                 if work_folder.is_nearly_full(self._shop.scratch):
                     raise TransientError(f"the disk under {self._shop.scratch} is nearly full")
-                await self._store.check()
-                await self._shop.sandbox.self_test()
-            except JudgeError as error:
+                await self._store.check(self._service.reads, self._service.writes)
+                if self._failures_in_a_row:
+                    await self._test_host()
+            except (JudgeError, OSError) as error:
                 log.warning("not taking jobs", cause=describe(error))
                 await asyncio.sleep(self._heartbeat_s)
             else:
                 self._fit = True
                 self._wake()
+
+    async def _test_host(self) -> None:
+        async with self._shop.pool.lease(1) as cores:
+            await self._shop.sandbox.self_test(cores)
+        if self._service.prepare:
+            await self._service.prepare(self._shop)
 
     # ---- heartbeats and control ----
 
@@ -184,15 +203,20 @@ class Worker:
             with contextlib.suppress(TransientError):  # the link says why it is down
                 await self._send_heartbeat()
 
-    async def _send_heartbeat(self, *starting: Job) -> None:
+    async def _send_heartbeat(self) -> None:
         heartbeat = Heartbeat(
             worker=self._id,
             queue=self._service.queue,
             slots=self._shop.slots if self._subscribed and self._fit and not self._draining else 0,
-            held={job.id: job.attempt for job in (*(job for job, _ in self._held.values()), *starting)},
+            held={job.id: job.attempt for job, _ in self._held.values()},
             limitations=self._shop.sandbox.limitations,
         )
         await self._link.publish(broker.REPORTS, "", heartbeat, expires_s=30 * self._heartbeat_s)
+
+    async def _take_leave(self) -> None:
+        await self._send_heartbeat()
+        for job in self._abandoned:
+            await self._link.publish(broker.REPORTS, "", Abandoned(job.id, job.attempt))
 
     async def _obey(self, message: AbstractIncomingMessage) -> None:
         order = broker.decode(message, _CONTROLS)
@@ -207,7 +231,8 @@ class Worker:
     def _on_signal(self) -> None:
         log.info("abandoning jobs" if self._draining else "draining", jobs=len(self._held))
         if self._draining:
-            for _, task in self._held.values():
+            for job, task in self._held.values():
+                self._abandoned.append(job)
                 task.cancel()
         self._draining = True
         self._wake()

@@ -8,7 +8,7 @@ import pytest
 from fjudge.client import ApiError, Client
 from fjudge.records import Blob, Bucket
 from fjudge.store import Store
-from tests.support.problems import ADDER, SUM, fresh, write_problem
+from tests.support.problems import ADDER, CHECKER, SUM, fresh, write_problem
 from tests.support.stack import Stack, eventually
 
 
@@ -132,3 +132,36 @@ def test_backup_of_a_working_judge_restores_whole(stack, tmp_path):
         assert agent.wait(unfinished.id).score == 100
         later = agent.wait(agent.submit(SUM, fresh(ADDER)).id)
         assert (later.score, later.number > unfinished.number) == (100, True)
+
+
+def test_gateway_refuses_a_store_that_belongs_to_another_database(stack):
+    stack.sql("CREATE DATABASE stranger")
+    url = stack.settings("gateway")["FJUDGE_DATABASE_URL"].replace("/fjudge?", "/stranger?")
+    with stack.extra("gateway", FJUDGE_DATABASE_URL=url) as gateway:
+        assert gateway.process.wait(90) == 1
+        assert "another database's files" in gateway.log()
+
+
+def test_damaged_stored_file_is_named_by_a_backup_and_mended_by_a_repair(stack, tmp_path):
+    content = fresh("1 2 ")
+    folder = write_problem(tmp_path / "rotten", files={"testdata/1.in": content})
+    stack.import_problems(folder)
+    store, blob = Store(stack.settings("gateway")["FJUDGE_STORE_URL"]), Blob.of_bytes(Bucket.HIDDEN, content.encode())
+    asyncio.run(store.put(blob, b"7" * blob.size))
+    done = stack.cli("backup", tmp_path / "judge.tar", "--data", stack.data)
+    assert (done.returncode, blob.digest in done.stderr, (tmp_path / "judge.tar").exists()) == (1, True, True)
+    assert stack.cli("problems", "import", folder, "--repair").returncode == 0
+    assert asyncio.run(store.read(blob)) == content.encode()
+
+
+def test_lost_checker_binary_is_built_again(stack, agent, tmp_path):
+    folder = write_problem(tmp_path / "unchecked", files={"chk.cc": fresh(CHECKER) + f'char salt[] = "{tmp_path}";'})
+    before = stored(stack, Bucket.CHECKERS)
+    stack.import_problems(folder)
+    eventually(lambda: agent.problem("algorithmic/unchecked").status == "ready")
+    store = Store(stack.settings("gateway")["FJUDGE_STORE_URL"])
+    for _ in range(2):
+        listing = asyncio.run(store.listing(Bucket.CHECKERS))
+        (binary,) = (s for s in listing if s.blob.digest not in before and s.blob.size > 100_000)
+        asyncio.run(store.discard(binary))
+    assert agent.wait(agent.submit("algorithmic/unchecked", ADDER).id).score == 100

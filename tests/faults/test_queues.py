@@ -156,3 +156,32 @@ def test_one_agent_is_not_stuck_behind_anothers_5000(stack, agent):
         stack.sql("DELETE FROM jobs WHERE shared_key IS NULL")
     assert result.score == 100
     assert len(passed_it) < 100
+
+
+def test_agent_keeps_its_turn_behind_jobs_that_outlast_a_lease(stack, agent, slow_problem):
+    with stack.without("judge"), stack.extra("judge", FJUDGE_SLOTS="1") as judge, stack.agent("slow") as slow:
+        backlog = [slow.submit(slow_problem, PATIENT).id for _ in range(4)]
+        (first,) = eventually(lambda: patients(judge.process.pid))
+        waiting = agent.submit(SUM, ADDER)
+        sent = "SELECT FROM jobs WHERE submission = $1 AND queue = 'judge' AND state = 'sent' AND attempt > 1"
+        eventually(lambda: stack.sql(sent, waiting.id), what="its job to lapse in the queue and be sent again")
+        os.kill(first, signal.SIGUSR1)
+        assert agent.wait(waiting.id, timeout_s=120).score == 100
+        assert sum(slow.cancel(each).state == "cancelled" for each in backlog) == 3
+
+
+def test_worker_that_is_stopped_outright_costs_its_job_no_try(stack, agent, running):
+    submission, _ = running
+    worker = stack.pid("judge")
+    os.kill(worker, signal.SIGTERM)
+    eventually(lambda: events(stack.log("judge"))[-1]["event"] == "draining")
+    os.kill(worker, signal.SIGTERM)
+    eventually(lambda: runs_of(stack, submission) == 2)
+    tries = stack.sql("SELECT losses + failures FROM jobs WHERE submission = $1 AND queue = 'judge'", submission.id)
+    assert [tuple(row) for row in tries] == [(0,)]
+
+
+def test_judge_that_cannot_read_the_tests_takes_no_job(stack):
+    with stack.extra("judge", FJUDGE_STORE_URL=stack.settings("compiler")["FJUDGE_STORE_URL"]) as judge:
+        eventually(lambda: any(line["event"] == "not taking jobs" for line in events(judge.log())))
+        assert "AccessDenied" in judge.log()

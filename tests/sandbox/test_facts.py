@@ -74,13 +74,13 @@ async def test_excess_memory_cannot_go_to_swap(sandbox, run):
 @pytest.mark.parametrize("sandbox", ["cgroup"], indirect=True)
 async def test_hosts_lack_of_memory_is_not_blamed_on_the_program(sandbox, actor, tmp_path, monkeypatch):
     limits = Limits(cpu_ms=20_000, wall_ms=60_000, memory_bytes=64 * MIB)
-    command = Command(profile=SOLUTION, argv=("actor", "touch", "40"), limits=limits, files={"actor": actor})
+    command = Command(argv=("actor", "touch", "40"), limits=limits, files={"actor": actor})
     with sandbox.cgroup.child(16 * MIB, 8) as small_host:
         if small_host.version == 2:
             (small_host.memory / "cgroup.subtree_control").write_text("+memory +pids")
         monkeypatch.setattr(cgroups, "find_parent", lambda: small_host)
         with pytest.raises(TransientError, match="the host ran out of memory"):
-            await Sandbox(tmp_path).run(command, sorted(os.sched_getaffinity(0)))
+            await Sandbox(tmp_path).run(SOLUTION, command, sorted(os.sched_getaffinity(0)))
 
 
 async def test_output_is_not_charged_as_memory(run, tmp_path):
@@ -113,3 +113,9 @@ async def test_only_a_regular_file_within_its_cap_is_collected(run, tmp_path, ar
 async def test_sandbox_that_cannot_start_raises_instead_of_reporting(run, tmp_path):
     with pytest.raises(TransientError, match="nsjail failed"):
         await run("exit", 0, files={"data": tmp_path / "absent"})
+
+
+async def test_binary_that_cannot_load_is_the_programs_failure_not_ours(run, tmp_path):
+    (tmp_path / "junk").write_bytes(b"\x7fELF and nothing more")
+    (tmp_path / "junk").chmod(0o755)
+    assert (await run(files={"actor": tmp_path / "junk"})).exit_code == 127

@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from tests.support.problems import ADDER, EXAMPLES, SUM, TEST_PROBLEMS
-from tests.support.stack import FJUDGE, clean_env, free_port
+from tests.support.stack import FJUDGE, clean_env
 
 
 @pytest.fixture
@@ -44,8 +44,8 @@ def test_submitted_text_cannot_steer_the_terminal(stack, tmp_path):
 def test_client_finds_the_default_stack(stack, tmp_path):
     (tmp_path / "fjudge").symlink_to(stack.data)
     assert SUM in alone("problems", "list", XDG_DATA_HOME=str(tmp_path)).stdout
-    elsewhere = alone("problems", "list", XDG_DATA_HOME=str(tmp_path), FJUDGE_URL=f"http://127.0.0.1:{free_port()}")
-    assert "set FJUDGE_TOKEN" in elsewhere.stderr
+    for half in ({"FJUDGE_URL": stack.url}, {"FJUDGE_TOKEN": ""}):
+        assert "set FJUDGE_TOKEN" in alone("problems", "list", XDG_DATA_HOME=str(tmp_path), **half).stderr
 
 
 @pytest.mark.parametrize("solution", ["example-tour/two_opt.cpp", "example-guess/counting.cpp"])

@@ -29,11 +29,12 @@ def backup(file: Path, data: Path | None) -> None:
     async def run() -> None:
         async with storage.reach(folder) as (database_url, store):
             count, lacking = await save(database_url, store, file.absolute())
-        if lacking:
-            display.note(
-                f"warning: the store lacks {len(lacking)} files, such as {lacking[0].bucket}/{lacking[0].digest}"
-            )
         display.say(f"saved the database and {count} files to {file}")
+        if lacking:
+            example = f"{lacking[0].bucket}/{lacking[0].digest}"
+            raise JudgeError(
+                f"{len(lacking)} files are lost or damaged in the store and were left out, such as {example}"
+            )
 
     asyncio.run(run())
 

@@ -27,8 +27,9 @@ def problems() -> None:
 @click.argument("path", type=click.Path(exists=True, file_okay=False, path_type=Path))
 @click.option("--only", metavar="ID,ID", help="Import these alone, such as algorithmic/43 or 43.")
 @include_option
+@click.option("--repair", is_flag=True, help="Upload every file again, in place of copies that may be damaged.")
 @display.json_option
-def import_(path: Path, only: str | None, include: tuple[Path, ...], as_json: bool) -> None:
+def import_(path: Path, only: str | None, include: tuple[Path, ...], repair: bool, as_json: bool) -> None:
     """Import a problem folder, a folder of them, or a Frontier-CS checkout. Exits with 1 if any failed."""
     from rich.console import Console
     from rich.progress import track
@@ -40,7 +41,7 @@ def import_(path: Path, only: str | None, include: tuple[Path, ...], as_json: bo
     if only is not None:
         folders = {found: folders[found] for wanted in only.split(",") for found in _matches(wanted.strip(), folders)}
     with Client() as client:
-        imported, console = import_all(client, folders, include), Console(stderr=True)
+        imported, console = import_all(client, folders, include, repair), Console(stderr=True)
         lines = list(
             track(imported, "importing", len(folders), console=console, transient=True, disable=not console.is_terminal)
         )

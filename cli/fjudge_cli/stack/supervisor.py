@@ -33,6 +33,8 @@ def run(path: Path, host: str, port: int, front: Front | None) -> None:
     for place in [(host, port), *([(front.host, each) for each in front.ports] if front else [])]:
         if error := listen_error(*place):
             raise HostError(f"cannot listen on {address(*place)}: {error.strerror}; give another address or --port")
+    # Our own calls to the gateway carry the operator's token.
+    os.environ["no_proxy"] = ",".join(filter(None, [os.environ.get("no_proxy") or os.environ.get("NO_PROXY"), host]))
     display.note("testing the sandbox")
     sandbox = Sandbox(data.folder("work"))
     asyncio.run(sandbox.self_test())
@@ -66,6 +68,7 @@ class Stack:
                 serving.result()
             display.note("stopping")
         finally:
+            (self._data.path / default_stack.URL_FILE).unlink(missing_ok=True)
             await self._family.stop()
 
     async def _serve(self) -> None:

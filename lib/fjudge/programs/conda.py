@@ -46,6 +46,11 @@ def is_made(folder: Path) -> bool:
     return (folder / ".complete").exists()
 
 
+def condemn(folder: Path) -> None:
+    """The next `make_once` starts afresh."""
+    (folder / ".complete").unlink(missing_ok=True)
+
+
 def make_once(folder: Path, make: Callable[[Path], None]) -> Path:
     """Fill `folder` unless an earlier call finished doing so. Safe across processes and interruptions."""
     if is_made(folder):
@@ -58,6 +63,7 @@ def make_once(folder: Path, make: Callable[[Path], None]) -> Path:
                 shutil.rmtree(folder, ignore_errors=True)
                 folder.mkdir()
                 make(folder)
+                os.sync()  # or a power cut could leave the mark without the files
                 (folder / ".complete").touch()
     return folder
 
@@ -84,6 +90,10 @@ def _readable_by_all() -> Iterator[None]:
 def check_platform() -> None:
     if (sys.platform, platform.machine()) != ("linux", "x86_64"):
         raise InstallError(f"the pinned programs are for Linux on x86-64, not {sys.platform} on {platform.machine()}")
+    if not {"sse4_2", "popcnt"} <= set(Path("/proc/cpuinfo").read_text().split()):
+        raise InstallError(
+            "the pinned programs need an x86-64-v2 processor; give a virtual machine the host's CPU type"
+        )
     libc, version = platform.libc_ver()
     if libc != "glibc" or tuple(map(int, version.split(".")[:2])) < OLDEST_GLIBC:
         raise InstallError(f"the pinned programs need glibc 2.34 or newer; this machine has {libc} {version}")

@@ -2,9 +2,10 @@
 
 import contextlib
 import errno
-import itertools
+import math
 import os
 import re
+import secrets
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -14,10 +15,9 @@ from fjudge.errors import TransientError
 
 _V1_CONTROLLERS = ("memory", "cpuacct", "pids")
 _V2_CONTROLLERS = ("memory", "pids")
-_RUN_NAME = re.compile(r"fjudge-(\d+)-\d+")
+_RUN_NAME = re.compile(r"fjudge-(\d+)-[0-9a-f]+")
 _LEAF = "fjudge-self"
 _ROUNDS_OF_MOVING = 10
-_serial = itertools.count()
 
 
 class Unavailable(Exception):
@@ -47,11 +47,11 @@ class Cgroup(Struct, frozen=True):
 
     @contextlib.contextmanager
     def child(self, memory_bytes: int, processes: int) -> Iterator["Cgroup"]:
-        name = f"fjudge-{os.getpid()}-{next(_serial)}"
+        name = f"fjudge-{os.getpid()}-{secrets.token_hex(6)}"  # workers in containers may share a pid
         child = Cgroup(self.version, self.memory / name, self.cpu / name, self.pids / name)
         try:
             for folder in child.folders:
-                folder.mkdir(exist_ok=True)
+                folder.mkdir()
             child._cap(memory_bytes, processes)
             yield child
         finally:
@@ -107,6 +107,18 @@ def find_parent() -> Cgroup:
             return parent
     except OSError as error:
         raise Unavailable(f"{error.filename or 'cgroup'}: {error.strerror}") from error
+
+
+def cpu_quota() -> float:
+    """How many cores' worth of time this process's cgroups allow, as under `docker --cpus`."""
+    own, least = _own_folders(), math.inf
+    start = own.get("cpu") or own.get("")
+    for folder in (start, *start.parents) if start else ():
+        for names in (["cpu.max"], ["cpu.cfs_quota_us", "cpu.cfs_period_us"]):
+            with contextlib.suppress(OSError):
+                quota, period = " ".join((folder / name).read_text() for name in names).split()
+                least = min(least, int(quota) / int(period)) if quota.isdigit() else least
+    return least
 
 
 def _own_folders() -> dict[str, Path]:

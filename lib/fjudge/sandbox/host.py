@@ -80,14 +80,14 @@ class Sandbox:
         async with self.open(plan) as jail:
             return await jail.run(command)
 
-    async def self_test(self) -> None:
+    async def self_test(self, cores: Sequence[int] = ()) -> None:
         """Raise HostError unless a real program is really confined and held to its limits."""
         probe = self._setup.scratch / "probe"  # run from where solutions will be, in case that is mounted noexec
         try:
             shutil.copy(self._probe, probe)
-            look = await self._experiment(probe, "look", cpu_ms=10_000)
-            spin = await self._experiment(probe, "spin", cpu_ms=20)
-            grow = await self._experiment(probe, "grow", cpu_ms=10_000)
+            look = await self._experiment(probe, "look", cpu_ms=10_000, cores=cores)
+            spin = await self._experiment(probe, "spin", cpu_ms=20, cores=cores)
+            grow = await self._experiment(probe, "grow", cpu_ms=10_000, cores=cores)
         except (TransientError, OSError) as error:
             raise HostError(f"programs cannot be jailed here: {error}\nRemedy: {_remedy(error)}") from error
         finally:
@@ -99,10 +99,10 @@ class Sandbox:
         if grow.exceeded != Limit.MEMORY:
             raise HostError(f"the sandbox does not enforce memory limits: {grow}")
 
-    async def _experiment(self, probe: Path, name: str, cpu_ms: int) -> Report:
+    async def _experiment(self, probe: Path, name: str, cpu_ms: int, cores: Sequence[int]) -> Report:
         limits = Limits(cpu_ms=cpu_ms, wall_ms=30_000, memory_bytes=16 * MIB)
         command = Command(argv=("probe", name), limits=limits, files={"probe": probe})
-        return await self.run(SOLUTION, command, sorted(os.sched_getaffinity(0)))
+        return await self.run(SOLUTION, command, cores or sorted(os.sched_getaffinity(0)))
 
     def _find_cgroup(self) -> cgroups.Cgroup | None:
         try:

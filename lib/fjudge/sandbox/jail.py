@@ -14,6 +14,7 @@ from typing import IO
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from fjudge.cores import pinned
 from fjudge.errors import TransientError
@@ -45,6 +46,7 @@ class _Answer(Struct):
     overflowed: bool = False
     cpu_ns: int = 0
     wall_ns: int = 0
+    disk_wait_ns: int = 0
     rss_kib: int = 0
     collected: tuple[Collected, ...] = ()
 
@@ -201,7 +203,7 @@ class Jail:
             stdout=captured("stdout", command.stdout),
             stderr=captured("stderr", command.stderr),
             collected=answer.collected,
-            contention=contention,
+            contention=replace(contention, lost_ms=contention.lost_ms + answer.disk_wait_ns / 1e6),
         )
 
 

@@ -60,8 +60,9 @@ class Observer:
         resident_bytes = 0
         for place, (pid, threads) in enumerate(_below(self._nsjail)):
             with contextlib.suppress(FileNotFoundError, ProcessLookupError):  # processes end while we look
-                if self._on_outgrowing and place >= _OWN_PROCESSES:
-                    resident_bytes += int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * _PAGE_BYTES
+                if self._on_outgrowing and place >= _OWN_PROCESSES and threads:
+                    statm = Path(f"/proc/{pid}/task/{threads[-1]}/statm")  # the first thread may have left
+                    resident_bytes += int(statm.read_text().split()[1]) * _PAGE_BYTES
                 for thread in threads:
                     ran_ns, waited_ns, _ = map(int, Path(f"/proc/{pid}/task/{thread}/schedstat").read_text().split())
                     if place >= _OWN_PROCESSES:
@@ -77,8 +78,9 @@ class Observer:
         names = {f"cpu{core}" for core in self._cores}
         rows = (line.split() for line in Path("/proc/stat").read_text().splitlines() if line.startswith("cpu"))
         ticks = [list(map(int, row[1:9])) for row in rows if row[0] in names]
-        busy = sum(user + nice + system + irq + softirq for user, nice, system, _, _, irq, softirq, _ in ticks)
-        return busy * _TICK_MS, sum(row[7] for row in ticks) * _TICK_MS
+        idle_ms, stolen_ms = (sum(row[at] for row in ticks for at in places) * _TICK_MS for places in ((3, 4), (7,)))
+        # By what is left, since idle time is exact and the other columns are samples that a program can aim at.
+        return time.monotonic() * 1000 * len(ticks) - idle_ms - stolen_ms, stolen_ms
 
 
 def _below(pid: int) -> Iterator[tuple[int, list[int]]]:

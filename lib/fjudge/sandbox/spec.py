@@ -78,7 +78,7 @@ class Contention(Struct, frozen=True, kw_only=True):
 
     waited_ms: float  # its threads were ready to run, and were not running
     busy_ms: float  # the cores worked, for it or for anything else
-    lost_ms: float  # the host itself was paused, or a hypervisor had the cores
+    lost_ms: float  # the host was paused, a hypervisor had the cores, or the disk held up its output
 
 
 class Report(Struct, frozen=True, kw_only=True):

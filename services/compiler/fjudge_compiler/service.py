@@ -5,6 +5,7 @@ from fjudge.jobs import Queue
 from fjudge.kinds.algorithmic import building
 from fjudge.kinds.algorithmic.tasks import BUILD
 from fjudge.programs import toolchain
+from fjudge.records import Bucket
 
 
 async def serve() -> None:
@@ -13,6 +14,8 @@ async def serve() -> None:
             name="compiler",
             queue=Queue.COMPILE,
             handlers={BUILD: building.build},
+            reads=[Bucket.SUBMISSIONS],
+            writes=[Bucket.ARTIFACTS, Bucket.CHECKERS],
             toolchain=toolchain.name(),
             prepare=building.prepare,
         )

@@ -1,6 +1,5 @@
 """Problems and their immutable versions."""
 
-import asyncio
 import collections
 from collections.abc import Collection, Iterable, Sequence
 
@@ -12,7 +11,7 @@ from fjudge.errors import ProblemError
 from fjudge.kinds.registry import kind_of
 from fjudge.logs import log
 from fjudge.records import Blob, Manifest
-from fjudge.store import Store
+from fjudge.store import Store, for_each
 from fjudge_gateway import database
 from fjudge_gateway.database import Connection, Pool
 from fjudge_gateway.paging import PageQuery
@@ -47,7 +46,7 @@ class Catalog:
 
     async def missing(self, blobs: Iterable[Blob]) -> list[Blob]:
         wanted = list(dict.fromkeys(blobs))
-        present = await asyncio.gather(*map(self._store.has, wanted))
+        present = await for_each(self._store.has, wanted)
         return [blob for blob, there in zip(wanted, present, strict=True) if not there]
 
     async def add(self, problem: Manifest) -> api.Imported:
@@ -62,7 +61,9 @@ class Catalog:
             name = next(name for name, blob in problem.files.items() if blob in absent)
             raise Refusal(409, f"{name} has not been uploaded", field="files")
         version = problem.version
+        spoilt = await self._spoilt_preparation(problem)
         async with database.scheduling(self._pool) as db:
+            await db.execute("UPDATE jobs SET state = 'failed' WHERE id = ANY($1)", spoilt)  # so they are done afresh
             before = await db.fetchval("SELECT version_id FROM problems WHERE id = $1", problem.id)
             version_id = await db.fetchval(
                 """INSERT INTO problem_versions (problem, version, manifest) VALUES ($1, $2, $3)
@@ -89,6 +90,17 @@ class Catalog:
             return api.Imported(problem.id, version, "unchanged")
         log.info("problem imported", problem=problem.id, version=version)
         return api.Imported(problem.id, version, "updated" if before else "created")
+
+    async def _spoilt_preparation(self, problem: Manifest) -> list[str]:
+        """The jobs of an earlier import of this version, if they found it broken."""
+        done = await self._pool.fetch(
+            """SELECT j.id, name, state, result FROM problem_versions v
+               JOIN preparations ON version_id = v.id JOIN jobs j ON j.id = job
+               WHERE problem = $1 AND version = $2 AND state = 'done'""",
+            problem.id,
+            problem.version,
+        )
+        return [job["id"] for job in done] if kind_of(problem.id).fault(problem, jobs.results_of(done)) else []
 
     async def get(self, caller: Caller, problem_id: str) -> api.Problem:
         rows = await self._pool.fetch("SELECT version_id FROM problems WHERE id = $1", problem_id)

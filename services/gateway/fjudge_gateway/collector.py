@@ -73,7 +73,7 @@ class Collector:
         async with database.scheduling(self._pool) as db:
             await db.execute("DELETE FROM preparations WHERE version_id NOT IN (SELECT version_id FROM problems)")
             await db.execute(
-                """DELETE FROM jobs WHERE shared_key IS NOT NULL AND wanted_at < now() - make_interval(secs => $1)
+                """DELETE FROM jobs WHERE shared_key IS NOT NULL AND created_at < now() - make_interval(secs => $1)
                    AND NOT EXISTS (SELECT FROM steps WHERE job = id)
                    AND NOT EXISTS (SELECT FROM preparations WHERE job = id)""",
                 self._grace_s,

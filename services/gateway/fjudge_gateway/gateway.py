@@ -40,6 +40,6 @@ class Gateway:
 
     async def cancel(self, caller: Caller, submission_id: str) -> api.Submission:
         """A submission that has ended stays as it is."""
-        await self.submissions.get(caller, [submission_id])
-        await self.scheduler.cancel(submission_id)
+        if await self.submissions.open_among(caller, [submission_id]):
+            await self.scheduler.cancel(submission_id)
         return (await self.submissions.get(caller, [submission_id]))[0]

@@ -1,6 +1,5 @@
 """Taking submissions in. One is acknowledged only when its files are stored and its rows are committed."""
 
-import asyncio
 import base64
 import difflib
 from collections.abc import Sequence
@@ -12,7 +11,7 @@ from fjudge import api
 from fjudge.kinds.registry import kind_of
 from fjudge.logs import log
 from fjudge.records import Blob, Bucket, digest_of
-from fjudge.store import Store
+from fjudge.store import Store, for_each
 from fjudge_gateway import quotas
 from fjudge_gateway.catalog import Catalog
 from fjudge_gateway.database import Connection, Pool, new_id, to_json
@@ -74,7 +73,7 @@ class Intake:
         if caller.has_quota:  # before storing anything, so that a refused request costs no disk
             await quotas.check(self.pool, caller, len(rows))
         contents = {blob: entry.source for blob, entry in zip(blobs, entries, strict=True)}
-        await asyncio.gather(*(self.store.put(blob, content) for blob, content in contents.items()))
+        await for_each(lambda blob: self.store.put(blob, contents[blob]), contents)
 
         ids = [row.id for row in rows]
         async with self.pool.acquire() as db, db.transaction():

@@ -33,6 +33,8 @@ async def serve() -> None:
     await _when_reachable("store", store.create_buckets)
     pool = await _when_reachable("database", lambda: database.connect(database_url))
     try:
+        identity = await _when_reachable("database", lambda: pool.fetchval("SELECT id FROM identity"))
+        await _when_reachable("store", lambda: store.claim(identity))
         if admin_secret:
             await _when_reachable("database", lambda: tokens.install_admin(pool, admin_secret))
         changes = Changes(database_url)

@@ -2,7 +2,7 @@
 
 import asyncio
 import math
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator, Container, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -45,8 +45,7 @@ class Submissions:
 
     async def get(self, caller: Caller, ids: Sequence[str]) -> list[api.Submission]:
         found = {item.id: item for item in await self._select(caller, {"s.id = ANY({})": list(ids)}, True, len(ids))}
-        if unknown := [wanted for wanted in ids if wanted not in found]:
-            raise _not_found(unknown[0])
+        _require_all(ids, found)
         return [found[wanted] for wanted in ids]
 
     async def by_number(self, caller: Caller, number: int) -> api.Submission:
@@ -68,16 +67,23 @@ class Submissions:
     async def wait(self, caller: Caller, ids: Sequence[str], seconds: float, until: str) -> list[api.Submission]:
         """The submissions, once all or any of them have ended or the time is up."""
         deadline = asyncio.get_running_loop().time() + min(seconds, api.MAX_WAIT_S)
+        enough = 0 if until == "all" else len(set(ids)) - 1
         with self.changes.watch(ids) as watch:
-            found = await self.get(caller, ids)
-            pending = {item.id for item in found if not item.ended}
-            enough = 0 if until == "all" else len(set(ids)) - 1
-            if len(pending) <= enough or seconds == 0:
-                return found
+            pending = await self.open_among(caller, ids) if seconds else []
             while len(pending) > enough and await watch.next(deadline):
-                still_open = f"SELECT s.id {_FROM} WHERE s.id = ANY($1) AND e.finished_at IS NULL"
-                pending = {row["id"] for row in await self.pool.fetch(still_open, list(pending))}
+                pending = await self.open_among(caller, pending)
         return await self.get(caller, ids)
+
+    async def open_among(self, caller: Caller, ids: Sequence[str]) -> list[str]:
+        """Those of the submissions that have not ended."""
+        rows = await self.pool.fetch(
+            f"SELECT s.id, e.finished_at {_FROM} WHERE s.id = ANY($1) AND (s.owner = $2 OR $3)",
+            ids,
+            caller.id,
+            caller.operator,
+        )
+        _require_all(ids, {row["id"] for row in rows})
+        return [row["id"] for row in rows if row["finished_at"] is None]
 
     async def follow(self, caller: Caller, submission_id: str) -> AsyncGenerator[api.Submission]:
         """The submission as it is now, and again whenever it may have changed, until it has ended."""
@@ -89,7 +95,7 @@ class Submissions:
                     return
 
     async def files(self, caller: Caller, submission_id: str) -> dict[str, Blob]:
-        await self.get(caller, [submission_id])
+        await self.open_among(caller, [submission_id])
         files = await self.pool.fetchval("SELECT files FROM submissions WHERE id = $1", submission_id)
         if files is None:
             raise Refusal(410, "its files have passed the time for which this judge keeps them")
@@ -133,6 +139,11 @@ def _waiting_message(waits_for: list[str] | None) -> str:
         return ""
     queue, served = waits_for
     return f"waiting in the {queue} queue" + ("" if served == "true" else ", which no worker serves")
+
+
+def _require_all(ids: Sequence[str], found: Container[str]) -> None:
+    if unknown := [wanted for wanted in ids if wanted not in found]:
+        raise _not_found(unknown[0])
 
 
 def _not_found(name: str | int) -> Refusal:

@@ -3,6 +3,8 @@ constexpr long toil(long sum) {
         for (int j = 0; j < 1000; j++) sum += j;
     return sum;
 }
-#define TEN(x) x x x x x x x x x x
-TEN(TEN(TEN(TEN(static_assert(toil(__COUNTER__) > 0);))))
+#define ONE static_assert(toil(__COUNTER__) > 0);
+#define TEN ONE ONE ONE ONE ONE ONE ONE ONE ONE ONE
+#define HUNDRED TEN TEN TEN TEN TEN TEN TEN TEN TEN TEN
+HUNDRED HUNDRED HUNDRED HUNDRED HUNDRED HUNDRED HUNDRED HUNDRED HUNDRED HUNDRED
 int main() {}

@@ -1,4 +1,4 @@
 problem: sum
 verdict: compile_error
 score: 0
-message: undefined reference
+message: undefined

@@ -1,8 +1,6 @@
 """Compiles C++ in a jail that holds the sources and the toolchain, and no file of the host's own."""
 
 import functools
-import re
-import shutil
 import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -11,8 +9,9 @@ from msgspec.structs import replace
 
 from fjudge.bench import Bench, Workshop
 from fjudge.errors import HostError, TransientError
+from fjudge.kinds.algorithmic import precompiled
 from fjudge.kinds.algorithmic.tasks import MAIN_FILE, BuildTask, Built
-from fjudge.programs import conda, toolchain
+from fjudge.programs import toolchain
 from fjudge.records import Bucket, excerpt
 from fjudge.sandbox import COMPILER, Collect, Command, Limit, Limits, Report
 from fjudge.sandbox.spec import MIB
@@ -27,49 +26,37 @@ _SOLUTION_LIMITS = Limits(cpu_ms=10_000, wall_ms=60_000, memory_bytes=512 * MIB)
 _HELPER_LIMITS = Limits(cpu_ms=120_000, wall_ms=600_000, memory_bytes=2048 * MIB, scratch_bytes=512 * MIB)
 _DIAGNOSTICS_BYTES = 32 * 1024
 
-# The headers that most solutions start with, by the file that stands in for the first of them. g++
-# uses a precompiled header only for a source's first #include, and only if no macro before could change it.
-_PRECOMPILED = {
-    "any/bits/stdc++.h": ("bits/stdc++.h",),
-    "any/iostream": ("iostream",),
-    "vector/iostream": ("iostream", "vector"),  # holds more than its name says, so it needs the test below
-}
-_GAP = rb"(?:\s|//[^\\\r\n]*+[\r\n]|/\*[^\\*]*+\*/)*+"
-_STARTS_WITH_BOTH = re.compile(_GAP + rb"#include *<iostream>[ \t]*[\r\n]" + _GAP + rb"#include *<vector>")
-
 
 async def prepare(shop: Workshop) -> None:
-    """Precompile the headers, once for each toolchain."""
-    if conda.is_made(_precompiled()):
-        return
-    with tempfile.TemporaryDirectory(dir=shop.scratch) as name:
-        source, results = Path(name, "all.h"), Path(name, "results")
-        for place, headers in _PRECOMPILED.items():
-            source.write_text("".join(f"#include <{header}>\n" for header in headers))
-            source.chmod(0o644)
-            (results / place).parent.mkdir(parents=True, exist_ok=True)
-            # For where g++ cannot use the precompiled form, such as a second #include of it.
-            (results / place).write_text(f"#include_next <{headers[0]}>\n")
-            command = _command(
-                ("-x", "c++-header", "all.h"), {"all.h": source}, _HELPER_LIMITS, results / f"{place}.gch"
+    """See that the precompiled headers are sound, and that the compiler works."""
+
+    async def make(arguments: Sequence[str], text: str, product: Path) -> None:
+        source = shop.scratch / "prepared.cpp"
+        source.write_text(text)
+        source.chmod(0o644)
+        async with shop.pool.lease(1) as cores:
+            command = _command((*arguments, MAIN_FILE), {MAIN_FILE: source}, _HELPER_LIMITS, product)
+            report = await shop.sandbox.run(COMPILER, command, cores, _tools())
+        source.unlink()
+        if failure := _failure(report, _HELPER_LIMITS):
+            raise HostError(
+                f"the compiler does not work: {failure}\nRemedy: delete {toolchain.prefix()} and start again"
             )
-            async with shop.pool.lease(1) as cores:
-                report = await shop.sandbox.run(COMPILER, command, cores, _tools())
-            if failure := _failure(report, _HELPER_LIMITS):
-                raise HostError(f"the compiler does not work in the sandbox: {failure}")
-        conda.make_once(_precompiled(), functools.partial(_install_headers, results))
+
+    with tempfile.TemporaryDirectory(dir=shop.scratch) as name:
+        await make(_LINK_FLAGS, '#include <cstdio>\nint main() { puts(""); }', Path(name, "trial"))
+        await _headers().ensure(functools.partial(make, ("-x", "c++-header")), Path(name, "headers"))
 
 
 async def build(task: BuildTask, bench: Bench) -> Built:
     files = {name: await bench.files.fetch(blob) for name, blob in task.sources.items()}
     limits = _HELPER_LIMITS if task.helper else _SOLUTION_LIMITS
-    includes = ["-I."] if task.helper else []
-    if _STARTS_WITH_BOTH.match(files[MAIN_FILE].read_bytes()):
-        includes.append("-I/precompiled/vector")
+    includes = [*(["-I."] if task.helper else []), *precompiled.flags_for(files[MAIN_FILE].read_bytes())]
     binary = bench.folder / "binary"
-    command = _command((*includes, "-I/precompiled/any", MAIN_FILE, *_LINK_FLAGS), files, limits, binary)
+    command = _command((*includes, MAIN_FILE, *_LINK_FLAGS), files, limits, binary)
     async with bench.lease() as cores:
-        report = await bench.sandbox.run(COMPILER, command, cores, {**_tools(), "/precompiled": _precompiled()})
+        report = await bench.sandbox.run(COMPILER, command, cores, {**_tools(), precompiled.MOUNT: _headers().folder})
+    _headers().check()
     if report.was_starved():
         raise TransientError("something outside the judge took the compiler's core")
     if failure := _failure(report, limits):
@@ -78,15 +65,8 @@ async def build(task: BuildTask, bench: Bench) -> Built:
 
 
 @functools.cache
-def _precompiled() -> Path:
-    return conda.folder_for("precompiled", repr((toolchain.name(), _FLAGS, _PRECOMPILED)).encode())
-
-
-def _install_headers(results: Path, folder: Path) -> None:
-    for made in (path for path in results.rglob("*") if path.is_file()):
-        target = folder / made.relative_to(results)
-        target.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(made, target)
+def _headers() -> precompiled.Headers:
+    return precompiled.Headers((toolchain.name(), _FLAGS))
 
 
 def _tools() -> dict[str, Path]:

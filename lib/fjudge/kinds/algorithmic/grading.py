@@ -2,10 +2,12 @@
 
 import asyncio
 import contextlib
+import fcntl
+import functools
 import io
 import os
 import struct
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,8 +16,8 @@ from msgspec.structs import replace
 from fjudge.bench import Bench
 from fjudge.errors import TransientError
 from fjudge.kinds.algorithmic import verdicts
+from fjudge.kinds.algorithmic.reruns import Attempt, settle
 from fjudge.kinds.algorithmic.tasks import Case, Graded, GradeTask
-from fjudge.kinds.algorithmic.verdicts import Rerun
 from fjudge.records import CaseResult
 from fjudge.sandbox import SOLUTION, Command, Jail, Limits, Plan, Sink
 from fjudge.sandbox.spec import MIB
@@ -23,9 +25,9 @@ from fjudge.sandbox.spec import MIB
 OUTPUT_LIMIT_BYTES = 128 * MIB
 _STDERR = Sink(64 * MIB, keep_bytes=64 * 1024)
 _INTERACTIVE_STDERR = replace(_STDERR, limit_bytes=MIB)
-_CHECKER_LIMITS = Limits(cpu_ms=10_000, cpu_grace_ms=1000, wall_ms=20_000, memory_bytes=256 * MIB)
+_CHECKER_LIMITS = Limits(cpu_ms=10_000, wall_ms=20_000, memory_bytes=256 * MIB)
 _INTERACTOR_FACTOR = 4
-_STARVED_RERUNS = 2
+_PIPE_BYTES = 64 * 1024
 _ENV = {"PATH": "/usr/bin:/bin"}
 
 
@@ -45,25 +47,12 @@ async def grade(task: GradeTask, bench: Bench) -> Graded:
         ):
             runner = _Runner(solution_jail, helper_jail, solution, helper, files, output)
             for place, case in share:
-                results[place] = await _settled(runner.interact if task.interactive else runner.run_and_check, case)
+                results[place] = await settle(
+                    functools.partial(runner.interact if task.interactive else runner.run_and_check, case)
+                )
 
     await bench.spread(list(enumerate(task.cases)), run_share)
     return Graded(tuple(results[place] for place in range(len(task.cases))))
-
-
-type _Run = tuple[CaseResult, Rerun | None]
-
-
-async def _settled(run: Callable[[Case], Awaitable[_Run]], case: Case) -> CaseResult:
-    """A close time-out gets one more run. A starved one is no result at all: it gets two, and then is our fault."""
-    reruns: list[str] = []
-    while True:
-        result, doubt = await run(case)
-        if doubt is None or (doubt == Rerun.CLOSE and doubt in reruns):
-            return replace(result, reruns=tuple(reruns))
-        if reruns.count(doubt) == _STARVED_RERUNS:
-            raise TransientError("something outside the judge keeps taking a leased core from its program")
-        reruns.append(doubt)
 
 
 @dataclass(frozen=True)
@@ -75,8 +64,9 @@ class _Runner:
     files: Mapping[str, Path]
     output: Path
 
-    async def run_and_check(self, case: Case) -> _Run:
-        solution = await self.solution_jail.run(
+    async def run_and_check(self, case: Case) -> Attempt:
+        await self.helper_jail.ready()  # so that it is not still being built on the solution's time
+        real = await self.solution_jail.run(
             replace(
                 self._solution_command(case, address_space_bytes=case.memory_bytes),
                 stdin=self.files[case.input],
@@ -84,15 +74,15 @@ class _Runner:
                 stderr=_STDERR,
             )
         )
-        if not solution.clean:
-            fits = _image_bytes(self.solution) < case.memory_bytes
-            result = verdicts.failed_solution(solution, case.memory_bytes, fits)
-            return verdicts.with_facts(result, solution, None), verdicts.doubt(solution)
-        command = self._helper_command(case, _CHECKER_LIMITS)
-        checker = await self.helper_jail.run(replace(command, files={**command.files, "out.txt": self.output}))
-        return verdicts.with_facts(verdicts.checked(checker), solution, checker), verdicts.doubt(checker)
+        if (solution := verdicts.forgiven(real)).clean:
+            command = self._helper_command(case, _CHECKER_LIMITS)
+            checker = await self.helper_jail.run(replace(command, files={**command.files, "out.txt": self.output}))
+            result = verdicts.with_facts(verdicts.checked(checker), real, checker)
+            return Attempt(result, over_time=solution != real, starved=checker.was_starved())
+        result = verdicts.failed_solution(real, case.memory_bytes, _image_bytes(self.solution) < case.memory_bytes)
+        return Attempt(verdicts.with_facts(result, real, None), starved=real.was_starved())
 
-    async def interact(self, case: Case) -> _Run:
+    async def interact(self, case: Case) -> Attempt:
         """Neither side is killed when the other ends: each meets a closed pipe, or its own limits."""
         await self.solution_jail.ready()
         await self.helper_jail.ready()
@@ -102,12 +92,16 @@ class _Runner:
             answerer = replace(self._helper_command(case, limits), stdin=questions, stdout=answer)
             async with asyncio.TaskGroup() as both:
                 runs = both.create_task(self.helper_jail.run(answerer)), both.create_task(self.solution_jail.run(asker))
-        interactor, solution = (run.result() for run in runs)
-        result = verdicts.with_facts(verdicts.interacted(solution, interactor, case.memory_bytes), solution, interactor)
-        return result, verdicts.doubt(solution, interactor) or verdicts.doubt(interactor, solution)
+        interactor, real = (run.result() for run in runs)
+        solution = verdicts.forgiven(real)
+        return Attempt(
+            verdicts.with_facts(verdicts.interacted(solution, interactor, case.memory_bytes), real, interactor),
+            over_time=solution != real,
+            starved=real.was_starved(interactor) or interactor.was_starved(real),
+        )
 
     def _solution_command(self, case: Case, address_space_bytes: int | None = None) -> Command:
-        limits = replace(_limits(case), address_space_bytes=address_space_bytes)
+        limits = replace(_limits(case), cpu_grace_ms=case.time_ms // 10, address_space_bytes=address_space_bytes)
         return Command(argv=("a",), limits=limits, files={"a": self.solution}, env=_ENV)
 
     def _helper_command(self, case: Case, limits: Limits) -> Command:
@@ -117,13 +111,16 @@ class _Runner:
 
 def _limits(case: Case, factor: int = 1) -> Limits:
     cpu_ms = case.time_ms * factor
-    return Limits(cpu_ms=cpu_ms, cpu_grace_ms=cpu_ms // 10, wall_ms=2 * cpu_ms, memory_bytes=case.memory_bytes * factor)
+    return Limits(cpu_ms=cpu_ms, wall_ms=2 * cpu_ms, memory_bytes=case.memory_bytes * factor)
 
 
 @contextlib.contextmanager
 def _pipe() -> Iterator[tuple[io.FileIO, io.FileIO]]:
     read_end, write_end = os.pipe()
     with io.FileIO(read_end, "r") as reader, io.FileIO(write_end, "w") as writer:
+        # An ordinary user who holds too many gets small ones, on which a solution that batches its queries would hang.
+        if fcntl.fcntl(reader, fcntl.F_GETPIPE_SZ) < _PIPE_BYTES:
+            raise TransientError("this user has used up its pipe buffers; raise the sysctl fs.pipe-user-pages-soft")
         yield reader, writer
 
 

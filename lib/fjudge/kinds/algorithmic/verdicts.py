@@ -1,6 +1,5 @@
 """From the sandbox's facts about a case to its result: whose failure it was, and what to call it."""
 
-import enum
 import signal
 
 from msgspec.structs import replace
@@ -21,17 +20,10 @@ WALL_HINT = "it passed the wall limit, which is twice the time limit"
 ALLOCATION_HINT = "it asked for more memory than the limit allows"
 
 
-class Rerun(enum.StrEnum):
-    CLOSE = "close"
-    STARVED = "starved"
-
-
-def doubt(program: Report, *partners: Report) -> Rerun | None:
-    """Why a program's time-out, if it had one, may not be its own doing."""
-    if program.was_starved(*partners):
-        return Rerun.STARVED
-    finished_in_grace = program.exceeded == Limit.CPU and program.exit_code in (scoring.OK, scoring.POINTS)
-    return Rerun.CLOSE if finished_in_grace else None
+def forgiven(solution: Report) -> Report:
+    """The report as if the solution had kept to its CPU limit, if it ended by itself in the grace after it."""
+    ended_well = solution.exit_code == 0 or solution.signal == signal.SIGPIPE
+    return replace(solution, exceeded=None) if solution.exceeded == Limit.CPU and ended_well else solution
 
 
 def failed_solution(solution: Report, memory_bytes: int, image_fits: bool) -> CaseResult:

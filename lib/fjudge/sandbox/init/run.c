@@ -6,15 +6,24 @@
 #include <time.h>
 
 static char buffer[1 << 16];
+static int64_t disk_wait_ns; /* meanwhile the program may have stood at a full pipe */
 
 static int64_t read_clock(clockid_t clock) {
     struct timespec now;
     return clock_gettime(clock, &now) ? 0 : now.tv_sec * NS + now.tv_nsec;
 }
 
+static long times_slept(void) {
+    struct rusage own;
+    getrusage(RUSAGE_SELF, &own);
+    return own.ru_nvcsw;
+}
+
 static void save(int sink, int64_t size) {
+    int64_t start = read_clock(CLOCK_MONOTONIC), sleeps = times_slept();
     for (int64_t done = 0, step; done < size; done += step)
         if ((step = write(sink, buffer + done, size - done)) < 0) fail("save the program's output");
+    if (times_slept() != sleeps) disk_wait_ns += read_clock(CLOCK_MONOTONIC) - start;
 }
 
 /* Moves what the pipe holds now. A writer that never pauses is stopped by its limit. */
@@ -97,8 +106,9 @@ static void report(struct request *r, int status, int stopped, int64_t wall_ns) 
     if (r->usage >= 0) cpu_ns = cgroup_cpu(r->usage);
     int size = sprintf(text,
         "{\"status\":%d,\"stopped\":%s,\"overflowed\":%s,\"cpu_ns\":%ld,\"wall_ns\":%ld,"
-        "\"rss_kib\":%ld,\"collected\":[",
-        status, stopped ? "true" : "false", overflowed(r) ? "true" : "false", cpu_ns, wall_ns, used.ru_maxrss);
+        "\"disk_wait_ns\":%ld,\"rss_kib\":%ld,\"collected\":[",
+        status, stopped ? "true" : "false", overflowed(r) ? "true" : "false", cpu_ns, wall_ns,
+        disk_wait_ns, used.ru_maxrss);
     for (int i = 0; i < r->n_collects; i++)
         size += sprintf(text + size, "%s\"%s\"", i ? "," : "",
                         collect(r->collects[i].path, r->collects[i].limit, r->collects[i].sink));
@@ -113,7 +123,6 @@ static void open_stream(struct stream *s) {
         return;
     }
     if (pipe2(s->pipe, O_CLOEXEC) || fcntl(s->pipe[0], F_SETFL, O_NONBLOCK)) fail("make a pipe");
-    fcntl(s->pipe[0], F_SETPIPE_SZ, 1 << 20); /* only for speed, so it may be refused */
 }
 
 void run(struct request *r) {

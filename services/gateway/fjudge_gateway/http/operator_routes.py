@@ -80,7 +80,9 @@ async def liveness(call: Call) -> dict[str, bool]:
 async def readiness(call: Call) -> web.Response:
     """Whether this gateway reaches the database, the store and the broker; 503 if not"""
     gateway = call.gateway
-    reached = await asyncio.gather(_succeeds(gateway.pool.execute("SELECT 1")), _succeeds(gateway.store.check()))
+    reached = await asyncio.gather(
+        _succeeds(gateway.pool.execute("SELECT 1")), _succeeds(gateway.store.check([Bucket.SUBMISSIONS]))
+    )
     parts = {"database": reached[0], "store": reached[1], "broker": gateway.scheduler.connected}
     status = 200 if all(parts.values()) else 503
     return web.Response(body=msgspec.json.encode(parts), status=status, content_type="application/json")

@@ -56,13 +56,6 @@ async def claim(db: Connection, lease_s: float) -> list[Job]:
     return claimed
 
 
-async def unclaim(db: Connection, unsent: list[Job]) -> None:
-    await db.executemany(
-        "UPDATE jobs SET state = 'waiting' WHERE id = $1 AND attempt = $2 AND state = 'sent'",
-        [(job.id, job.attempt) for job in unsent],
-    )
-
-
 async def close_idle_lanes(db: Connection) -> None:
     await db.execute(
         """DELETE FROM lanes l
@@ -79,7 +72,7 @@ async def _send(db: Connection, ids: list[str], lease_s: float) -> list[Job]:
                                lease_until = now() + make_interval(secs => $2)
                WHERE id = ANY($1) RETURNING id, attempt, submission, work, queue, lane, array_position($1, id) AS place
            ), served AS (
-               UPDATE lanes SET last_turn = (SELECT nextval('turns')) * 1000000 + latest.place
+               UPDATE lanes SET last_turn = (SELECT nextval('turns')) + latest.place
                FROM (SELECT queue, lane, max(place) AS place FROM sent GROUP BY queue, lane) latest
                WHERE lanes.queue = latest.queue AND lanes.lane = latest.lane
            )

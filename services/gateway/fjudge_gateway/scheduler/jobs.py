@@ -19,8 +19,9 @@ from fjudge_gateway.database import CHANGES, Connection, new_id, to_json
 BACKGROUND = ""  # nobody waits for it yet
 SHARED = "*"  # several tokens wait for it, so it must not stand behind the backlog of one
 
-MAX_FAILURES = 6
+MAX_FAILURES = 6  # with pauses of 1, 4, 16, 64 and 256 s
 MAX_LOSSES = 5
+_GIVE_TURNS_BACK = "UPDATE lanes SET last_turn = 0 WHERE (queue, lane) IN (SELECT queue, lane FROM taken)"
 
 
 async def add(db: Connection, work: Work, *, lane: str, rank: int, submission: str | None) -> asyncpg.Record:
@@ -34,7 +35,6 @@ async def add(db: Connection, work: Work, *, lane: str, rank: int, submission: s
                                 WHEN $4 IN (j.lane, '{BACKGROUND}') THEN j.lane ELSE '{SHARED}' END,
                     rank = CASE WHEN j.lane = '{BACKGROUND}' THEN $5 ELSE j.rank END,
                     submission = coalesce(j.submission, $6),
-                    wanted_at = now(),
                     state = CASE j.state WHEN 'failed' THEN 'waiting' ELSE j.state END,
                     failures = CASE j.state WHEN 'failed' THEN 0 ELSE j.failures END,
                     losses = CASE j.state WHEN 'failed' THEN 0 ELSE j.losses END
@@ -89,7 +89,7 @@ async def finish(db: Connection, report: Finished) -> None:
 async def fail(db: Connection, report: Failed) -> None:
     row = await db.fetchrow(
         """UPDATE jobs SET state = 'waiting', failures = failures + 1,
-                           not_before = now() + make_interval(secs => 0.5 * 2 ^ failures)
+                           not_before = now() + make_interval(secs => 4 ^ failures)
            WHERE id = $1 AND attempt = $2 AND state IN ('sent', 'running') RETURNING failures, submission""",
         report.job,
         report.attempt,
@@ -97,18 +97,34 @@ async def fail(db: Connection, report: Failed) -> None:
     if row is None:
         return
     log.warning("job failed", submission=row["submission"], job=report.job, cause=report.cause, tries=row["failures"])
-    if report.problem_fault:
+    if report.missing and not await _make_again(db, report.job, report.missing):
         outcome = Outcome(message="a file that the problem needs is missing", detail=report.cause, problem_fault=True)
         await _end(db, report.job, "failed", to_json(outcome), None)
     elif row["failures"] >= MAX_FAILURES:
         await _give_up(db, report.job, f"the judge failed {MAX_FAILURES} times", report.cause)
 
 
+async def put_back(db: Connection, job_id: str, attempt: int) -> None:
+    """For a job that could not be published, or that a stopping worker gave up. It has used no try and no turn."""
+    await db.execute(
+        f"""WITH taken AS (
+                UPDATE jobs SET state = 'waiting' WHERE id = $1 AND attempt = $2 AND state IN ('sent', 'running')
+                RETURNING queue, lane
+            ) {_GIVE_TURNS_BACK}""",
+        job_id,
+        attempt,
+    )
+
+
 async def lapse(db: Connection) -> None:
     """Take back the jobs whose leases have run out. Only one that had started has used a try."""
     rows = await db.fetch(
-        """UPDATE jobs SET state = 'waiting', losses = losses + (state = 'running')::integer
-           WHERE state IN ('sent', 'running') AND lease_until < now() RETURNING id, losses, worker, submission"""
+        f"""WITH taken AS (
+                UPDATE jobs SET state = 'waiting', losses = losses + (state = 'running')::integer
+                WHERE state IN ('sent', 'running') AND lease_until < now()
+                RETURNING id, losses, worker, submission, queue, lane
+            ), first_again AS ({_GIVE_TURNS_BACK})
+            SELECT * FROM taken"""
     )
     for row in (row for row in rows if row["worker"]):
         log.warning("lease lapsed", submission=row["submission"], job=row["id"], worker=row["worker"])
@@ -123,6 +139,24 @@ def results_of(rows: Iterable[asyncpg.Record]) -> dict[str, bytes]:
 def failure_among(rows: Sequence[asyncpg.Record]) -> Outcome | None:
     failed = next((row for row in rows if row["state"] == "failed"), None)
     return msgspec.json.decode(failed["result"], type=Outcome) if failed else None
+
+
+async def _make_again(db: Connection, job_id: str, digest: str) -> bool:
+    """If an earlier job of the same evaluation made the file, that job is done again."""
+    makers = await db.fetch(
+        """WITH again AS (
+               UPDATE jobs SET state = 'waiting' WHERE strpos(result::text, $2) > 0 AND id IN (
+                   SELECT sibling.job FROM steps JOIN steps sibling USING (evaluation) WHERE steps.job = $1)
+               AND state = 'done' RETURNING queue, lane
+           ), opened AS (
+               INSERT INTO lanes SELECT queue, lane FROM again ON CONFLICT DO NOTHING
+           )
+           SELECT FROM steps JOIN steps sibling USING (evaluation) JOIN jobs ON id = sibling.job
+           WHERE steps.job = $1 AND strpos(result::text, $2) > 0""",
+        job_id,
+        digest,
+    )
+    return bool(makers)
 
 
 async def _give_up(db: Connection, job_id: str, summary: str, detail: str) -> None:

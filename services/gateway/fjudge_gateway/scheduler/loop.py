@@ -15,7 +15,7 @@ from aio_pika.exceptions import CONNECTION_EXCEPTIONS
 from fjudge import broker
 from fjudge.errors import TransientError
 from fjudge.logs import describe, log
-from fjudge.messages import Cancel, Control, Failed, Finished, Job, Report
+from fjudge.messages import Abandoned, Cancel, Control, Failed, Finished, Job, Report
 from fjudge_gateway import database
 from fjudge_gateway.catalog import Catalog
 from fjudge_gateway.database import Connection, Pool
@@ -36,6 +36,7 @@ class Scheduler:
         self.link = broker.Link(broker_url, "gateway", self._session)
         self._inbox: list[tuple[AbstractIncomingMessage, Report]] = []
         self._wanted = asyncio.Event()
+        self._cancelling = asyncio.Lock()
         self._swept_at = 0.0
         # A lease may lapse only once we have been able to hear heartbeats for a whole lease's length.
         self._hearing_since = time.monotonic()
@@ -45,7 +46,8 @@ class Scheduler:
         self._wanted.set()
 
     async def cancel(self, submission_id: str) -> None:
-        async with database.scheduling(self._pool) as db:
+        # One at a time, or a flood of them would take every connection just to wait for the schedule.
+        async with self._cancelling, database.scheduling(self._pool) as db:
             dropped = await evaluations.cancel(db, submission_id)
         await self._cancel_jobs(dropped)
         self.wake()
@@ -86,13 +88,16 @@ class Scheduler:
         await self._cancel_jobs(unwanted)
         if unsent := [job for job, sent in zip(claimed, published, strict=True) if not sent]:
             async with database.scheduling(self._pool) as db:
-                await dispatch.unclaim(db, unsent)
+                for job in unsent:
+                    await jobs.put_back(db, job.id, job.attempt)
 
     async def _record(self, db: Connection, report: Report) -> list[str]:
         if isinstance(report, Finished):
             await jobs.finish(db, report)
         elif isinstance(report, Failed):
             await jobs.fail(db, report)
+        elif isinstance(report, Abandoned):
+            await jobs.put_back(db, report.job, report.attempt)
         else:
             await workers.record(db, report)
             return await jobs.renew(db, report, self._lease_s)

@@ -9,6 +9,10 @@ revision = "0001"
 down_revision = None
 
 _SQL = """
+-- The store holds this name too, so that two databases cannot take each other's files for garbage.
+CREATE TABLE identity (id text PRIMARY KEY);
+INSERT INTO identity VALUES (gen_random_uuid());
+
 CREATE TABLE tokens (
     id text PRIMARY KEY,
     number bigint GENERATED ALWAYS AS IDENTITY UNIQUE,
@@ -115,8 +119,7 @@ CREATE TABLE jobs (
     worker text,
     result json,  -- of a failed job, the outcome that it gives its evaluations
     provenance json,
-    created_at timestamptz NOT NULL DEFAULT now(),
-    wanted_at timestamptz NOT NULL DEFAULT now()
+    created_at timestamptz NOT NULL DEFAULT now()
 );
 CREATE INDEX waiting_jobs ON jobs (queue, lane, rank, created_at) WHERE state = 'waiting';
 CREATE INDEX suspect_jobs ON jobs (queue) WHERE state = 'waiting' AND losses > 1;
@@ -135,11 +138,12 @@ CREATE TABLE preparations (
     PRIMARY KEY (version_id, name)
 );
 CREATE INDEX ON preparations (job);
-CREATE SEQUENCE turns;
+-- With room between for the jobs that are sent at once.
+CREATE SEQUENCE turns INCREMENT 100000;
 CREATE TABLE lanes (
     queue text NOT NULL,
     lane text NOT NULL,
-    last_turn bigint NOT NULL DEFAULT 0,
+    last_turn bigint NOT NULL DEFAULT nextval('turns'),  -- so a new lane joins at the back
     PRIMARY KEY (queue, lane)
 );
 

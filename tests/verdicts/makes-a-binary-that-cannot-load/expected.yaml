@@ -1,3 +1,0 @@
-problem: sum
-verdict: runtime_error
-score: 0

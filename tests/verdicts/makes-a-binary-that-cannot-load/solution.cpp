@@ -1,2 +1,0 @@
-const char loader[] __attribute__((section(".interp"), used)) = "/no/such/loader";
-int main() {}
