@@ -44,7 +44,7 @@ async def declare(channel: AbstractChannel) -> None:
     reports = await channel.declare_exchange(REPORTS, "fanout", durable=True)
     await channel.declare_exchange(CONTROL, "fanout", durable=True)
     for name, exchange, key in [(RESULTS, reports, ""), *((job_queue(queue), jobs, queue) for queue in Queue)]:
-        declared = await channel.declare_queue(name, durable=True, arguments={"x-queue-type": "quorum"})
+        declared = await channel.declare_queue(name, durable=True)  # of the virtual host's default type
         await declared.bind(exchange, str(key))
 
 
@@ -81,9 +81,9 @@ class Link:
         channel = self._channel
         if channel is None:
             raise TransientError("the broker link is down")
-        message = aio_pika.Message(
-            msgspec.json.encode(record), delivery_mode=aio_pika.DeliveryMode.PERSISTENT, expiration=expires_s
-        )
+        # What expires is sent again anyway, and need not outlive the broker.
+        mode = aio_pika.DeliveryMode.NOT_PERSISTENT if expires_s else aio_pika.DeliveryMode.PERSISTENT
+        message = aio_pika.Message(msgspec.json.encode(record), delivery_mode=mode, expiration=expires_s)
         try:
             target = await channel.get_exchange(exchange, ensure=False)
             await target.publish(message, str(key), mandatory=exchange != CONTROL, timeout=_PATIENCE_S)

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from fjudge.errors import HostError
 
-_POLL_S = 0.004  # for cores held by other processes; our own wake the waiter at once
+_POLL_S = 0.005  # for cores held by other processes; our own wake the waiter at once
 _TURNSTILE_PATIENCE_S = 1.0
 
 

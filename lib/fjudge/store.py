@@ -28,7 +28,7 @@ from fjudge.records import Blob, Bucket
 
 DEFAULT_PREFIX = "fjudge"
 _CONNECTIONS = 8
-_CHUNK_BYTES = 1 << 20
+_CHUNK_BYTES = 256 * 1024
 _TRASH, _OWNER = "trash/", "owner"
 _PROBE = b"a test of writing"
 _AT_ONCE = _CONNECTIONS // 2

@@ -55,10 +55,12 @@ def up(
 @click.argument("service", type=click.Choice(list(_SERVICES)))
 def serve(service: str) -> None:
     """Run one service, set up by FJUDGE_* variables."""
+    import uvloop
+
     from fjudge import logs
 
     logs.configure(service)
-    asyncio.run(importlib.import_module(f"{_SERVICES[service]}.service").serve())
+    uvloop.run(importlib.import_module(f"{_SERVICES[service]}.service").serve())
 
 
 @click.command()

@@ -37,8 +37,11 @@ class MinIO(Server):
             "MINIO_ROOT_PASSWORD": self.data.password("minio-root"),
             "MINIO_UPDATE": "off",
             "MINIO_BROWSER": "off",
+            "MINIO_API_ODIRECT": "off",  # a binary is read moments after it is written, so let it be cached
+            "MINIO_SCANNER_SPEED": "slowest",
         }
-        argv = [str(self.prefix / "bin/minio"), "server", str(home / "data"), "--quiet", "--address", self._address()]
+        # --no-compat spares it an MD5 of every upload; we check files by their SHA-256.
+        argv = [str(self.prefix / "bin/minio"), "server", str(home / "data"), "--quiet", "--no-compat", "--address", self._address()]
         spawn(Program(name="minio", argv=argv, env=env))
         await until_listening(self.data.port("minio"))
         passwords = {service: self.data.password(f"minio-{service}") for service in _RIGHTS}

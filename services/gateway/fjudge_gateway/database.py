@@ -40,21 +40,33 @@ async def connect(url: str) -> Pool:
         timeout=10,
         command_timeout=120,
         reset=keep_session,
-        # So that a frozen gateway cannot keep the schedule from the others.
-        server_settings={"idle_in_transaction_session_timeout": "30s", "jit": "off"},
+        server_settings={
+            "idle_in_transaction_session_timeout": "30s",  # so that a frozen gateway cannot keep the schedule
+            # Planning our queries takes longer than running them. A plan that is kept must still be
+            # good when a table that was empty has grown by thousands of rows, so it goes by index.
+            "plan_cache_mode": "force_generic_plan",
+            "enable_seqscan": "off",
+            "jit": "off",
+        },
     )
 
 
 @contextlib.asynccontextmanager
-async def scheduling(pool: Pool) -> AsyncIterator[Connection]:
+async def scheduling(pool: Pool, *, durable: bool = True) -> AsyncIterator[Connection]:
     """A transaction that may change jobs and open evaluations. There is one at a time over all gateways.
 
     With a single writer, a result, a cancellation and a lapsed lease cannot race. Submitting and
-    reading do not need it.
+    reading do not need it. One that is not `durable` does not wait for the disk, unless it calls
+    `make_durable`; a crash of the database may then undo it, and its jobs are done again.
     """
     async with pool.acquire() as db, db.transaction():
-        await db.execute(f"SELECT pg_advisory_xact_lock({SCHEDULE_LOCK})")
+        hasty = "" if durable else "; SET LOCAL synchronous_commit = off"
+        await db.execute(f"SELECT pg_advisory_xact_lock({SCHEDULE_LOCK}){hasty}")
         yield db
+
+
+async def make_durable(db: Connection) -> None:
+    await db.execute("SET LOCAL synchronous_commit TO DEFAULT")
 
 
 def to_json(record: object) -> str:

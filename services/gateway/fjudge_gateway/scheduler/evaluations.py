@@ -11,7 +11,7 @@ from fjudge.kinds.registry import kind_of
 from fjudge.logs import describe, log
 from fjudge.records import Blob, Manifest, Outcome
 from fjudge_gateway.catalog import Catalog
-from fjudge_gateway.database import CHANGES, Connection, to_json
+from fjudge_gateway.database import CHANGES, Connection, make_durable, to_json
 from fjudge_gateway.scheduler import jobs
 
 _AT_ONCE = 25
@@ -77,6 +77,7 @@ async def _add_step(db: Connection, evaluation: asyncpg.Record, name: str, plan:
 async def _close(
     db: Connection, evaluation: asyncpg.Record, state: str, outcome: Outcome, runs: list[str]
 ) -> list[str]:
+    await make_durable(db)  # a result that anyone has seen must never be undone
     dropped = await db.fetch(
         """WITH closed AS (
                 UPDATE evaluations SET state = $2, due = false, verdict = $3, score = $4, score_unbounded = $5,

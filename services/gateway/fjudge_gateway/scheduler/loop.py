@@ -15,7 +15,7 @@ from aio_pika.exceptions import CONNECTION_EXCEPTIONS
 from fjudge import broker
 from fjudge.errors import TransientError
 from fjudge.logs import describe, log
-from fjudge.messages import Abandoned, Cancel, Control, Failed, Finished, Job, Report
+from fjudge.messages import Abandoned, Cancel, Control, Failed, Finished, Heartbeat, Job, Report
 from fjudge_gateway import database
 from fjudge_gateway.catalog import Catalog
 from fjudge_gateway.database import Connection, Pool
@@ -74,7 +74,7 @@ class Scheduler:
 
     async def _round(self) -> None:
         received = self._inbox[:]
-        async with database.scheduling(self._pool) as db:
+        async with database.scheduling(self._pool, durable=False) as db:
             unwanted = [job for _, report in received for job in await self._record(db, report)]
             await self._sweep(db)
             if await evaluations.advance_due(db, self._catalog):
@@ -150,6 +150,7 @@ class Scheduler:
     async def _receive(self, message: AbstractIncomingMessage) -> None:
         if report := broker.decode(message, _REPORTS):
             self._inbox.append((message, report))
-            self.wake()
+            if not isinstance(report, Heartbeat) or len(self._inbox) > _PREFETCH // 2:  # those can wait for a round
+                self.wake()
         else:
             await message.ack()
