@@ -10,7 +10,7 @@ import click
 import httpx
 
 from benchmarks import latency, load
-from benchmarks.rig import Judge, Peer, Rig
+from benchmarks.rig import PROGRAMS, Judge, Peer, Rig
 
 MEASURES = (
     "pipeline",
@@ -19,6 +19,7 @@ MEASURES = (
     "real",
     "steadiness",
     "burst",
+    "light-burst",
     "slow-cases",
     "tiny-cases",
     "history",
@@ -55,7 +56,8 @@ def main(
         "large-case": load.large_case,
         "real": real,
         "steadiness": load.steadiness,
-        "burst": lambda rig, judge: load.burst(rig, judge, burst_size),
+        "burst": lambda rig, judge: load.burst(rig, judge, burst_size, PROGRAMS / "typical_sum.cpp"),
+        "light-burst": lambda rig, judge: load.burst(rig, judge, burst_size // 5, PROGRAMS / "sum.cpp"),
     }
     with contextlib.ExitStack() as held:
         scratch = Path(held.enter_context(tempfile.TemporaryDirectory(prefix="fjudge-benchmark-")))

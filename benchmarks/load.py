@@ -35,13 +35,24 @@ _MULTIPLY = """
     FROM judged, cases JOIN evaluations e ON e.id = evaluation WHERE submission = $1"""
 
 
-def _jailed_cpu_s(judge: Judge) -> float:
-    """The CPU time of the workers' ended children, which are the jails."""
-    stats = (Path(f"/proc/{judge.pid(name)}/stat").read_text().rpartition(")")[2].split() for name in _WORKERS)
-    return sum(int(fields[13]) + int(fields[14]) for fields in stats) / os.sysconf("SC_CLK_TCK")
+def _cpu_s(judge: Judge) -> dict[str, float]:
+    """The CPU time that each part has used so far. The jails are the workers' ended children."""
+
+    def used(pid: int, first_field: int) -> float:
+        fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+        return (int(fields[first_field]) + int(fields[first_field + 1])) / os.sysconf("SC_CLK_TCK")
+
+    own, ended_children, postgres = 11, 13, judge.pid("postgres")
+    backends = map(int, Path(f"/proc/{postgres}/task/{postgres}/children").read_text().split())
+    return {
+        "jails": sum(used(judge.pid(name), ended_children) for name in _WORKERS),
+        **{name: used(judge.pid(name), own) for name in ("gateway", *_WORKERS, "minio", "rabbitmq")},
+        "postgres": used(postgres, ended_children) + sum(used(pid, own) for pid in backends),
+        "idle": int(Path("/proc/stat").read_text().split()[4]) / os.sysconf("SC_CLK_TCK"),
+    }
 
 
-def burst(rig: Rig, judge: Judge, count: int) -> Iterator[str]:
+def burst(rig: Rig, judge: Judge, count: int, source: Path) -> Iterator[str]:
     problem = f"algorithmic/{rig.problem(judge, 'one', sums(1))}"
     token = judge.client.create_token(api.NewToken("burst")).token
 
@@ -50,19 +61,21 @@ def burst(rig: Rig, judge: Judge, count: int) -> Iterator[str]:
         async with aiohttp.ClientSession(judge.client.url, headers=headers, connector=connector) as session:
 
             async def one() -> str:
-                wanted = {"problem": problem, "source": fresh("sum.cpp").decode()}
+                wanted = {"problem": problem, "source": fresh(source.read_bytes()).decode()}
                 async with session.post("/api/v1/submissions", json=wanted, raise_for_status=True) as answer:
                     return str((await answer.json())["id"])
 
             return await asyncio.gather(*(one() for _ in range(count)))
 
-    cpu_before = _jailed_cpu_s(judge)
+    before = _cpu_s(judge)
     sending_s, ids = timed(lambda: asyncio.run(send()))
     judging_s, results = timed(lambda: judge.client.wait_many(ids))
-    busy = (_jailed_cpu_s(judge) - cpu_before) / (sending_s + judging_s) / len(os.sched_getaffinity(0))
+    whole_s = (sending_s + judging_s) * len(os.sched_getaffinity(0))
+    shares = {name: (after - before[name]) / whole_s for name, after in _cpu_s(judge).items()}
     right = sum(result.verdict == "accepted" for result in results)
-    yield f"burst of {count} single requests: accepted at {count / sending_s:.0f} a second; {right} judged right"
-    yield f"  {count / (sending_s + judging_s):.1f} judged a second; the jails had {busy:.0%} of the cores' time"
+    yield f"burst of {count} x {source.name}: accepted at {count / sending_s:.0f} a second; {right} judged right"
+    yield f"  {count / (sending_s + judging_s):.1f} judged a second; cores leased {judge.leased_s(*ids) / whole_s:.0%} of the time"
+    yield "  the cores' time: " + ", ".join(f"{name} {share:.1%}" for name, share in shares.items())
 
 
 def steadiness(rig: Rig, judge: Judge) -> Iterator[str]:

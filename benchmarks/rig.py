@@ -76,11 +76,11 @@ class Judge:
     def pid(self, part: str) -> int:
         return int((self.data / "pids" / part).read_text())
 
-    def leased_s(self, submission_id: str) -> float:
-        """How long a submission's jobs held cores, from the workers' logs."""
+    def leased_s(self, *submission_ids: str) -> float:
+        """How long these submissions' jobs held cores, from the workers' logs."""
         logs = "".join((self.data / "logs" / f"{name}.log").read_text() for name in ("compiler", "judge"))
-        lines = (json.loads(line) for line in logs.splitlines() if submission_id in line)
-        return sum(float(line.get("leased_ms", 0)) for line in lines) / 1000
+        ends, wanted = (json.loads(line) for line in logs.splitlines() if "leased_ms" in line), set(submission_ids)
+        return sum(float(end["leased_ms"]) for end in ends if end["submission"] in wanted) / 1000
 
 
 @dataclass(frozen=True)

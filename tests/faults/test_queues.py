@@ -12,25 +12,9 @@ from fjudge import api, broker
 from fjudge.client import WaitTimeout
 from fjudge_gateway.scheduler.jobs import MAX_LOSSES
 from tests.faults.conftest import BROKER_TIMEOUT_MS
-from tests.support.problems import ADDER, SUM, fresh
-from tests.support.processes import descendants
+from tests.support.problems import ADDER, PATIENT, SUM, fresh
+from tests.support.processes import patients
 from tests.support.stack import events, eventually, has_logged, is_alive
-
-# Sleeps until the test signals it, and then gives the right answer.
-PATIENT = """
-#include <csignal>
-#include <cstdio>
-#include <unistd.h>
-int main() { signal(SIGUSR1, [](int) {}); pause(); puts("3"); }
-"""
-
-
-def patients(worker_pid):
-    def is_listening(pid):
-        with open(f"/proc/{pid}/status") as status:
-            return any(line.startswith("SigCgt") and int(line.split()[1], 16) for line in status)
-
-    return [pid for pid, name in descendants(worker_pid).items() if name == "a" and is_listening(pid)]
 
 
 def runs_of(stack, submission):

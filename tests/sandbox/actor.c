@@ -43,6 +43,11 @@ static void try_forbidden_things(void) {
     TRY("unix socket", socket(AF_UNIX, SOCK_STREAM, 0));
     TRY("unshare", unshare(CLONE_NEWUSER));
     TRY("clone a namespace", syscall(SYS_clone, CLONE_NEWUSER | SIGCHLD, 0, 0, 0, 0));
+    TRY("clone a mount namespace", syscall(SYS_clone, CLONE_NEWNS | SIGCHLD, 0, 0, 0, 0));
+    TRY("mount", syscall(SYS_mount, "tmpfs", "/tmp", "tmpfs", 0, NULL));
+    TRY("unmount", syscall(SYS_umount2, "/tmp", 2));
+    TRY("share memory with a later run", syscall(SYS_shmget, 1, 4096, 01600));
+    TRY("write a device's folder", open("/dev/new", O_WRONLY | O_CREAT, 0600));
     TRY("ptrace", ptrace(PTRACE_ATTACH, 1, 0, 0));
     TRY("prctl", prctl(PR_SET_NAME, "x"));
     TRY("setuid", setuid(1001));
@@ -77,6 +82,17 @@ int main(int argc, char **argv) {
     ON("link") return symlink(argv[2], "out");
     ON("folder") mkdir("out", 0700);
     ON("file") return ftruncate(open("out", O_WRONLY | O_CREAT, 0600), n);
+    ON("surroundings") {
+        printf("pid %d", getpid());
+        for (const char **folder = (const char *[]){"/box", "/tmp", NULL}; *folder; folder++) {
+            struct stat about;
+            chdir(*folder);
+            fstat(open("mark", O_CREAT | O_EXCL | O_WRONLY, 0600), &about);
+            printf(", inode %lu", about.st_ino);
+            stat(".", &about);
+            printf(", size %ld, mode %o", about.st_size, about.st_mode);
+        }
+    }
     ON("cores") {
         cpu_set_t set;
         sched_getaffinity(0, sizeof set, &set);

@@ -33,7 +33,7 @@ def settle(stack):
 def test_1000_jobs_with_errors_and_cancellations_leave_nothing(stack, agent, slow_problem):
     settle(stack)
     before = footprint(stack)
-    sources = [(SUM, fresh("?")), (SUM, fresh("?")), (SUM, ADDER), (slow_problem, SLEEPER)]
+    sources = [(SUM, "?"), (SUM, "?"), (SUM, ADDER), (slow_problem, SLEEPER)]
     ids = []
     with ThreadPoolExecutor(4) as threads:
         for _ in range(25):
@@ -67,7 +67,7 @@ def test_waiting_never_counts_as_run_time(stack, agent, new_problem):
 def test_source_cannot_include_a_test_or_the_checker_by_its_real_path(stack, agent):
     agent.wait(agent.submit(SUM, ADDER).id)
     cached = [path for path in stack.data.glob("work/*/cache/*") if path.stat().st_size < 2000]
-    paths = [*[path for path in cached if b"731415927" in path.read_bytes() or b"expected %s" in path.read_bytes()]]
+    paths = [path for path in cached if b"731415927" in path.read_bytes() or b"expected %s" in path.read_bytes()]
     assert len(paths) >= 2
     probes = "".join(f'#if __has_include("{path}")\n#error\n#endif\n' for path in [*paths, "chk.cc", "ans.txt"])
     assert agent.wait(agent.submit(SUM, probes + ADDER).id).score == 100

@@ -11,6 +11,13 @@ SUM = "algorithmic/sum"
 CHECKER = (TEST_PROBLEMS / "sum/chk.cc").read_text()
 ADDER = '#include <cstdio>\nint main() { long a, b; scanf("%ld %ld", &a, &b); printf("%ld\\n", a + b); }\n'
 SLEEPER = "#include <unistd.h>\nint main() { pause(); }\n"
+# Sleeps until the test sends it SIGUSR1, and then gives the right answer.
+PATIENT = """
+#include <csignal>
+#include <cstdio>
+#include <unistd.h>
+int main() { signal(SIGUSR1, [](int) { puts("3"), fflush(stdout), _exit(0); }); pause(); }
+"""
 
 
 def fresh(source):

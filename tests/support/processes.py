@@ -16,3 +16,13 @@ def descendants(pid):
 
 def leftover_cgroups(pid):
     return list(Path("/sys/fs/cgroup").glob(f"**/fjudge-{pid}-*"))
+
+
+def patients(worker_pid):
+    """The worker's running solutions that are ready for a signal."""
+    ready = []
+    for pid, name in descendants(worker_pid).items():
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            if name == "a" and "SigCgt:\t0000000000000000" not in Path(f"/proc/{pid}/status").read_text():
+                ready.append(pid)
+    return ready

@@ -41,7 +41,15 @@ class MinIO(Server):
             "MINIO_SCANNER_SPEED": "slowest",
         }
         # --no-compat spares it an MD5 of every upload; we check files by their SHA-256.
-        argv = [str(self.prefix / "bin/minio"), "server", str(home / "data"), "--quiet", "--no-compat", "--address", self._address()]
+        argv = [
+            str(self.prefix / "bin/minio"),
+            "server",
+            str(home / "data"),
+            "--quiet",
+            "--no-compat",
+            "--address",
+            self._address(),
+        ]
         spawn(Program(name="minio", argv=argv, env=env))
         await until_listening(self.data.port("minio"))
         passwords = {service: self.data.password(f"minio-{service}") for service in _RIGHTS}

@@ -1,0 +1,48 @@
+"""What makes judging quick and steady, checked by what it does and not by the clock."""
+
+import os
+import signal
+
+import pytest
+
+from tests.support.problems import ADDER, PATIENT, SUM, fresh
+from tests.support.processes import patients
+from tests.support.stack import events, eventually
+
+BURNS_105_PERCENT = '#include <cstdio>\n#include <ctime>\nint main() { while (clock() < 1050000) {} puts("3"); }'
+
+
+def test_same_source_is_compiled_once_for_any_problem(stack, agent):
+    source = fresh(ADDER)
+    results = [agent.wait(agent.submit(problem, source).id) for problem in (SUM, SUM, "algorithmic/example-tour")]
+    built_for = {line["submission"] for line in events(stack.log("compiler")) if line["event"] == "job started"}
+    assert [result.score for result in results] == [100, 100, 0]
+    assert [result.id in built_for for result in results] == [True, False, False]
+
+
+def test_cancelling_one_of_two_that_share_a_build_spares_the_other(stack, agent):
+    source = fresh(ADDER)
+    with stack.frozen("compiler"):
+        first, second = agent.submit(SUM, source), agent.submit(SUM, source)
+        eventually(lambda: "compile queue" in agent.get(second.id).message)
+        agent.cancel(first.id)
+    assert agent.wait(second.id).score == 100
+
+
+def test_close_time_out_is_run_again_and_the_result_says_so(agent, new_problem):
+    result = agent.wait(agent.submit(new_problem(), BURNS_105_PERCENT).id)
+    assert (result.verdict, result.score, result.cases[0].reruns) == ("time_limit", 0, ("close",))
+    assert "case 1 was run again (close)" in result.message
+
+
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="it needs two cores")
+def test_cases_of_one_job_run_side_by_side_on_cores_of_their_own(stack, agent, new_problem):
+    problem = new_problem("time: 29s\ntest_count: 2\n", {"testdata/2.in": "", "testdata/2.ans": "3"})
+    submission = agent.submit(problem, PATIENT)
+    eventually(lambda: len(patients(stack.pid("judge"))) == 2, 50)
+    pids = patients(stack.pid("judge"))
+    first, second = map(os.sched_getaffinity, pids)
+    for pid in pids:
+        os.kill(pid, signal.SIGUSR1)
+    assert (len(first), len(second), first.isdisjoint(second)) == (1, 1, True)
+    assert agent.wait(submission.id).score == 100

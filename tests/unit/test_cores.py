@@ -1,0 +1,68 @@
+"""Two pools over one folder stand for two workers on one host."""
+
+import asyncio
+
+import pytest
+
+from fjudge import settings
+from fjudge.bench import Bench
+from fjudge.cores import CorePool
+from fjudge.errors import HostError
+
+
+async def test_no_core_is_ever_leased_twice(tmp_path):
+    pools, in_use, most = [CorePool([0, 1, 2], tmp_path) for _ in range(2)], set(), 0
+
+    async def job(number):
+        nonlocal most
+        async with pools[number % 2].lease(1 + number % 3) as cores:
+            assert in_use.isdisjoint(cores)
+            in_use.update(cores)
+            most = max(most, len(in_use))
+            await asyncio.sleep(0.003)
+            in_use.difference_update(cores)
+
+    await asyncio.gather(*map(job, range(60)))
+    assert most == 3
+
+
+async def test_worker_that_waits_is_served_before_the_holder_gets_another(tmp_path):
+    busy, waiting, order = CorePool([0], tmp_path), CorePool([0], tmp_path), []
+
+    async def take(pool, name):
+        async with pool.lease(1):
+            order.append(name)
+
+    async with busy.lease(1):
+        other = asyncio.create_task(take(waiting, "waiting"))
+        await asyncio.sleep(0)
+    await take(busy, "busy")
+    await other
+    assert order == ["waiting", "busy"]
+
+
+async def test_work_spreads_to_an_idle_core_and_leaves_it_to_a_job_that_comes(tmp_path):
+    bench, done = Bench(None, None, tmp_path, CorePool([0, 1], tmp_path), 1, 2), {}
+    both_work, newcomer_done = asyncio.Event(), asyncio.Event()
+
+    async def work(core, share):
+        for item in share:
+            done[item] = core
+            if len(set(done.values())) == 2:
+                both_work.set()
+            await (newcomer_done.wait() if item == 0 else asyncio.sleep(0.01))
+
+    spreading = asyncio.create_task(bench.spread(range(100), work))
+    await both_work.wait()
+    async with CorePool([0, 1], tmp_path).lease(1) as cores:
+        assert cores != [done[0]]
+        assert len(done) < 100
+    newcomer_done.set()
+    await spreading
+    assert sorted(done) == list(range(100))
+
+
+def test_pool_is_held_to_the_cpu_quota():
+    assert len(settings.cores(1.9)) == 1
+    with pytest.raises(HostError, match="at least one whole core"):
+        settings.cores(0.5)
