@@ -74,7 +74,8 @@ def burst(rig: Rig, judge: Judge, count: int, source: Path) -> Iterator[str]:
     shares = {name: (after - before[name]) / whole_s for name, after in _cpu_s(judge).items()}
     right = sum(result.verdict == "accepted" for result in results)
     yield f"burst of {count} x {source.name}: accepted at {count / sending_s:.0f} a second; {right} judged right"
-    yield f"  {count / (sending_s + judging_s):.1f} judged a second; cores leased {judge.leased_s(*ids) / whole_s:.0%} of the time"
+    leased = judge.leased_s(*ids) / whole_s
+    yield f"  {count / (sending_s + judging_s):.1f} judged a second; cores leased {leased:.0%} of the time"
     yield "  the cores' time: " + ", ".join(f"{name} {share:.1%}" for name, share in shares.items())
 
 
