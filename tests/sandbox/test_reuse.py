@@ -44,7 +44,7 @@ async def test_run_sees_only_the_files_that_it_names(run_next):
 @contextlib.contextmanager
 def strangers_on_the_core(actor):
     with pinned(CORE):
-        hogs = [subprocess.Popen([actor, "spin", "60000"]) for _ in range(3)]
+        hogs = [subprocess.Popen([actor, "spin", "60000"], start_new_session=True) for _ in range(3)]
     try:
         yield
     finally:

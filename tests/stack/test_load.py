@@ -36,13 +36,14 @@ def test_1000_jobs_with_errors_and_cancellations_leave_nothing(stack, agent, slo
     sources = [(SUM, "?"), (SUM, "?"), (SUM, ADDER), (slow_problem, SLEEPER)]
     ids = []
     with ThreadPoolExecutor(4) as threads:
-        for _ in range(25):
+        for _ in range(10):
             entries = [
-                api.NewSubmission(problem, fresh(text) if text[0] == "?" else text) for problem, text in sources * 10
+                api.NewSubmission(problem, fresh(text) if text[0] == "?" else text) for problem, text in sources * 25
             ]
             batch = [item.id for item in agent.submit_many(entries).items]
-            agent.wait_many(batch[:3])
-            list(threads.map(agent.cancel, batch[3::4] + batch[6::8]))
+            eventually(lambda: any(each.jobs for each in stack.admin.workers() if each.queue == "judge"))
+            list(threads.map(agent.cancel, batch[3::4] + batch[6::8] + batch[9::8]))
+            agent.wait_many(batch)
             ids += batch
     results = agent.wait_many(ids)
     assert {result.verdict or result.state for result in results} == {"compile_error", "accepted", "cancelled"}

@@ -7,6 +7,7 @@ from openapi_spec_validator import validate
 from fjudge import api
 from fjudge.client import ApiError, WaitTimeout
 from tests.support.problems import ADDER, SLEEPER, SUM, fresh
+from tests.support.processes import descendants
 from tests.support.stack import eventually
 
 SUBMISSIONS = "/api/v1/submissions"
@@ -115,12 +116,11 @@ def test_listing_pages_through_hundreds_with_no_gap_or_repeat(stack, new_problem
 
 def test_cancelling_a_running_submission_frees_its_slot(stack, agent, slow_problem):
     sleeper = agent.submit(slow_problem, SLEEPER)
-    eventually(lambda: any(worker.jobs for worker in stack.admin.workers() if worker.queue == "judge"))
-    assert agent.get(sleeper.id).state == "running"
+    eventually(lambda: "a" in descendants(stack.pid("judge")).values() and agent.get(sleeper.id).state == "running")
 
     cancelled = agent.cancel(sleeper.id)
     assert (cancelled.state, cancelled.score, cancelled.reward) == ("cancelled", None, None)
-    eventually(lambda: not any(worker.jobs for worker in stack.admin.workers() if worker.queue == "judge"))
+    eventually(lambda: not descendants(stack.pid("judge")))
     assert agent.get(sleeper.id) == cancelled
 
 

@@ -1,6 +1,6 @@
 """Every folder of tests/verdicts is a test: a source, and in expected.yaml what the judge must say of it.
 
-Keys: problem (a folder of tests/problems), verdict and score; optionally state, score_unbounded,
+Keys: problem (one of tests/problems, or an example), verdict and score; optionally state, score_unbounded,
 problem_fault, cases (their verdicts), and text that must be in the message, the first case's hint,
 or its details as an operator sees them.
 """

@@ -1,6 +1,7 @@
 """MinIO on loopback, with a user for each service. The compiler's cannot read the hidden bucket."""
 
 import asyncio
+import time
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -9,11 +10,13 @@ from minio import MinioAdmin
 from minio.credentials.providers import StaticProvider
 from minio.error import MinioAdminException
 
+from fjudge.errors import HostError
 from fjudge.records import Bucket
 from fjudge.store import bucket_name
 from fjudge_cli.stack.children import Child, Program
 from fjudge_cli.stack.server import Server, until_listening
 
+_PATIENCE_S = 120
 _READ = ("GetObject", "ListBucket")
 _WRITE = (*_READ, "PutObject", "AbortMultipartUpload")
 _RIGHTS: dict[str, Mapping[Bucket, Iterable[str]]] = {
@@ -59,12 +62,14 @@ class MinIO(Server):
             secure=False,
             http_client=urllib3.PoolManager(timeout=30, retries=False),
         )
+        deadline = time.monotonic() + _PATIENCE_S
         while True:
             try:
                 return await asyncio.to_thread(_add_users, admin, passwords)
             except (MinioAdminException, urllib3.exceptions.HTTPError) as error:
-                if isinstance(error, MinioAdminException) and "503" not in str(error):  # 503: it is still starting
-                    raise
+                # It listens before it has loaded its users, and until then may refuse a call or forget one.
+                if time.monotonic() > deadline:
+                    raise HostError(f"could not add MinIO's users: {error}") from error
                 await asyncio.sleep(0.2)
 
     def _address(self) -> str:

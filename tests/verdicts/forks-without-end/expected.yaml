@@ -1,3 +1,3 @@
-problem: sum
+problem: example-inversions
 verdict: time_limit
 score: 0
