@@ -75,17 +75,21 @@ def round_trip(rig: Rig, judge: Judge) -> Iterator[str]:
     problem = rig.problem(judge, "talk", [(f"{_ROUND_TRIPS}\n", "")], "10s", "answer.cc")
     asker, answerer = (compile_plainly(name, rig.folder / name[:3]) for name in ("ask.cpp", "answer.cc"))
 
-    def bare() -> None:
+    def bare(apart: bool) -> None:
         command = [answerer, rig.folder / "problems" / problem / "testdata/1.in"]
         with (
             pinned([max(os.sched_getaffinity(0))]),
-            subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as other,
+            subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=apart) as other,
         ):
-            subprocess.run([asker], stdin=other.stdout, stdout=other.stdin, check=True)
+            subprocess.run([asker], stdin=other.stdout, stdout=other.stdin, start_new_session=apart, check=True)
 
-    pairs = [(judge.accept(problem, fresh("ask.cpp")).cases[0].wall_ms / 1000, timed(bare)[0]) for _ in range(11)]
-    ours, pipes = (median(times) / _ROUND_TRIPS * 1e6 for times in zip(*pairs, strict=True))
+    def jailed_s() -> float:
+        return judge.accept(problem, fresh("ask.cpp")).cases[0].wall_ms / 1000
+
+    rounds = [(jailed_s(), *(timed(partial(bare, apart))[0] for apart in (False, True))) for _ in range(11)]
+    ours, pipes, in_sessions = (median(times) / _ROUND_TRIPS * 1e6 for times in zip(*rounds, strict=True))
     yield f"interactive round trip: {ours:.1f} us = {ours / pipes:.2f} x bare pipes on one core ({pipes:.1f} us)"
+    yield f"  bare, but in two sessions as jails are, which Linux may schedule as two groups: {in_sessions:.1f} us"
 
 
 def real_solutions(rig: Rig, judge: Judge, checkout: Path, table: Path) -> Iterator[str]:

@@ -2,15 +2,16 @@
 
 import asyncio
 import os
+import subprocess
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from statistics import median
 
 import aiohttp
 import asyncpg
 
-from benchmarks.rig import Judge, Rig, fresh, sums, timed
+from benchmarks.rig import Judge, Rig, compile_plainly, fresh, sums, timed
 from fjudge import api
 from fjudge.client import Client
 from fjudge_cli.stack.data_folder import read_settings
@@ -80,26 +81,41 @@ def burst(rig: Rig, judge: Judge, count: int, source: Path) -> Iterator[str]:
 
 
 def steadiness(rig: Rig, judge: Judge) -> Iterator[str]:
-    """A fixed amount of work, under a limit of which its idle median is 90%."""
-    work, source = sums(120_000), fresh("fixed_work.cpp")
+    """Two solutions at 90% of their limit: one that watches its clock, and one with a fixed amount of work."""
+    work, fixed, watcher = sums(80_000), fresh("fixed_work.cpp"), fresh("slow_sum.cpp")
     roomy, crowd = rig.problem(judge, "roomy", work, "10s"), rig.problem(judge, "one", sums(1))
-    usual_ms = median(judge.accept(roomy, source).cases[0].cpu_ms for _ in range(11))
-    tight = rig.problem(judge, "tight", work, f"{round(usual_ms / 0.9)}ms")
+    limit_ms = round(median(judge.accept(roomy, fixed).cases[0].cpu_ms for _ in range(11)) / 0.9)
+    entrants = {
+        "clock-watcher": (rig.problem(judge, "watched", sums(round(limit_ms * 0.9)), f"{limit_ms}ms"), watcher),
+        "fixed work": (rig.problem(judge, "tight", work, f"{limit_ms}ms"), fixed),
+    }
+    binary = compile_plainly("fixed_work.cpp", rig.folder / "fixed")
 
-    def spread(when: str) -> str:
-        cases = [judge.judge(tight, source).cases[0] for _ in range(_STEADY_RUNS)]
-        shares = sorted(case.cpu_ms / (usual_ms / 0.9) for case in cases)
-        return (
-            f"  {when}: {sum(case.verdict == 'accepted' for case in cases)} of {len(cases)} pass, "
-            f"{sum(bool(case.reruns) for case in cases)} run again; "
-            f"{shares[0]:.0%} / {median(shares):.0%} / {shares[-1]:.0%} of the limit (least / median / most)"
-        )
+    def shares(times_ms: Iterable[float]) -> str:
+        ordered = sorted(each / limit_ms for each in times_ms)
+        return f"{ordered[0]:.0%} / {median(ordered):.0%} / {ordered[-1]:.0%}"
 
-    yield f"a solution at 90% of a {usual_ms / 0.9:.0f} ms limit:"
-    yield spread("idle")
+    def bare_ms() -> float:
+        return 1000 * timed(lambda: subprocess.run([binary], input=work[0][0].encode(), capture_output=True))[0]
+
+    def spread(when: str, *, with_bare: bool = False) -> Iterator[str]:
+        cases: dict[str, list[api.Case]] = {name: [] for name in entrants}
+        bare = []
+        for _ in range(_STEADY_RUNS):
+            for name, entrant in entrants.items():
+                cases[name] += judge.judge(*entrant).cases
+            bare += [bare_ms()] if with_bare else []
+        for name, runs in cases.items():
+            passed, again = sum(c.verdict == "accepted" for c in runs), sum(bool(c.reruns) for c in runs)
+            yield f"  {name}, {when}: {passed} of {len(runs)} pass, {again} run again; {shares(c.cpu_ms for c in runs)}"
+        if bare:
+            yield f"  fixed work with no judge: {sum(ms <= limit_ms for ms in bare)} within the limit; {shares(bare)}"
+
+    yield f"at 90% of a {limit_ms} ms limit (least / median / most of it):"
+    yield from spread("idle", with_bare=True)
     with Client(judge.client.url, judge.client.create_token(api.NewToken("crowd")).token) as other:
         other.submit_many([api.NewSubmission(f"algorithmic/{crowd}", fresh("sum.cpp").decode()) for _ in range(1000)])
-        yield spread("at full load")
+        yield from spread("at full load")
         if not (left := [each for each in other.submissions() if not each.ended]):
             raise RuntimeError("the load ended before the measure did")
         for submission in left:
