@@ -42,6 +42,10 @@ async def connect(url: str) -> Pool:
         reset=keep_session,
         server_settings={
             "idle_in_transaction_session_timeout": "30s",  # so that a frozen gateway cannot keep the schedule
+            # Planning our queries takes longer than running them. A plan that is kept must still be
+            # good when a table that was empty has grown by thousands of rows, so it goes by index.
+            "plan_cache_mode": "force_generic_plan",
+            "enable_seqscan": "off",
             "jit": "off",
         },
     )

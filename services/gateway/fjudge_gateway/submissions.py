@@ -61,7 +61,7 @@ class Submissions:
             "e.state = {}": query.state,
             "s.group_id = {}": query.group,
         }
-        found = await self._select(caller, conditions, query.cases, query.limit + 1)
+        found = await self._select(caller, conditions, query.cases, query.limit + 1, listing=True)
         return api.Page(*query.cut(found, lambda submission: submission.number))
 
     async def wait(self, caller: Caller, ids: Sequence[str], seconds: float, until: str) -> list[api.Submission]:
@@ -101,8 +101,13 @@ class Submissions:
             raise Refusal(410, "its files have passed the time for which this judge keeps them")
         return msgspec.json.decode(files, type=dict[str, Blob])
 
-    async def _select(self, caller: Caller, wanted: dict[str, Any], cases: bool, limit: int) -> list[api.Submission]:
-        wanted = wanted | {"s.owner = {}": None if caller.operator else caller.id}
+    async def _select(
+        self, caller: Caller, wanted: dict[str, Any], cases: bool, limit: int, listing: bool = False
+    ) -> list[api.Submission]:
+        # A listing walks an index in order. A look-up must not be offered the owner's index or that order,
+        # or a plan made while the table was small goes through every submission of the owner.
+        owned, order = ("s.owner = {}", "ORDER BY s.number DESC") if listing else ("(s.owner = {}) IS TRUE", "")
+        wanted = wanted | {owned: None if caller.operator else caller.id}
         given = {condition: value for condition, value in wanted.items() if value is not None}
         rows = await self.pool.fetch(
             f"""SELECT s.id, s.number, s.group_id, s.model, s.harness, s.created_at, e.version_id, e.suite, e.state,
@@ -110,7 +115,7 @@ class Submissions:
                        (SELECT name FROM tokens WHERE id = s.owner) AS owner,
                        {_CASES if cases else "NULL"} AS cases, {_WAITS_FOR} AS waits_for
                 {_FROM} WHERE {" AND ".join(text.format(f"${n}") for n, text in enumerate(given, 2))}
-                ORDER BY s.number DESC LIMIT $1""",
+                {order} LIMIT $1""",
             limit,
             *given.values(),
         )
