@@ -19,6 +19,7 @@ import httpx
 from fjudge import api
 from fjudge.client import Client
 from fjudge_cli.stack.data_folder import listen_error, read_settings
+from fjudge_gateway.database import SCHEDULE_LOCK
 
 FJUDGE = (sys.executable, "-m", "fjudge_cli")
 _PORTS = iter(random.sample(range(10_000, 20_000, 4), 2500))
@@ -158,6 +159,8 @@ class Stack:
         async def run():
             connection = await asyncpg.connect(self.settings("gateway")["FJUDGE_DATABASE_URL"])
             try:
+                if not statement.startswith("SELECT"):  # as every writer must, or it may deadlock with the scheduler
+                    await connection.execute(f"SELECT pg_advisory_lock({SCHEDULE_LOCK})")
                 return await connection.fetch(statement, *values)
             finally:
                 await connection.close()
