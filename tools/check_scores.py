@@ -2,8 +2,8 @@
 
     ./run exec python tools/check_scores.py CHECKOUT TABLE
 
-TABLE is a CSV file with the columns problem, solution (a path in CHECKOUT), score and
-score_unbounded. The judge is found as for any client command, and the token must be an operator's.
+TABLE is a CSV file with the columns problem, solution (a path in CHECKOUT), score and,
+if known, score_unbounded. The judge is found as for any client command, and the token must be an operator's.
 Exits with 1 unless every row matches.
 """
 
@@ -21,7 +21,7 @@ from fjudge.kinds.registry import find_problems
 from fjudge_cli import display
 from fjudge_cli.importing import import_all
 
-COLUMNS = ("problem", "solution", "score", "score_unbounded")
+COLUMNS = ("problem", "solution", "score")
 
 
 @click.command(help=__doc__)
@@ -42,7 +42,7 @@ def main(checkout: Path, table: Path, tolerance: float) -> None:
     wrong = [(row, result) for row, result in zip(rows, results, strict=True) if not matches(row, result, tolerance)]
     for row, result in wrong:
         display.say(
-            f"{row['solution']}: expected {row['score']} / {row['score_unbounded']}, "
+            f"{row['solution']}: expected {row['score']} / {row.get('score_unbounded', '?')}, "
             f"got {result.score} / {result.score_unbounded} ({result.id}: {result.message[:200]})"
         )
     display.say(f"{len(rows) - len(wrong)} of {len(rows)} rows match, in {time.monotonic() - started:.0f} s")
@@ -60,11 +60,12 @@ def judge(client: Client, checkout: Path, rows: list[dict[str, str]]) -> list[ap
 
 
 def matches(row: dict[str, str], result: api.Submission, tolerance: float) -> bool:
-    pairs = ((result.score, row["score"]), (result.score_unbounded, row["score_unbounded"]))
+    pairs = ((result.score, row["score"]), (result.score_unbounded, row.get("score_unbounded")))
     # The relative part allows for the last digits of a double, since unbounded scores reach 1e14.
     return all(
         got is not None and math.isclose(got, float(expected), rel_tol=1e-14, abs_tol=tolerance)
         for got, expected in pairs
+        if expected is not None
     )
 
 

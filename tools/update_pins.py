@@ -1,17 +1,22 @@
-"""Solve the program sets again and rewrite their pins: `./run exec python tools/update_pins.py`."""
+"""Solve the program sets again and rewrite their pins: `./run exec python tools/update_pins.py [SET...]`."""
 
 import asyncio
+import sys
 
 import rattler
 from rattler.package.build_string import BuildString
 
-from fjudge.programs import conda
+from fjudge.programs import conda, runtime
 
+# What evaluators' scripts and environment builds call, beside Python.
+_TOOLS = ["bash", "coreutils", "findutils", "gawk", "grep", "gzip", "sed", "tar", "pip", "uv", "ca-certificates"]
 SETS = {
     "python": ["python=3.12"],
     # Newer compilers refuse some real FrontierCS solutions. libnl is for nsjail.
     "toolchain": ["gxx=12", "sysroot_linux-64=2.34", "mold", "libnl"],
     "servers": ["rabbitmq-server=4.2", "minio-server", "postgresql=18", "socat"],
+    "network": ["passt"],
+    **{runtime.set_name(version): [f"python={version}", *_TOOLS] for version in runtime.VERSIONS},
 }
 OLDEST_HOST = {"__glibc": ".".join(map(str, conda.OLDEST_GLIBC)), "__linux": "5.14", "__unix": "0"}
 
@@ -21,8 +26,8 @@ async def main() -> None:
         rattler.GenericVirtualPackage(rattler.PackageName(name), rattler.Version(version), BuildString("0"))
         for name, version in OLDEST_HOST.items()
     ]
-    for name, specs in SETS.items():
-        records = await rattler.solve([conda.channel()], specs, virtual_packages=host)
+    for name in sys.argv[1:] or SETS:
+        records = await rattler.solve([conda.channel()], SETS[name], virtual_packages=host)
         pins = sorted(f"{r.name.normalized}={r.version}={r.build} {(r.sha256 or b'').hex()}\n" for r in records)
         (conda.PINS / f"{name}.txt").write_text("# Written by tools/update_pins.py\n" + "".join(pins))
 

@@ -11,6 +11,7 @@ from fjudge import api
 
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _COLOURS = {"accepted": "green", "partial": "yellow", "queued": "blue", "running": "blue"}
+_LOG_LINES = 12
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
@@ -62,6 +63,7 @@ def _describe(shown: api.Result) -> None:
         say(shown.message)
     if shown.detail:
         say(shown.detail)
+    _describe_evaluation(shown)
     if shown.problem_fault:
         say("note: the problem is at fault" + (" on the cases marked checker_failed" if shown.cases else ""))
     for limitation in shown.limitations:
@@ -73,6 +75,21 @@ def _describe(shown: api.Result) -> None:
     if shown.score_unbounded != shown.score:
         line += f"  (unbounded {shown.score_unbounded:.10g})"
     click.echo(line)
+
+
+def _describe_evaluation(shown: api.Result) -> None:
+    details = (shown.cases[0].details or {}) if shown.cases and shown.isolation else {}
+    if shown.verdict in ("runtime_error", "checker_failed"):
+        log = details.get("solution_stderr") or details.get("stderr") or details.get("stdout") or ""
+        for line in log.splitlines()[-_LOG_LINES:]:
+            say(f"  {line[:300]}")
+    for name, value in (shown.metrics or {}).items():
+        if not isinstance(value, dict | list):
+            say(f"{name}: {str(value)[:300]}")
+    for flag in shown.flags:
+        say(f"flag: {flag}")
+    if shown.isolation == "in_process" and shown.cases:
+        say("note: in_process: the solution shared a process with its evaluator, and could have forged this score")
 
 
 def _remark(case: api.Case) -> str:

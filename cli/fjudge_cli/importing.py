@@ -13,6 +13,7 @@ from fjudge.kinds.registry import kind_of
 from fjudge.records import Blob
 
 _AT_ONCE = 4
+_STORING_S = 3600  # the gateway answers once the store has the whole file, which may be an image
 
 
 class Line(Struct, frozen=True, omit_defaults=True):
@@ -42,12 +43,16 @@ def import_all(
         threads.shutdown(cancel_futures=True)
 
 
+def upload(client: Client, paths: Mapping[Blob, Path], repair: bool = False) -> None:
+    blobs = list(paths)
+    for blob in blobs if repair else client._call(api.Page[Blob], "POST", "files/missing", blobs).items:
+        client._send("PUT", f"files/{blob.bucket}/{blob.digest}", paths[blob], timeout=_STORING_S)
+
+
 def _import(client: Client, problem_id: str, folder: Path, include: Sequence[Path], repair: bool) -> Line:
     try:
         draft = kind_of(problem_id).load(problem_id, folder, include)
-        blobs = list(draft.paths)
-        for blob in blobs if repair else client._call(api.Page[Blob], "POST", "files/missing", blobs).items:
-            client._send("PUT", f"files/{blob.bucket}/{blob.digest}", draft.paths[blob])
+        upload(client, draft.paths, repair)
         imported = client._call(api.Imported, "POST", "problems", draft.problem)
     except (ProblemError, OSError) as error:
         return Line(problem_id, "failed", error=str(error))

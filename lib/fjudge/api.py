@@ -1,7 +1,7 @@
 """The records of the HTTP API. Public: later releases add fields, and never take one away."""
 
 import datetime
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
@@ -68,7 +68,10 @@ class Case(Struct, frozen=True, kw_only=True):
 
 
 class Result(Struct, frozen=True, kw_only=True):
-    """The scores are null unless `state` is `done`. `limitations` names what the sandbox could not enforce."""
+    """The scores are null unless `state` is `done`. `limitations` names what the sandbox could not enforce.
+
+    `flags` are reasons to doubt the score. `metrics` are an evaluator's own, and are shown as a case's `details` are.
+    """
 
     problem: str
     problem_version: str
@@ -84,6 +87,10 @@ class Result(Struct, frozen=True, kw_only=True):
     toolchain: str | None = None
     workers: list[str] = []
     limitations: list[str] = []
+    isolation: Literal["in_process", "isolated"] | None = None
+    flags: list[str] = []
+    environment: dict[str, str] = {}
+    metrics: dict[str, Any] | None = None
 
     @property
     def ended(self) -> bool:
@@ -112,7 +119,10 @@ class Batch(Struct, frozen=True):
 
 
 class Problem(Struct, frozen=True, kw_only=True):
-    """`status` is `preparing` until its checker is built. It takes submissions in any status."""
+    """`status` is `preparing` until its checker or environment is built. It takes submissions in any status.
+
+    It is `lacking` while it needs something from the operator, and `lacks` says what.
+    """
 
     id: str
     kind: str
@@ -120,9 +130,11 @@ class Problem(Struct, frozen=True, kw_only=True):
     statement: str
     limits: dict[str, int | bool]
     feedback: str
-    status: Literal["preparing", "ready", "broken"]
+    status: Literal["preparing", "ready", "broken", "lacking"]
     message: str = ""
     detail: str | None = None
+    lacks: list[str] = []
+    settings: dict[str, str] = {}
 
 
 class Imported(Struct, frozen=True):
@@ -183,10 +195,11 @@ class Collected(Struct, frozen=True, kw_only=True):
 
 
 class Worker(Struct, frozen=True, kw_only=True):
-    """`slots` is 0 while the worker takes no new jobs."""
+    """`slots` is 0 while the worker takes no new jobs. It also serves `other_queues` from the same slots."""
 
     id: str
     queue: str
+    other_queues: list[str] = []
     slots: int
     jobs: int
     limitations: list[str]

@@ -26,6 +26,9 @@ class Files(Protocol):
     async def fetch(self, blob: Blob) -> Path:
         """A local copy, checked against its digest, that lasts as long as the job."""
 
+    async def unpacked(self, blob: Blob, unpack: Callable[[Path, Path], None]) -> Path:
+        """The folder that `unpack(file, empty folder)` fills, made once. Do not write to it."""
+
     async def keep(self, bucket: Bucket, path: Path) -> Blob:
         """Store a file that the job made. It may be moved away."""
 
@@ -41,8 +44,9 @@ class Bench:
     leased_s: float = 0  # how long the job held its own cores: its work, without fetching, storing or waiting
 
     @contextlib.asynccontextmanager
-    async def lease(self) -> AsyncIterator[Sequence[int]]:
-        async with self._pool.lease(self._cores) as cores:
+    async def lease(self, *, up_to: int = 0) -> AsyncIterator[Sequence[int]]:
+        """The cores that the job declared, or `up_to` so many if this worker has them."""
+        async with self._pool.lease(max(self._cores, min(up_to, len(self._pool)))) as cores:
             started = time.monotonic()
             try:
                 yield cores
@@ -95,9 +99,9 @@ class Workshop:
     slots: int  # jobs at once, and the most cores that one job spreads over
 
     @classmethod
-    def from_settings(cls, handlers: Handlers, scratch: Path) -> "Workshop":
+    def from_settings(cls, handlers: Handlers, scratch: Path, slots: int | None = None) -> "Workshop":
         pool = settings.cores(cgroups.cpu_quota())
-        return cls(handlers, Sandbox(scratch), pool, scratch, settings.number("SLOTS", len(pool)))
+        return cls(handlers, Sandbox(scratch), pool, scratch, slots or settings.number("SLOTS", len(pool)))
 
     async def perform(self, work: Work, files: Files) -> tuple[bytes, float]:
         """The job's result, and how many seconds it held its cores."""

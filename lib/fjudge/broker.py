@@ -10,7 +10,7 @@ import asyncio
 import contextlib
 import os
 import ssl
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from typing import cast
 
 import aio_pika
@@ -38,12 +38,15 @@ def control_queue(queue: str, worker: str) -> str:
     return f"{CONTROL}.{queue}.{worker}"
 
 
-async def declare(channel: AbstractChannel) -> None:
-    """Only gateways have the right to do this."""
+async def declare(channel: AbstractChannel, further: Iterable[str] = ()) -> None:
+    """Only gateways have the right to do this. `further` queues are those that workers have asked for."""
     jobs = await channel.declare_exchange(JOBS, "direct", durable=True)
     reports = await channel.declare_exchange(REPORTS, "fanout", durable=True)
     await channel.declare_exchange(CONTROL, "fanout", durable=True)
-    for name, exchange, key in [(RESULTS, reports, ""), *((job_queue(queue), jobs, queue) for queue in Queue)]:
+    for name, exchange, key in [
+        (RESULTS, reports, ""),
+        *((job_queue(queue), jobs, queue) for queue in {*Queue, *further}),
+    ]:
         declared = await channel.declare_queue(name, durable=True)  # of the virtual host's default type
         await declared.bind(exchange, str(key))
 
@@ -112,40 +115,41 @@ class Link:
 
 
 class Inbox:
-    """One consumer's messages."""
+    """The messages of one subscriber's queues."""
 
-    def __init__(self, queue: AbstractQueue) -> None:
-        self._queue = queue
+    def __init__(self) -> None:
         self._messages: asyncio.Queue[AbstractIncomingMessage] = asyncio.Queue()
-        self._tag: str | None = None
+        self._queues: dict[str, AbstractQueue] = {}  # by consumer tag
 
     @classmethod
     @contextlib.asynccontextmanager
-    async def open(cls, queue: AbstractQueue) -> AsyncIterator["Inbox"]:
+    async def open(cls, *queues: AbstractQueue) -> AsyncIterator["Inbox"]:
         """Not closed after an error: that ends the channel, which gives its messages back."""
-        inbox = cls(queue)
-        inbox._tag = await queue.consume(inbox._messages.put)
+        inbox = cls()
+        for queue in queues:
+            inbox._queues[await queue.consume(inbox._messages.put)] = queue
         yield inbox
         await inbox.close()
 
     @property
     def is_open(self) -> bool:
-        return self._tag is not None
+        return bool(self._queues)
 
     async def next(self) -> AbstractIncomingMessage | None:
         """None after a short silence, so that the caller can look around."""
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(_CHECK_EVERY_S):
                 return await self._messages.get()
-        channel = cast(aiormq.Channel, await self._queue.channel.get_underlay_channel())
-        if self._tag not in channel.consumers:
-            raise TransientError(f"the broker ended our subscription to {self._queue.name}")
+        for tag, queue in self._queues.items():
+            if tag not in cast(aiormq.Channel, await queue.channel.get_underlay_channel()).consumers:
+                raise TransientError(f"the broker ended our subscription to {queue.name}")
         return None
 
     async def close(self) -> None:
-        if self._tag is not None:
-            await self._queue.cancel(self._tag)
-            self._tag = None
+        if self._queues:
+            for tag, queue in self._queues.items():
+                await queue.cancel(tag)
+            self._queues = {}
             await asyncio.sleep(0)  # for a delivery that crossed the cancellation
             while not self._messages.empty():
                 await self._messages.get_nowait().nack(requeue=True)

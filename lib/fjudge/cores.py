@@ -22,11 +22,8 @@ _TURNSTILE_PATIENCE_S = 1.0
 class CorePool:
     def __init__(self, cores: Iterable[int], folder: Path) -> None:
         try:
-            with contextlib.suppress(FileExistsError):
-                folder.mkdir(parents=True)
-                folder.chmod(0o1777)
-            self._locks = {core: _open_lock(folder / f"core-{core}") for core in sorted(cores, reverse=True)}
-            self._turnstile = _open_lock(folder / f"turnstile-{min(self._locks)}")
+            self._locks = {core: open_lock(folder / f"core-{core}") for core in sorted(cores, reverse=True)}
+            self._turnstile = open_lock(folder / f"turnstile-{min(self._locks)}")
         except OSError as error:
             raise HostError(f"cannot use the core locks: {error}\nRemedy: set FJUDGE_CORE_LOCKS") from error
         self._held: set[int] = set()
@@ -60,14 +57,14 @@ class CorePool:
                 self._give_back(core)
 
     def is_wanted(self) -> bool:
-        if self._line.locked() or not _try_lock(self._turnstile):
+        if self._line.locked() or not try_lock(self._turnstile):
             return True
         fcntl.flock(self._turnstile, fcntl.LOCK_UN)
         return False
 
     async def _gather(self, cores: list[int], count: int) -> None:
         patient_until = time.monotonic() + _TURNSTILE_PATIENCE_S
-        while not _try_lock(self._turnstile):
+        while not try_lock(self._turnstile):
             # Its holder takes a free core within moments, unless it is frozen or is saving up for several.
             if count == 1 and time.monotonic() > patient_until:
                 patient_until += _TURNSTILE_PATIENCE_S
@@ -86,7 +83,7 @@ class CorePool:
 
     def _take(self) -> int | None:
         for core, lock in self._locks.items():
-            if core not in self._held and _try_lock(lock):
+            if core not in self._held and try_lock(lock):
                 self._held.add(core)
                 return core
         return None
@@ -114,7 +111,10 @@ def pinned(cores: Iterable[int]) -> Iterator[None]:
         os.sched_setaffinity(0, before)
 
 
-def _open_lock(path: Path) -> int:
+def open_lock(path: Path) -> int:
+    with contextlib.suppress(FileExistsError):
+        path.parent.mkdir(parents=True)
+        path.parent.chmod(0o1777)
     # Read-only and without O_CREAT where it exists, so that another user's file serves too.
     try:
         lock = os.open(path, os.O_RDONLY | os.O_CREAT | os.O_EXCL)
@@ -124,7 +124,7 @@ def _open_lock(path: Path) -> int:
     return lock
 
 
-def _try_lock(lock: int) -> bool:
+def try_lock(lock: int) -> bool:
     try:
         fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:

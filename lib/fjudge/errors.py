@@ -15,3 +15,7 @@ class HostError(JudgeError):
 
 class TransientError(JudgeError):
     """Our own fault, such as a failed sandbox or a store that is down. Tried again, and never a score."""
+
+
+class OutsideError(TransientError):
+    """Something that only this job needs is out of reach, such as a package index. The worker itself is well."""

@@ -10,14 +10,27 @@ from msgspec import Struct
 class Queue(enum.StrEnum):
     COMPILE = "compile"
     JUDGE = "judge"
+    EVAL_CPU = "eval.cpu"
+    EVAL_GPU = "eval.gpu"  # any model; see `gpu_queue`
 
 
-class Work(Struct, frozen=True, kw_only=True):
+def gpu_queue(model: str | None) -> str:
+    return f"{Queue.EVAL_GPU}.{model}" if model else str(Queue.EVAL_GPU)
+
+
+def gpu_of(queue: str) -> str | None:
+    """In words, the GPU that a queue's jobs need."""
+    model = queue.removeprefix(Queue.EVAL_GPU)
+    return None if model == queue else f"a GPU of the model {model[1:].upper()}" if model else "a GPU"
+
+
+class Work(Struct, frozen=True, kw_only=True, omit_defaults=True):
     action: str
     queue: str
     task: msgspec.Raw  # the action's own record: digests and limits
     cores: int = 1
     shared: bool = False  # done once for everything that asks for the same task
+    pinned: bool = False  # shared, and its result is kept for as long as a problem version that asked is current
 
 
 @dataclass(frozen=True)
@@ -29,9 +42,13 @@ class Action[Task, Result]:
     task_type: type[Task]
     result_type: type[Result]
 
-    def work(self, task: Task, *, shared: bool = False) -> Work:
+    def work(
+        self, task: Task, *, shared: bool = False, pinned: bool = False, queue: str | None = None, cores: int = 1
+    ) -> Work:
         encoded = msgspec.Raw(msgspec.json.encode(task, order="sorted"))
-        return Work(action=self.name, queue=self.queue, task=encoded, shared=shared)
+        return Work(
+            action=self.name, queue=queue or self.queue, task=encoded, cores=cores, shared=shared, pinned=pinned
+        )
 
     def read(self, result: bytes) -> Result:
         return msgspec.json.decode(result, type=self.result_type)

@@ -1,19 +1,27 @@
 """Judges one submission in this process, with the same plan and graders as the services, and no servers."""
 
 import asyncio
+import dataclasses
 import shutil
 import socket
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from fjudge import __version__
-from fjudge.bench import Workshop
-from fjudge.jobs import Work
+from fjudge.bench import Handlers, Workshop
+from fjudge.environments import building as environments
+from fjudge.environments.tasks import BUILD_ENVIRONMENT
+from fjudge.errors import HostError
+from fjudge.gpus import finding
+from fjudge.gpus.models import models_of
+from fjudge.gpus.pool import GpuPool
+from fjudge.jobs import Work, gpu_of, gpu_queue
 from fjudge.kinds.algorithmic import building, grading
 from fjudge.kinds.algorithmic.tasks import BUILD, GRADE
 from fjudge.kinds.base import Draft
 from fjudge.kinds.registry import kind_of
+from fjudge.kinds.research.handlers import handlers_with
 from fjudge.programs import conda, toolchain
 from fjudge.records import Blob, Bucket, Outcome, Provenance, digest_of
 
@@ -21,45 +29,58 @@ from fjudge.records import Blob, Bucket, Outcome, Provenance, digest_of
 class _Files:
     """Copies in a folder, which jails can read whatever the modes of the originals."""
 
-    def __init__(self, folder: Path, originals: Mapping[Blob, Path]) -> None:
+    def __init__(self, folder: Path, originals: dict[str, Path]) -> None:
         self._folder = folder
-        self._originals = originals
-        self.kept: list[Path] = []
+        self._originals = originals  # by digest; shared by the jobs of one evaluation
+        self.kept: list[str] = []
 
     async def fetch(self, blob: Blob) -> Path:
         path = self._folder / blob.digest
         if not path.exists():
-            shutil.copyfile(self._originals[blob], path)
+            shutil.copyfile(self._originals[blob.digest], path)
             path.chmod(0o755)
         return path
 
+    async def unpacked(self, blob: Blob, unpack: Callable[[Path, Path], None]) -> Path:
+        def make(folder: Path) -> None:
+            (folder / "content").mkdir()
+            unpack(self._originals[blob.digest], folder / "content")
+
+        return conda.make_once(conda.cache_home() / "unpacked" / blob.digest, make) / "content"
+
     async def keep(self, bucket: Bucket, path: Path) -> Blob:
         blob = Blob.of_file(bucket, path)
-        self.kept.append(path.replace(self._folder / blob.digest))
+        self._originals[blob.digest] = path.replace(self._folder / blob.digest)
+        self.kept.append(blob.digest)
         return blob
 
 
 class LocalJudge:
     def __init__(self, scratch: Path) -> None:
-        self._shop = Workshop.from_settings({BUILD: building.build, GRADE: grading.grade}, scratch)
-        self.provenance = Provenance(socket.gethostname(), toolchain.name(), self._shop.sandbox.limitations)
+        handlers: Handlers = {BUILD: building.build, GRADE: grading.grade, BUILD_ENVIRONMENT: environments.build}
+        self._shop = Workshop.from_settings({**handlers, **handlers_with(None)}, scratch)
+        self._gpu_shop: Workshop | None = None
+        self._compiles = False
 
-    async def start(self) -> None:
-        await self._shop.sandbox.self_test()
-        await building.prepare(self._shop)
+    @property
+    def provenance(self) -> Provenance:
+        compiler = toolchain.name() if self._compiles else None
+        return Provenance(socket.gethostname(), compiler, self._shop.sandbox.limitations)
 
     async def evaluate(self, draft: Draft, source: bytes) -> Outcome:
+        await self._shop.sandbox.self_test()
         problem, kind = draft.problem, kind_of(draft.problem.id)
         submitted = Blob.of_bytes(Bucket.SUBMISSIONS, source)
         results: dict[str, bytes] = {}
         with tempfile.TemporaryDirectory(dir=self._shop.scratch) as name:
             folder = Path(name)
             (folder / "source").write_bytes(source)
-            originals = {**draft.paths, submitted: folder / "source"}
+            originals = {blob.digest: path for blob, path in {**draft.paths, submitted: folder / "source"}.items()}
             while True:
                 plan = kind.step(problem, problem.official_suite, {kind.submission_file: submitted}, results)
                 if isinstance(plan, Outcome):
                     return plan
+                await self._prepare(plan)
                 async with asyncio.TaskGroup() as group:
                     jobs = {
                         name: group.create_task(self._perform(work, folder, originals))
@@ -68,21 +89,35 @@ class LocalJudge:
                     }
                 results |= {name: job.result() for name, job in jobs.items()}
 
-    async def _perform(self, work: Work, folder: Path, originals: Mapping[Blob, Path]) -> bytes:
+    async def _prepare(self, plan: Mapping[str, Work]) -> None:
+        """What a worker does when it starts, once a job needs it."""
+        for work in plan.values():
+            if work.action == BUILD.name and not self._compiles:
+                self._compiles = True
+                await building.prepare(self._shop)
+            if gpu_of(work.queue) and not self._gpu_shop:
+                fitting = [gpu for gpu in finding.find() if work.queue in map(gpu_queue, (None, *models_of(gpu.name)))]
+                if not fitting:
+                    raise HostError(f"the problem needs {gpu_of(work.queue)}, and this host has none")
+                gpus = GpuPool(fitting)
+                await gpus.self_test(self._shop)
+                self._gpu_shop = dataclasses.replace(self._shop, handlers=handlers_with(gpus))
+
+    async def _perform(self, work: Work, folder: Path, originals: dict[str, Path]) -> bytes:
         """Shared work, such as a checker's build, is remembered between runs with the files that it made."""
         files = _Files(folder, originals)
         memo = conda.cache_home() / "built" / digest_of([work, toolchain.name(), __version__])
         if work.shared and conda.is_made(memo):
-            for path in memo.glob("file-*"):
-                shutil.copy(path, folder / path.name.removeprefix("file-"))
+            originals |= {path.name.removeprefix("file-"): path for path in memo.glob("file-*")}
             return (memo / "result").read_bytes()
-        result, _ = await self._shop.perform(work, files)
+        shop = self._gpu_shop if self._gpu_shop and gpu_of(work.queue) else self._shop
+        result, _ = await shop.perform(work, files)
 
         def remember(into: Path) -> None:
             into.chmod(0o700)
             (into / "result").write_bytes(result)
-            for path in files.kept:
-                shutil.copy(path, into / f"file-{path.name}")
+            for digest in files.kept:
+                shutil.copy(originals[digest], into / f"file-{digest}")
 
         if work.shared and files.kept:
             conda.make_once(memo, remember)

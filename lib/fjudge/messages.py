@@ -27,6 +27,7 @@ class Heartbeat(Struct, frozen=True, kw_only=True, tag=True):
     slots: Count  # 0 while it takes no new jobs
     held: dict[Name, Count]  # job id to attempt
     limitations: tuple[str, ...] = ()
+    other_queues: tuple[Name, ...] = ()  # served from the same slots
 
 
 class Finished(Struct, frozen=True, kw_only=True, tag=True):

@@ -4,14 +4,16 @@ import enum
 import hashlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 _NAME = r"[A-Za-z0-9_][A-Za-z0-9_.+-]*"
 Digest = Annotated[str, Meta(pattern=r"^[0-9a-f]{64}(?!\n)$", description="SHA-256, in hex")]
 ProblemId = Annotated[str, Meta(pattern=rf"^[a-z]+(/{_NAME})+(?!\n)$", max_length=200)]
+Isolation = Literal["in_process", "isolated"]
 
 
 class Bucket(enum.StrEnum):
@@ -20,6 +22,7 @@ class Bucket(enum.StrEnum):
     HIDDEN = "hidden"  # tests and answers
     SUBMISSIONS = "submissions"  # submitted files
     ARTIFACTS = "artifacts"  # what is built from them; kept only while jobs refer to it
+    ENVIRONMENTS = "environments"  # images, and the Python environments that were built
 
 
 class Blob(Struct, frozen=True):
@@ -58,6 +61,9 @@ class Manifest(Struct, frozen=True, kw_only=True, omit_defaults=True):
     official_suite: str
     files: dict[str, Blob]
     spec: dict[str, Any]  # the kind's own description; it refers to `files` by name
+    # What an operator has added. Both pass from each version to the next, and the kind gives them their meaning.
+    attached: dict[str, Blob] = {}
+    settings: dict[str, str] = {}
 
     @property
     def kind(self) -> str:
@@ -66,6 +72,21 @@ class Manifest(Struct, frozen=True, kw_only=True, omit_defaults=True):
     @property
     def version(self) -> str:
         return digest_of(self)
+
+
+class Amendment(Struct, frozen=True, forbid_unknown_fields=True):
+    """Changes what an operator has added to a problem. Null takes an entry away."""
+
+    problem: ProblemId
+    attached: dict[str, Blob | None] = {}
+    settings: dict[str, str | None] = {}
+
+    def applied_to(self, problem: Manifest) -> Manifest:
+        return replace(
+            problem,
+            attached={name: blob for name, blob in {**problem.attached, **self.attached}.items() if blob},
+            settings={name: text for name, text in {**problem.settings, **self.settings}.items() if text is not None},
+        )
 
 
 class Verdict(enum.StrEnum):
@@ -102,6 +123,10 @@ class Outcome(Struct, frozen=True, kw_only=True):
     detail: str = ""  # for operators
     problem_fault: bool = False
     cases: tuple[CaseResult, ...] = ()
+    isolation: Isolation | None = None  # for kinds whose evaluator may share a process with the solution
+    flags: tuple[str, ...] = ()  # our own words for reasons to doubt the score
+    environment: dict[str, str] = {}  # the hardware and the libraries that it ran on
+    metrics: dict[str, Any] = {}  # the evaluator's own; may reveal hidden data
 
 
 class Provenance(Struct, frozen=True):
@@ -123,6 +148,11 @@ def blobs_in(record: object) -> Iterator[Blob]:
 
 def digest_of(record: object) -> str:
     return hashlib.sha256(msgspec.json.encode(record, order="sorted")).hexdigest()
+
+
+def ending_of(output: bytes, limit: int) -> str:
+    """The end of a program's output, as `excerpt` gives its start."""
+    return ("[cut]\n" if len(output) > limit else "") + excerpt(output[-limit:], limit)
 
 
 def excerpt(output: bytes, limit: int) -> str:

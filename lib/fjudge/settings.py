@@ -19,6 +19,10 @@ def text(name: str, default: str | None = None) -> str:
     return value
 
 
+def listed(name: str) -> list[str]:
+    return text(name, "").replace(",", " ").split()
+
+
 def number[N: (int, float)](name: str, default: N) -> N:
     """A positive number, of the default's type."""
     written = text(name, str(default))
@@ -45,7 +49,11 @@ def cores(quota: float) -> CorePool:
     if quota < 1:
         raise HostError(f"a CPU quota of {quota:g} cores would change scores.\nRemedy: allow at least one whole core")
     chosen = sorted(pool_cores())
-    return CorePool(chosen[: int(min(quota, len(chosen)))], Path(text("CORE_LOCKS", "/tmp/fjudge-cores")))
+    return CorePool(chosen[: int(min(quota, len(chosen)))], lock_folder())
+
+
+def lock_folder() -> Path:
+    return Path(text("CORE_LOCKS", "/tmp/fjudge-cores"))
 
 
 def pool_cores() -> set[int]:

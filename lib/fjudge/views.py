@@ -20,6 +20,9 @@ def result_fields(outcome: Outcome, runs: Sequence[Provenance], feedback: Feedba
         "workers": sorted({run.worker for run in runs}),
         "limitations": sorted({limitation for run in runs for limitation in run.limitations}),
         "problem_fault": outcome.problem_fault and outcome.score is None,
+        "isolation": outcome.isolation,
+        "environment": outcome.environment,
+        "metrics": outcome.metrics if level == Feedback.FULL and outcome.metrics else None,
     }
     if level != Feedback.NONE and outcome.score is not None:
         fields |= {
@@ -28,6 +31,7 @@ def result_fields(outcome: Outcome, runs: Sequence[Provenance], feedback: Feedba
             "score_unbounded": outcome.score_unbounded,
             "reward": outcome.score / 100,
             "problem_fault": outcome.problem_fault,
+            "flags": list(outcome.flags),
         }
     if level in (Feedback.FULL, Feedback.CASES):
         fields["cases"] = [_case(case, level) for case in outcome.cases]

@@ -21,7 +21,7 @@ from aio_pika.abc import AbstractChannel, AbstractIncomingMessage, AbstractQueue
 from fjudge import broker, settings, work_folder
 from fjudge.bench import Handlers, Workshop
 from fjudge.cache import Cache
-from fjudge.errors import JudgeError, TransientError
+from fjudge.errors import HostError, JudgeError, OutsideError, TransientError
 from fjudge.jobs import Queue
 from fjudge.logs import describe, log
 from fjudge.messages import Abandoned, Cancel, Control, Failed, Finished, Heartbeat, Job
@@ -38,17 +38,32 @@ _LONGEST_REST_S = 30
 class Service:
     name: str
     queue: Queue
+    other_queues: tuple[str, ...] = ()  # served from the same slots
+    slots: int | None = None  # None: as the settings say
     handlers: Handlers
     reads: Sequence[Bucket]
     writes: Sequence[Bucket] = ()
     toolchain: str | None = None
     prepare: Callable[[Workshop], Awaitable[None]] | None = None
+    waits_until_fit: bool = False  # if `prepare` fails at the start, it tries again and does not exit
 
 
-async def serve(service: Service) -> None:
+async def serve(*services: Service) -> None:
     """Runs until drained. The first SIGTERM or SIGINT drains; a second one abandons the jobs in hand."""
-    with work_folder.claim(service.name) as folder:
-        await Worker(service, folder).run()
+    with contextlib.ExitStack() as held:
+        workers = [Worker(service, held.enter_context(work_folder.claim(service.name))) for service in services]
+        for worker in workers:
+            await worker.start()
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, _stop_all, workers)
+        async with asyncio.TaskGroup() as group:
+            for worker in workers:
+                group.create_task(worker.run())
+
+
+def _stop_all(workers: Sequence["Worker"]) -> None:
+    for worker in workers:
+        worker.stop()
 
 
 class Worker:
@@ -58,7 +73,7 @@ class Worker:
         self._link = broker.Link(settings.text("BROKER_URL"), self._id, self._session)
         self._store = Store(settings.text("STORE_URL"))
         self._cache = Cache(self._store, folder / "cache", settings.number("CACHE_BYTES", 10 << 30))
-        self._shop = Workshop.from_settings(service.handlers, folder / "scratch")
+        self._shop = Workshop.from_settings(service.handlers, folder / "scratch", service.slots)
         self._heartbeat_s = settings.number("HEARTBEAT_S", 2.0)
         self._held: dict[str, tuple[Job, asyncio.Task[None]]] = {}
         self._abandoned: list[Job] = []
@@ -68,14 +83,17 @@ class Worker:
         self._draining = False
         self._changed = asyncio.Event()
 
-    async def run(self) -> None:
+    async def start(self) -> None:
         for shortfall in self._shop.sandbox.shortfalls:
             log.warning(shortfall.what, why=shortfall.why, remedy=shortfall.remedy)
-        await self._test_host()
+        if self._service.waits_until_fit:
+            self._failures_in_a_row = 1
+        else:
+            await self._test_host()
+
+    async def run(self) -> None:
         log.info("worker started", worker=self._id, slots=self._shop.slots)
         async with asyncio.TaskGroup() as self._tasks:
-            for number in (signal.SIGTERM, signal.SIGINT):
-                asyncio.get_running_loop().add_signal_handler(number, self._on_signal)
             background = [self._tasks.create_task(loop()) for loop in (self._link.run, self._beat, self._recover)]
             await self._until(lambda: self._draining and not self._held)
             with contextlib.suppress(TransientError, TimeoutError):  # then the leases lapse instead
@@ -91,7 +109,10 @@ class Worker:
         control = await channel.declare_queue(broker.control_queue(self._service.queue, self._id), exclusive=True)
         await control.bind(broker.CONTROL)
         await control.consume(self._obey, no_ack=True)
-        jobs = await channel.get_queue(broker.job_queue(self._service.queue), ensure=False)
+        if self._service.other_queues:
+            await self._send_heartbeat()  # so that a gateway makes them
+        names = (*self._service.other_queues, self._service.queue)
+        jobs = [await channel.get_queue(broker.job_queue(name), ensure=False) for name in names]
         try:
             while True:
                 await self._until(self._has_room)
@@ -99,8 +120,9 @@ class Worker:
         finally:
             self._subscribed = False
 
-    async def _take_jobs(self, queue: AbstractQueue) -> None:
-        async with broker.Inbox.open(queue) as inbox:
+    async def _take_jobs(self, queues: list[AbstractQueue]) -> None:
+        queues.append(queues.pop(0))  # the first to be asked has the first say, so they take turns
+        async with broker.Inbox.open(*queues) as inbox:
             if not self._subscribed:
                 self._subscribed = True
                 await self._send_heartbeat()
@@ -148,7 +170,7 @@ class Worker:
             log.error("job failed", cause=describe(error), exc_info=not isinstance(error, JudgeError))
             missing = error.digest if isinstance(error, Missing) else None
             report = Failed(job=job.id, attempt=self._held[job.id][0].attempt, cause=describe(error), missing=missing)
-            if not missing:
+            if not missing and not isinstance(error, OutsideError):
                 self._failures_in_a_row += 1
                 self._fit = False
                 self._wake()
@@ -184,6 +206,7 @@ class Worker:
                     await self._test_host()
             except (JudgeError, OSError) as error:
                 log.warning("not taking jobs", cause=describe(error))
+                self._failures_in_a_row += isinstance(error, HostError)
                 await asyncio.sleep(self._heartbeat_s)
             else:
                 self._fit = True
@@ -210,6 +233,7 @@ class Worker:
             slots=self._shop.slots if self._subscribed and self._fit and not self._draining else 0,
             held={job.id: job.attempt for job, _ in self._held.values()},
             limitations=self._shop.sandbox.limitations,
+            other_queues=self._service.other_queues,
         )
         await self._link.publish(broker.REPORTS, "", heartbeat, expires_s=30 * self._heartbeat_s)
 
@@ -226,9 +250,10 @@ class Worker:
                     log.info("job cancelled", submission=job.submission, job=job.id)
                     task.cancel()
         elif order and order.worker == self._id and not self._draining:
-            self._on_signal()
+            self.stop()
 
-    def _on_signal(self) -> None:
+    def stop(self) -> None:
+        """The first call drains, and the second abandons the jobs in hand."""
         log.info("abandoning jobs" if self._draining else "draining", jobs=len(self._held))
         if self._draining:
             for job, task in self._held.values():

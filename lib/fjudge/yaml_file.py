@@ -83,6 +83,20 @@ class Section:
             raise self.error(second, f"disagrees with {first}; keep one of them")
         return next(iter(values.values()), default)
 
+    def section(self, key: str) -> "Section":
+        """An empty one if the key is absent."""
+        empty = yaml.MappingNode("", [], self._node.start_mark)
+        return Section(self._path, self._entries[key] if key in self else empty)
+
+    def texts(self, key: str) -> list[str]:
+        """A list of values, or a single one. A mapping's entries come as `key:value`."""
+        node = self._entries[key] if key in self else yaml.SequenceNode("", [])
+        items = [[node]] if isinstance(node, yaml.ScalarNode) else node.value
+        items = [item if isinstance(item, list | tuple) else [item] for item in items]
+        if not all(isinstance(part, yaml.ScalarNode) for item in items for part in item):
+            raise self.error(key, "expected a list of single values")
+        return [":".join(str(part.value).strip() for part in item) for item in items]
+
     def sections(self, key: str) -> list["Section"]:
         if not isinstance(self._entries[key], yaml.SequenceNode):
             raise self.error(key, "expected a list, each item starting with `- `")

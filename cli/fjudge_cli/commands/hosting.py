@@ -9,7 +9,12 @@ import click
 from fjudge import default_stack, settings
 from fjudge_cli import display
 
-_SERVICES = {"gateway": "fjudge_gateway", "compiler": "fjudge_compiler", "judge": "fjudge_judge"}
+_SERVICES = {
+    "gateway": "fjudge_gateway",
+    "compiler": "fjudge_compiler",
+    "judge": "fjudge_judge",
+    "gpu-eval": "fjudge_gpu_eval",
+}
 
 _PEM = click.Path(exists=True, dir_okay=False, resolve_path=True, path_type=Path)
 

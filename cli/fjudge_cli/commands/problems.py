@@ -2,14 +2,25 @@
 
 import collections
 import sys
+from collections.abc import Collection
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
-from fjudge.client import Client
+from fjudge import api
+from fjudge.client import ApiError, Client
 from fjudge.errors import ProblemError
 from fjudge_cli import display
 
+if TYPE_CHECKING:
+    from fjudge_cli.amending import Changes
+
+image_option = click.option(
+    "--image",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="An image archive for a research task, in the OCI layout or from `docker save`.",
+)
 include_option = click.option(
     "--include",
     multiple=True,
@@ -20,12 +31,12 @@ include_option = click.option(
 
 @click.group()
 def problems() -> None:
-    """Import and read problems."""
+    """Import, amend and read problems."""
 
 
 @problems.command("import")
 @click.argument("path", type=click.Path(exists=True, file_okay=False, path_type=Path))
-@click.option("--only", metavar="ID,ID", help="Import these alone, such as algorithmic/43 or 43.")
+@click.option("--only", metavar="ID,ID", help="Import these alone, such as algorithmic/43, 43 or research/llm_sql.")
 @include_option
 @click.option("--repair", is_flag=True, help="Upload every file again, in place of copies that may be damaged.")
 @display.json_option
@@ -39,7 +50,7 @@ def import_(path: Path, only: str | None, include: tuple[Path, ...], repair: boo
 
     folders = dict(find_problems(path))
     if only is not None:
-        folders = {found: folders[found] for wanted in only.split(",") for found in _matches(wanted.strip(), folders)}
+        folders = {found: folders[found] for found in _choose(only, folders)}
     with Client() as client:
         imported, console = import_all(client, folders, include, repair), Console(stderr=True)
         lines = list(
@@ -84,13 +95,71 @@ def show(problem_id: str, as_json: bool) -> None:
         display.print_json(problem)
     else:
         heading = f"{problem.id} ({problem.status}): {_limits(problem.limits)}"
-        display.say("\n\n".join(filter(None, [heading, problem.message, problem.detail, problem.statement])))
+        chosen = " ".join(f"{key}={text}" for key, text in problem.settings.items())
+        display.say("\n\n".join(filter(None, [heading, chosen, problem.message, problem.detail, problem.statement])))
 
 
-def _matches(wanted: str, folders: dict[str, Path]) -> list[str]:
-    found = [problem_id for problem_id in folders if wanted in (problem_id, problem_id.partition("/")[2])]
+@problems.command()
+@click.argument("problem_ids", metavar="PROBLEM[,PROBLEM]")
+@click.argument("data", metavar="[NAME=PATH]...", nargs=-1)
+@image_option
+@click.option("--no-image", is_flag=True, help="Take the attached image away.")
+def attach(problem_ids: str, data: tuple[str, ...], image: Path | None, no_image: bool) -> None:
+    """Give research tasks data or an image. NAME is a path from the task's folder; `NAME=` takes one away.
+
+    PROBLEM may be a group, such as research/vdb_pareto. Later imports keep what was attached.
+    """
+    from fjudge.kinds.research.amendments import IMAGE
+    from fjudge_cli.amending import Changes
+
+    if not (data or image or no_image):
+        raise click.UsageError("give NAME=PATH or --image; `problems list` says what each problem lacks")
+    changes = Changes.read(data=data, image=image)
+    if no_image:
+        changes.attached.setdefault(IMAGE, None)
+    _amend(problem_ids, changes)
+
+
+@problems.command("set")
+@click.argument("problem_ids", metavar="PROBLEM[,PROBLEM]")
+@click.argument("settings", metavar="KEY=VALUE...", nargs=-1, required=True)
+def set_(problem_ids: str, settings: tuple[str, ...]) -> None:
+    """Change how research tasks run: network, isolation, cores, memory, timeout, gpu, packages, revision.
+
+    PROBLEM may be a group. `KEY=` goes back to the task's own value. Later imports keep what was set.
+    """
+    from fjudge_cli.amending import Changes
+
+    _amend(problem_ids, Changes.read(settings=settings))
+
+
+def _amend(problem_ids: str, changes: "Changes") -> None:
+    from fjudge_cli.importing import upload
+
+    with Client() as client:
+        chosen = _choose(problem_ids, [problem.id for problem in client.problems()])
+        upload(client, changes.paths)
+        for problem_id in chosen:
+            try:
+                done = client._call(api.Imported, "POST", "amendments", changes.to(problem_id))
+            except ApiError as error:
+                raise ProblemError(f"{problem_id}: {error}") from error
+            lacks = client.problem(problem_id).lacks
+            display.say(
+                f"{done.change} {done.id} {done.version[:12]}" + (f"; it lacks {'; '.join(lacks)}" if lacks else "")
+            )
+
+
+def _choose(written: str, known: Collection[str]) -> list[str]:
+    return list(dict.fromkeys(found for wanted in written.split(",") for found in _matches(wanted.strip(), known)))
+
+
+def _matches(wanted: str, known: Collection[str]) -> list[str]:
+    """By id or by the start of one, with or without its kind."""
+    start = wanted.rstrip("/") + "/"
+    found = [name for name in known if any(f"{form}/".startswith(start) for form in (name, name.partition("/")[2]))]
     if not found:
-        raise ProblemError(f"--only: there is no problem {wanted!r} there")
+        raise ProblemError(f"there is no problem {wanted!r} there")
     return found
 
 

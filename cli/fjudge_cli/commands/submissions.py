@@ -13,7 +13,7 @@ from fjudge import api, views
 from fjudge.client import Client, WaitTimeout
 from fjudge.errors import JudgeError
 from fjudge_cli import display
-from fjudge_cli.commands.problems import include_option
+from fjudge_cli.commands.problems import image_option, include_option
 
 _QUIET_S = 3
 
@@ -44,11 +44,24 @@ def submit(
 @click.argument("problem_dir", type=click.Path(exists=True, file_okay=False, path_type=Path))
 @click.argument("file", type=click.File("rb"))
 @include_option
+@click.option("--attach", "data", metavar="NAME=PATH", multiple=True, help="Data, as for `problems attach`.")
+@image_option
+@click.option("--set", "settings", metavar="KEY=VALUE", multiple=True, help="A setting, as for `problems set`.")
 @display.json_option
-def judge(problem_dir: Path, file: BinaryIO, include: tuple[Path, ...], as_json: bool) -> None:
+def judge(
+    problem_dir: Path,
+    file: BinaryIO,
+    include: tuple[Path, ...],
+    data: tuple[str, ...],
+    image: Path | None,
+    settings: tuple[str, ...],
+    as_json: bool,
+) -> None:
     """Judge FILE against a problem folder, here, with no servers."""
+    from fjudge.kinds.base import Draft
     from fjudge.kinds.registry import find_problems, kind_of
     from fjudge.local import LocalJudge
+    from fjudge_cli.amending import Changes
 
     (problem_id, folder), *others = find_problems(problem_dir).items()
     if others:
@@ -56,11 +69,13 @@ def judge(problem_dir: Path, file: BinaryIO, include: tuple[Path, ...], as_json:
     if not (source := file.read()).strip():
         raise JudgeError(f"source: {file.name} is empty")
     draft = kind_of(problem_id).load(problem_id, folder, include)
+    changes = Changes.read(data=data, image=image, settings=settings)
+    draft = Draft(changes.to(problem_id).applied_to(draft.problem), {**draft.paths, **changes.paths}, draft.warnings)
+    kind_of(problem_id).prepare(draft.problem)
     for warning in draft.warnings:
         display.note(f"warning: {warning}")
     with tempfile.TemporaryDirectory(prefix="fjudge-") as scratch:
         local = LocalJudge(Path(scratch).resolve())
-        asyncio.run(local.start())
         outcome = asyncio.run(local.evaluate(draft, source))
     feedback = draft.problem.suites[draft.problem.official_suite]
     fields = views.result_fields(outcome, [local.provenance], feedback, operator=True)

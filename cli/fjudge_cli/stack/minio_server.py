@@ -21,8 +21,10 @@ _READ = ("GetObject", "ListBucket")
 _WRITE = (*_READ, "PutObject", "AbortMultipartUpload")
 _RIGHTS: dict[str, Mapping[Bucket, Iterable[str]]] = {
     "gateway": dict.fromkeys(Bucket, (*_WRITE, "CreateBucket", "DeleteObject")),
-    "compiler": {Bucket.SUBMISSIONS: _READ, Bucket.ARTIFACTS: _WRITE, Bucket.CHECKERS: _WRITE},
+    "compiler": {Bucket.SUBMISSIONS: _READ}
+    | dict.fromkeys((Bucket.ARTIFACTS, Bucket.CHECKERS, Bucket.ENVIRONMENTS), _WRITE),
     "judge": dict.fromkeys((Bucket.HIDDEN, Bucket.CHECKERS, Bucket.ARTIFACTS), _READ),
+    "gpu-eval": dict.fromkeys((Bucket.PUBLIC, Bucket.HIDDEN, Bucket.SUBMISSIONS, Bucket.ENVIRONMENTS), _READ),
 }
 
 

@@ -136,7 +136,7 @@ class Stack:
     def _server_url(self, server: Server, service: str) -> str:
         if server in self.own_servers:
             return server.url(service)
-        specific = f"FJUDGE_{service.upper()}_{server.setting}"
+        specific = f"FJUDGE_{service.upper().replace('-', '_')}_{server.setting}"
         if service != "gateway" and not os.environ.get(specific):
             display.note(f"warning: the {service} has the gateway's rights on {server.title}; set {specific}")
         return os.environ.get(specific) or os.environ[f"FJUDGE_{server.setting}"]
@@ -161,6 +161,6 @@ class Stack:
 
 def _has_workers(client: Client) -> bool:
     try:
-        return {worker.queue for worker in client.workers() if worker.slots} >= set(Queue)
+        return {worker.queue for worker in client.workers() if worker.slots} >= {Queue.COMPILE, Queue.JUDGE}
     except JudgeError:  # the gateway is still starting
         return False

@@ -21,6 +21,20 @@ class Draft:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Needs:
+    """What a problem needs of its operator."""
+
+    lacks: Sequence[str] = ()  # each in words that follow "it lacks"
+    queues: Sequence[str] = ()  # of special hardware
+    caveat: str = ""  # it runs, but not every solution can
+    detail: str = ""  # on the caveat, for operators
+
+
+def needs_nothing(problem: Manifest, results: Results) -> Needs:
+    return Needs()
+
+
+@dataclass(frozen=True, kw_only=True)
 class Kind:
     name: str
     submission_file: str
@@ -39,3 +53,9 @@ class Kind:
 
     step: Callable[[Manifest, str, Mapping[str, Blob], Results], Plan | Outcome]
     """Pure: from a suite, the submitted files and the results so far, to the jobs now wanted or the outcome."""
+
+    needs: Callable[[Manifest, Results], Needs] = needs_nothing
+    """Pure: given the results of the `prepare` jobs and of pinned ones."""
+
+    limits: Callable[[Manifest], dict[str, int | bool]] = lambda problem: problem.limits
+    """Pure: what submitters are told, for kinds whose limits an operator's settings can change."""

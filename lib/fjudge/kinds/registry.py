@@ -6,6 +6,8 @@ from pathlib import Path
 from fjudge.errors import ProblemError
 from fjudge.kinds.algorithmic import importer, plan
 from fjudge.kinds.base import Kind
+from fjudge.kinds.research import importer as research_importer
+from fjudge.kinds.research import plan as research
 
 KINDS = {
     kind.name: kind
@@ -18,7 +20,18 @@ KINDS = {
             prepare=plan.prepare,
             fault=plan.fault,
             step=plan.step,
-        )
+        ),
+        Kind(
+            name="research",
+            submission_file=research.SOLUTION_FILE,
+            find=research_importer.find,
+            load=research_importer.load,
+            prepare=research.prepare,
+            fault=research.fault,
+            step=research.step,
+            needs=research.needs,
+            limits=research.limits,
+        ),
     ]
 }
 

@@ -20,6 +20,7 @@ from pathlib import Path
 
 PINS = Path(__file__).parent / "pins"
 OLDEST_GLIBC = (2, 34)
+SEEN_AT = "CONDA_SEEN_AT"  # tells the installer the path at which jails will see a prefix
 
 
 class InstallError(Exception):
@@ -125,7 +126,8 @@ async def _fetch(name: str, prefix: Path) -> None:
         if record.sha256 is None or record.sha256.hex() != digests.get(pin):
             raise InstallError(f"{pin} does not have its pinned checksum")
     packages = cache_home() / "conda" / "packages"
-    await rattler.install(records, prefix, cache_dir=packages, show_progress=sys.stderr.isatty())
+    seen_at, progress = os.environ.get(SEEN_AT), sys.stderr.isatty()
+    await rattler.install(records, prefix, packages, show_progress=progress, alternative_target_prefix=seen_at)
 
 
 if __name__ == "__main__":

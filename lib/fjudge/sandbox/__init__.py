@@ -2,17 +2,19 @@
 
 from fjudge.sandbox.host import Sandbox
 from fjudge.sandbox.jail import Jail
-from fjudge.sandbox.profiles import COMPILER, SOLUTION, Profile
-from fjudge.sandbox.spec import Collect, Command, Limit, Limits, Plan, Report, Sink
+from fjudge.sandbox.profiles import COMPILER, EVALUATOR, SOLUTION, Profile
+from fjudge.sandbox.spec import Collect, Command, Limit, Limits, Network, Plan, Report, Sink
 
 __all__ = [
     "COMPILER",
+    "EVALUATOR",
     "SOLUTION",
     "Collect",
     "Command",
     "Jail",
     "Limit",
     "Limits",
+    "Network",
     "Plan",
     "Profile",
     "Report",

@@ -8,41 +8,58 @@ from pathlib import Path
 from nsjail import Exe, IdMap, LogLevel, MountPt, NsJailConfig
 from nsjail.serializers import to_textproto
 
-from fjudge.sandbox.spec import WORK_FOLDER, Plan
+from fjudge.sandbox.spec import Plan
 
 INSIDE_ID = 1000
 OUTSIDE_ID = 61000  # what jails run as when the worker is root: an id that no account should have
 _DEVICES = ("/dev/null", "/dev/zero", "/dev/random", "/dev/urandom")
+_DESCRIPTOR_LINKS = {"/dev/fd": "", "/dev/stdin": "/0", "/dev/stdout": "/1", "/dev/stderr": "/2"}
 
 
 def nsjail_config(plan: Plan, init: Path, control_fd: int) -> str:
     files = {"/init": init, **plan.folders} | {f"/tmp/{number}": path for number, path in enumerate(plan.files)}
+    profile, devices = plan.profile, {device: Path(device) for device in _DEVICES} | dict(plan.devices)
+    folders = {at for at, path in plan.folders.items() if path.is_dir()}
     mounts = [
-        *(MountPt(dst=at, fstype="tmpfs", is_dir=True) for at in (WORK_FOLDER, "/tmp")),  # each run covers these
-        *(MountPt(src=device, dst=device, is_bind=True, rw=True, is_dir=False) for device in _DEVICES),
         *(
-            MountPt(src=str(path), dst=at, is_bind=True, is_dir=at in plan.folders, nosuid=True, nodev=True)
+            MountPt(dst=at, fstype="tmpfs", is_dir=True) for at in (profile.work_folder, "/tmp")
+        ),  # each run covers these
+        *(MountPt(src=str(path), dst=at, is_bind=True, rw=True, is_dir=False) for at, path in devices.items()),
+        *(
+            MountPt(src=str(path), dst=at, is_bind=True, is_dir=at in folders, nosuid=True, nodev=True)
             for at, path in files.items()
         ),
+        *(MountPt(src=target, dst=at, is_symlink=True) for at, target in plan.links.items()),
+        *(_system_mounts() if profile.full_system else ()),
     ]
     closed = {owner for path in files.values() for owner in _closed_folder_owners(path.parent)}
     config = NsJailConfig(
         hostname="jail",
-        cwd=WORK_FOLDER,
+        cwd=profile.work_folder,
         time_limit=0,  # the runner keeps the time, and the worker keeps a deadline behind it
         nice_level=0,
         disable_rl=True,
         log_level=LogLevel.ERROR,
-        iface_no_lo=True,
+        iface_no_lo=not profile.full_system,
         cap=["CAP_SYS_ADMIN"],  # for init, within the jail's own user namespace; no program gets it
         pass_fd=[control_fd],
         uidmap=_id_map(os.geteuid(), (uid for uid, _ in closed)),
         gidmap=_id_map(os.getegid(), (gid for _, gid in closed)),
         mount=mounts,
-        seccomp_string=[plan.profile.seccomp_policy()],
+        seccomp_string=[profile.seccomp_policy()],
         exec_bin=Exe(path="/init", arg=[str(number) for number in (control_fd, *plan.cores)]),
     )
     return to_textproto(config)
+
+
+def _system_mounts() -> list[MountPt]:
+    kernels = functools.partial(MountPt, is_dir=True, nosuid=True, nodev=True, noexec=True)
+    return [
+        kernels(dst="/proc", fstype="proc", rw=True),  # each run covers this one and the next
+        MountPt(dst="/dev/shm", fstype="tmpfs", is_dir=True),
+        kernels(dst="/sys", fstype="sysfs"),
+        *(MountPt(src=f"/proc/self/fd{fd}", dst=at, is_symlink=True) for at, fd in _DESCRIPTOR_LINKS.items()),
+    ]
 
 
 @functools.cache

@@ -18,6 +18,7 @@ from msgspec.structs import replace
 
 from fjudge.cores import pinned
 from fjudge.errors import TransientError
+from fjudge.sandbox import network
 from fjudge.sandbox.cgroups import Cgroup
 from fjudge.sandbox.config import nsjail_config
 from fjudge.sandbox.observer import Observer
@@ -82,6 +83,9 @@ class Jail:
             with contextlib.ExitStack() as owned:
                 jail = cls(setup, plan, owned)
                 try:
+                    if plan.network:
+                        await jail.ready()
+                        await network.connect(jail._process.pid, plan.network, setup.scratch, owned)
                     yield jail
                 finally:
                     await jail._destroy()
@@ -101,7 +105,7 @@ class Jail:
             request = self._request(command, cgroup, held)
             await self.ready()
             self._ready = False
-            observer = Observer(self._process.pid, self._plan.cores, limits, None if cgroup else self._stop)
+            observer = Observer(self._process.pid, self._plan.cores, limits, None if cgroup else self.stop)
             try:
                 request.send(self._control)
                 for end in (command.stdin, command.stdout):
@@ -123,6 +127,8 @@ class Jail:
             return held.enter_context(io.FileIO(path, mode))
 
         request = Request(self._plan, command, cgroup)
+        if self._plan.profile.full_system and isinstance(command.stdin, Path):
+            raise ValueError("through /proc, the program could open its stdin again for writing")
         stdin = command.stdin or Path(os.devnull)
         request.give("stdin", opened(stdin, "r") if isinstance(stdin, Path) else stdin)
         for name, sink in (("stdout", command.stdout), ("stderr", command.stderr)):
@@ -158,7 +164,8 @@ class Jail:
         file = self._outputs[name]
         return os.pread(file.fileno(), file.tell(), 0)
 
-    def _stop(self) -> None:
+    def stop(self) -> None:
+        """End the program that runs, as its wall limit would."""
         with contextlib.suppress(BrokenPipeError):
             self._control.send(b"stop")
 

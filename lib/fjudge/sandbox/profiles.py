@@ -22,19 +22,50 @@ _COMPUTE = """
 # them away from the program (see init/program.c).
 _INIT = "prctl recvmsg signalfd4 sched_setaffinity sched_setscheduler mount capset"
 _OTHER_NAMESPACES = 0x5E000000
+# What shells, interpreters, numerical libraries and GPU drivers use beyond that. Left out: tracing, other
+# processes' memory, keys, BPF, io_uring, performance counters, user faults, and all that makes a namespace.
+_SYSTEM = """
+    ioctl execveat chmod fchmod fchmodat chown fchown fchownat lchown link linkat symlink symlinkat renameat2 mknod
+    mknodat fchdir getdents truncate fallocate flock statfs fstatfs utime utimes utimensat futimesat sendfile64
+    copy_file_range splice tee readahead fadvise64 sync syncfs sync_file_range preadv pwritev preadv2 pwritev2
+    getxattr lgetxattr fgetxattr listxattr llistxattr flistxattr setxattr lsetxattr fsetxattr
+    socketpair bind listen accept accept4 connect shutdown sendto recvfrom sendmsg sendmmsg recvmmsg
+    getsockname getpeername getsockopt setsockopt
+    epoll_create epoll_create1 epoll_ctl epoll_wait epoll_pwait eventfd eventfd2 timerfd_create timerfd_settime
+    timerfd_gettime timer_getoverrun inotify_init inotify_init1 inotify_add_watch inotify_rm_watch
+    memfd_create mincore mlock munlock mlockall munlockall membarrier mbind get_mempolicy set_mempolicy
+    shmget shmat shmdt shmctl semget semop semtimedop semctl
+    setsid getsid setpgid getpgid getpgrp getgroups getresuid getresgid capget getpriority setpriority
+    sched_getparam sched_getscheduler sched_get_priority_max sched_get_priority_min get_robust_list
+    rt_sigqueueinfo rt_tgsigqueueinfo
+"""
+_SOCKET_FAMILIES = (1, 2, 10, 16)  # Unix, IPv4, IPv6, netlink. Not vsock, which no namespace confines.
 
 
 class Profile(Struct, frozen=True, kw_only=True):
     name: str
     calls: tuple[str, ...]
     runs_programs: bool  # may it exec, and fork even where no cgroup can count its children?
+    full_system: bool = False  # has /proc, /sys, /dev/shm, sockets and a loopback interface of its own
+    work_folder: str = "/box"
 
     def seccomp_policy(self) -> str:
         """The filter in nsjail's Kafel language."""
         rules = [*self.calls, "prlimit64 { pid == 0 }", f"clone {{ (clone_flags & {_OTHER_NAMESPACES}) == 0 }}"]
-        return f"ALLOW {{ {', '.join(rules)} }} ERRNO(25) {{ ioctl }} DEFAULT ERRNO(38)"
+        if self.full_system:
+            rules.append(f"socket {{ {' || '.join(f'family == {family}' for family in _SOCKET_FAMILIES)} }}")
+        no_terminal = "" if self.full_system else "ERRNO(25) { ioctl }"
+        return f"ALLOW {{ {', '.join(rules)} }} {no_terminal} DEFAULT ERRNO(38)"
 
 
 # Checkers and interactors run under this one too.
 SOLUTION = Profile(name="solution", calls=tuple(f"{_COMPUTE} {_INIT}".split()), runs_programs=False)
 COMPILER = Profile(name="compiler", calls=(*SOLUTION.calls, "chmod", "fchmod"), runs_programs=True)
+# Also for Python solutions, and for building their environments.
+EVALUATOR = Profile(
+    name="evaluator",
+    calls=(*SOLUTION.calls, *_SYSTEM.split()),
+    runs_programs=True,
+    full_system=True,
+    work_folder="/work",
+)

@@ -19,6 +19,9 @@ class Request:
         self.say("address_space", limits.address_space_bytes or -1)
         self.say("open_files", limits.open_files)
         self.say("scratch", limits.scratch_bytes)
+        self.say("scratch_files", limits.scratch_files)
+        self.say("work", plan.profile.work_folder)
+        self.say("full_system", int(plan.profile.full_system))
         self.say("processes", -1 if cgroup else limits.processes + 2)  # init and the runner count too
         self.say("may_exec", int(plan.profile.runs_programs))
         self.say("may_fork", int(plan.profile.runs_programs or cgroup is not None))

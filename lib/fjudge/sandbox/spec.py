@@ -11,7 +11,6 @@ from msgspec import Struct
 from fjudge.sandbox.profiles import Profile
 
 MIB = 1 << 20
-WORK_FOLDER = "/box"
 
 type Collected = Literal["ok", "missing", "irregular", "too_large"]
 
@@ -25,7 +24,8 @@ class Limits(Struct, frozen=True, kw_only=True):
     address_space_bytes: int | None = None  # None: not capped
     processes: int = 128  # threads count too
     open_files: int = 256
-    scratch_bytes: int = 128 * MIB  # each of the work folder and /tmp; their contents count as memory
+    scratch_bytes: int = 128 * MIB  # each of the work folder, /tmp and /dev/shm; their contents count as memory
+    scratch_files: int = 4096
 
 
 class Sink(Struct, frozen=True):
@@ -44,13 +44,23 @@ class Collect(Struct, frozen=True):
     path: Path
 
 
+class Network(Struct, frozen=True):
+    """A way out, over IPv4. It leads neither to this host nor to private ranges, but for the `allowed` places."""
+
+    allowed: tuple[tuple[str, int], ...] = ()  # hosts with a TCP port
+    refused: tuple[str, ...] = ()  # further hosts
+
+
 class Plan(Struct, frozen=True, kw_only=True):
     """What a jail is made of. It serves any number of commands, and each starts from nothing."""
 
     profile: Profile
     cores: tuple[int, ...]
     files: tuple[Path, ...]  # all that its commands will name
-    folders: Mapping[str, Path] = {}  # read-only, by their absolute path in the jail
+    folders: Mapping[str, Path] = {}  # or single files; read-only, by their absolute path in the jail
+    links: Mapping[str, str] = {}  # symbolic ones, by their path
+    devices: Mapping[str, Path] = {}
+    network: Network | None = None
 
 
 class Command(Struct, frozen=True, kw_only=True):

@@ -1,25 +1,28 @@
 """Problems and their immutable versions."""
 
 import collections
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 
 import asyncpg
 import msgspec
+from msgspec.structs import replace
 
 from fjudge import api
 from fjudge.errors import ProblemError
+from fjudge.jobs import gpu_of
 from fjudge.kinds.registry import kind_of
 from fjudge.logs import log
-from fjudge.records import Blob, Manifest
+from fjudge.records import Amendment, Blob, Manifest, Outcome
 from fjudge.store import Store, for_each
 from fjudge_gateway import database
 from fjudge_gateway.database import Connection, Pool
 from fjudge_gateway.paging import PageQuery
 from fjudge_gateway.refusal import Refusal
-from fjudge_gateway.scheduler import jobs
+from fjudge_gateway.scheduler import jobs, workers
 from fjudge_gateway.tokens import Caller
 
 _REMEMBERED_VERSIONS = 1024
+_TO_BE_REDONE = database.to_json(Outcome(message="a build failed; the next submission starts it afresh"))
 
 
 class Catalog:
@@ -50,21 +53,48 @@ class Catalog:
         return [blob for blob, there in zip(wanted, present, strict=True) if not there]
 
     async def add(self, problem: Manifest) -> api.Imported:
-        """Make this the problem's current version, and start building its helpers in the background."""
+        """Make this the current version, with what operators had added to the last, and start on its helpers."""
+        amendment = Amendment(problem.id, dict(problem.attached), dict(problem.settings))
+
+        def revise(last: Manifest | None) -> Manifest:
+            carried = replace(problem, attached=last.attached, settings=last.settings) if last else problem
+            return amendment.applied_to(carried)
+
+        return await self._revise(problem.id, revise)
+
+    async def amend(self, amendment: Amendment) -> api.Imported:
+        def revise(last: Manifest | None) -> Manifest:
+            if last is None:
+                raise Refusal(404, f"there is no problem {amendment.problem!r}", field="problem")
+            return amendment.applied_to(last)
+
+        return await self._revise(amendment.problem, revise)
+
+    async def _revise(self, problem_id: str, revise: Callable[[Manifest | None], Manifest]) -> api.Imported:
+        while True:
+            before = (await self.current([problem_id])).get(problem_id)
+            problem = revise((await self.version(self._pool, before))[0] if before else None)
+            if imported := await self._replace(before, problem):
+                return imported
+
+    async def _replace(self, before: int | None, problem: Manifest) -> api.Imported | None:
+        """None if the current version is no longer `before`."""
         try:
             preparation = kind_of(problem.id).prepare(problem)
         except ProblemError as error:
             raise Refusal(422, str(error)) from error
         if problem.official_suite not in problem.suites:
             raise Refusal(422, "not among the suites", field="official_suite")
-        if absent := set(await self.missing(problem.files.values())):
-            name = next(name for name, blob in problem.files.items() if blob in absent)
+        files = [*problem.files.items(), *problem.attached.items()]
+        if absent := set(await self.missing(blob for _, blob in files)):
+            name = next(name for name, blob in files if blob in absent)
             raise Refusal(409, f"{name} has not been uploaded", field="files")
         version = problem.version
         spoilt = await self._spoilt_preparation(problem)
         async with database.scheduling(self._pool) as db:
-            await db.execute("UPDATE jobs SET state = 'failed' WHERE id = ANY($1)", spoilt)  # so they are done afresh
-            before = await db.fetchval("SELECT version_id FROM problems WHERE id = $1", problem.id)
+            if before != await db.fetchval("SELECT version_id FROM problems WHERE id = $1", problem.id):
+                return None
+            await db.execute("UPDATE jobs SET state = 'failed', result = $2 WHERE id = ANY($1)", spoilt, _TO_BE_REDONE)
             version_id = await db.fetchval(
                 """INSERT INTO problem_versions (problem, version, manifest) VALUES ($1, $2, $3)
                    ON CONFLICT (problem, version) DO UPDATE SET version = $2 RETURNING id""",
@@ -79,13 +109,7 @@ class Catalog:
             )
             for name, work in preparation.items():
                 job = await jobs.add(db, work, lane=jobs.BACKGROUND, rank=version_id, submission=None)
-                await db.execute(
-                    """INSERT INTO preparations VALUES ($1, $2, $3)
-                       ON CONFLICT (version_id, name) DO UPDATE SET job = $3""",
-                    version_id,
-                    name,
-                    job["id"],
-                )
+                await jobs.pin(db, job["id"], version_id, name)
         if before == version_id:
             return api.Imported(problem.id, version, "unchanged")
         log.info("problem imported", problem=problem.id, version=version)
@@ -125,20 +149,28 @@ class Catalog:
             version_ids,
         ):
             preparations[job["version_id"]].append(job)
-        return [_view(caller, *await self.version(self._pool, at), preparations[at]) for at in version_ids]
+        served = await workers.served_queues(self._pool)
+        return [_view(caller, *await self.version(self._pool, at), preparations[at], served) for at in version_ids]
 
 
-def _view(caller: Caller, problem: Manifest, version: str, preparation: Sequence[asyncpg.Record]) -> api.Problem:
-    results = jobs.results_of(preparation)
-    fault = jobs.failure_among(preparation) or kind_of(problem.id).fault(problem, results)
+def _view(
+    caller: Caller, problem: Manifest, version: str, preparation: Sequence[asyncpg.Record], served: set[str]
+) -> api.Problem:
+    kind, results = kind_of(problem.id), jobs.results_of(preparation)
+    fault = jobs.failure_among(preparation) or kind.fault(problem, results)
+    needs = kind.needs(problem, results)
+    lacks = [*needs.lacks, *filter(None, (gpu_of(queue) for queue in needs.queues if queue not in served))]
+    prepared = len(results) == len(preparation)
     return api.Problem(
         id=problem.id,
         kind=problem.kind,
         version=version,
         statement=problem.statement,
-        limits=problem.limits,
+        limits=kind.limits(problem),
         feedback=problem.suites[problem.official_suite],
-        status="broken" if fault else "ready" if len(results) == len(preparation) else "preparing",
-        message=fault.message if fault else "",
-        detail=fault.detail if fault and caller.operator else None,
+        status="broken" if fault else "lacking" if lacks else "ready" if prepared else "preparing",
+        message=fault.message if fault else f"it lacks {'; '.join(lacks)}" if lacks else needs.caveat,
+        detail=((fault.detail if fault else needs.detail) or None) if caller.operator else None,
+        lacks=lacks,
+        settings=problem.settings,
     )

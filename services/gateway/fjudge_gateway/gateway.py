@@ -22,7 +22,7 @@ class Gateway:
         self.store = store
         self.max_source_bytes = settings.number("MAX_SOURCE_BYTES", 2 << 20)
         self.max_batch_bytes = settings.number("MAX_BATCH_BYTES", 64 << 20)
-        self.max_file_bytes = settings.number("MAX_FILE_BYTES", 4 << 30)
+        self.max_file_bytes = settings.number("MAX_FILE_BYTES", 64 << 30)
         self.catalog = Catalog(pool, store)
         self.submissions = Submissions(pool, self.catalog, changes)
         self.scheduler = Scheduler(pool, self.catalog, settings.text("BROKER_URL"), settings.number("LEASE_S", 15.0))

@@ -11,6 +11,7 @@ import msgspec
 from msgspec.structs import replace
 
 from fjudge import api, views
+from fjudge.jobs import gpu_of
 from fjudge.records import Blob, CaseResult, Outcome, Provenance
 from fjudge_gateway.catalog import Catalog
 from fjudge_gateway.changes import Changes
@@ -24,7 +25,8 @@ _FROM = "FROM submissions s JOIN evaluations e ON e.submission = s.id AND e.offi
 _CASES = "(SELECT json_agg(result ORDER BY position) FROM cases WHERE evaluation = e.id)"
 # The queue in which an open evaluation has a job waiting, and whether any worker serves it.
 _WAITS_FOR = f"""
-    (SELECT ARRAY[j.queue, EXISTS (SELECT FROM workers w WHERE w.queue = j.queue AND {workers.TAKES_JOBS})::text]
+    (SELECT ARRAY[j.queue, EXISTS (SELECT FROM workers w
+                                   WHERE j.queue = ANY{workers.QUEUES} AND {workers.TAKES_JOBS})::text]
      FROM steps JOIN jobs j ON j.id = steps.job
      WHERE e.finished_at IS NULL AND steps.evaluation = e.id AND j.state IN ('waiting', 'sent')
      LIMIT 1)"""
@@ -143,7 +145,8 @@ def _waiting_message(waits_for: list[str] | None) -> str:
     if waits_for is None:
         return ""
     queue, served = waits_for
-    return f"waiting in the {queue} queue" + ("" if served == "true" else ", which no worker serves")
+    gpu = f"; it needs {needed}" if (needed := gpu_of(queue)) else ""
+    return f"waiting in the {queue} queue" + ("" if served == "true" else f", which no worker serves{gpu}")
 
 
 def _require_all(ids: Sequence[str], found: Container[str]) -> None:

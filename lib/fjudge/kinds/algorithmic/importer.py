@@ -12,7 +12,9 @@ from fjudge.errors import ProblemError
 from fjudge.kinds.algorithmic.config import read_config
 from fjudge.kinds.algorithmic.tasks import Spec
 from fjudge.kinds.base import Draft
-from fjudge.records import Blob, Bucket, Manifest, ProblemId
+from fjudge.kinds.folders import blob_of, check_id
+from fjudge.kinds.research.importer import holds_tasks
+from fjudge.records import Bucket, Manifest
 from fjudge.yaml_file import read_text
 
 _SUITE = "hidden"
@@ -26,7 +28,7 @@ def find(path: Path) -> Mapping[str, Path]:
     if _is_problem(path):
         return {path.name: path}
     for parent in (path / "algorithmic/problems", path / "problems", path):
-        folders = [entry for entry in parent.glob("[!.]*") if entry.is_dir()]
+        folders = [entry for entry in parent.glob("[!.]*") if entry.is_dir() and not holds_tasks(entry)]
         if any(map(_is_problem, folders)):
             # In a folder made for problems, one that has lost its files is reported rather than passed over.
             wanted = [folder for folder in folders if parent.name == "problems" or _is_problem(folder)]
@@ -35,10 +37,7 @@ def find(path: Path) -> Mapping[str, Path]:
 
 
 def load(problem_id: str, folder: Path, include: Sequence[Path]) -> Draft:
-    try:
-        msgspec.convert(problem_id, ProblemId)
-    except msgspec.ValidationError:
-        raise ProblemError(f"{folder}: name the folder with letters, digits and _ . + - only") from None
+    check_id(problem_id, folder)
     config = read_config(folder)
     statement = next((name for name in _STATEMENTS if (folder / name).is_file()), None)
     headers = _headers(folder / config.helper, [*include, folder.parent, folder.parent.parent / "judge/include"])
@@ -47,7 +46,7 @@ def load(problem_id: str, folder: Path, include: Sequence[Path]) -> Draft:
         **{name: (Bucket.CHECKERS, path) for name, path in {config.helper: folder / config.helper, **headers}.items()},
         **{name: (Bucket.HIDDEN, folder / name) for case in config.cases for name in (case.input, case.answer)},
     }
-    files = {name: _blob(bucket, path) for name, (bucket, path) in sources.items()}
+    files = {name: blob_of(bucket, path) for name, (bucket, path) in sources.items()}
     spec = Spec(interactive=config.interactive, helper=config.helper, headers=tuple(headers), cases=config.cases)
     problem = Manifest(
         id=problem_id,
@@ -68,16 +67,8 @@ def load(problem_id: str, folder: Path, include: Sequence[Path]) -> Draft:
 
 
 def _is_problem(folder: Path) -> bool:
-    return os.path.isfile(folder / "config.yaml") or os.path.isdir(folder / "testdata")
-
-
-def _blob(bucket: Bucket, path: Path) -> Blob:
-    try:
-        if path.exists() and not path.is_file():
-            raise ProblemError(f"{path}: not a regular file")
-        return Blob.of_file(bucket, path)
-    except OSError as error:
-        raise ProblemError(f"{path}: {error.strerror}") from error
+    has_ours = os.path.isfile(folder / "config.yaml") or os.path.isdir(folder / "testdata")
+    return has_ours and not holds_tasks(folder)
 
 
 def _headers(helper: Path, elsewhere: Sequence[Path]) -> dict[str, Path]:

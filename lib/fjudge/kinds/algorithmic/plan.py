@@ -18,6 +18,8 @@ _JOB_MAX_CASES = 100
 
 
 def prepare(problem: Manifest) -> Plan:
+    if problem.attached or problem.settings:
+        raise ProblemError("an algorithmic problem takes no attachments or settings; change its folder instead")
     try:
         spec = _spec(problem)
     except msgspec.ValidationError as error:

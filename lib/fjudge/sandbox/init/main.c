@@ -13,16 +13,16 @@ void fail(const char *what) {
     _exit(1);
 }
 
-static void mount_scratch(const char *at, int64_t size) {
+static void mount_scratch(const char *at, const struct request *r) {
     char options[64];
-    sprintf(options, "size=%ld,nr_inodes=4096", size);
+    sprintf(options, "size=%ld,nr_inodes=%ld", r->scratch, r->scratch_files);
     if (mount("tmpfs", at, "tmpfs", MS_NOSUID | MS_NODEV, options)) fail("mount a scratch folder");
 }
 
 /* All the jail's files wait, read-only, at /tmp/NUMBER. This run's get their names, and the new /tmp hides the rest. */
 static void lay_out_files(const struct request *r) {
-    mount_scratch("/box", r->scratch);
-    if (chdir("/box")) fail("enter the work folder");
+    mount_scratch(r->work, r);
+    if (chdir(r->work)) fail("enter the work folder");
     for (int i = 0; i < r->n_files; i++) {
         char source[32], *name = r->files[i].name;
         for (char *slash = name; (slash = strchr(slash, '/')); *slash++ = '/') {
@@ -32,7 +32,10 @@ static void lay_out_files(const struct request *r) {
         sprintf(source, "/tmp/%d", r->files[i].number);
         if (close(creat(name, 0444)) || mount(source, name, NULL, MS_BIND, NULL)) fail("lay out a file");
     }
-    mount_scratch("/tmp", r->scratch);
+    mount_scratch("/tmp", r);
+    if (!r->full_system) return;
+    mount_scratch("/dev/shm", r);
+    if (mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL)) fail("mount /proc");
 }
 
 static void be_runner(void) {

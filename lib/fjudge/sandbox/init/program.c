@@ -25,10 +25,11 @@ static void limit(int resource, int64_t value, const char *what) {
 static void confine(const struct request *r, const uint32_t pass[2]) {
     const uint32_t deny = SECCOMP_RET_ERRNO | EPERM, allow = SECCOMP_RET_ALLOW;
     const uint32_t on_fork = r->may_fork ? allow : SECCOMP_RET_ERRNO | EAGAIN;
+    const uint32_t if_full = r->full_system ? allow : deny;
     struct sock_filter filter[] = {
         LOAD(nr),
-        ON(prctl, deny), ON(sched_setaffinity, deny), ON(sched_setscheduler, deny),
-        ON(recvmsg, deny), ON(signalfd4, deny), ON(mount, deny), ON(capset, deny),
+        ON(sched_setaffinity, deny), ON(sched_setscheduler, deny), ON(mount, deny), ON(capset, deny),
+        ON(prctl, if_full), ON(recvmsg, if_full), ON(signalfd4, if_full),
         ON(fork, on_fork), ON(vfork, on_fork),
         UNLESS(SYS_clone, 6),
             LOAD(args[0]), ON_ANY(CLONE_NEWPID | CLONE_NEWNS, deny), ON_ANY(CLONE_THREAD, allow), RETURN(on_fork),
@@ -52,7 +53,9 @@ void become_program(const struct request *r) {
     if (access(r->argv[0], X_OK)) fail("find the program");
     if (getrandom(pass, sizeof pass, 0) != sizeof pass) fail("draw random numbers");
     limit(RLIMIT_CORE, 0, "forbid core files");
-    limit(RLIMIT_STACK, r->stack, "set the stack limit");
+    /* Threads are sized by the soft limit, so it must stay small where a program may want to raise it. */
+    struct rlimit stack = {r->stack, r->full_system ? RLIM_INFINITY : (rlim_t)r->stack};
+    if (setrlimit(RLIMIT_STACK, &stack)) fail("set the stack limit");
     limit(RLIMIT_AS, r->address_space, "set the address space limit");
     limit(RLIMIT_FSIZE, r->scratch, "set the file size limit");
     limit(RLIMIT_NPROC, r->processes, "set the process limit");

@@ -96,8 +96,9 @@ async def metrics(call: Call) -> web.Response:
     slots = Gauge("fjudge_worker_slots", "Slots of the workers that take jobs", ["queue"], registry=registry)
     count = "SELECT count(*) FROM jobs WHERE queue = $1 AND state = $2"
     alive = await workers.alive(call.gateway.pool)
-    for queue in map(str, Queue):
-        slots.labels(queue).set(sum(worker.slots for worker in alive if worker.queue == queue))
+    with_lanes = [row["queue"] for row in await call.gateway.pool.fetch("SELECT DISTINCT queue FROM lanes")]
+    for queue in sorted({*map(str, Queue), *with_lanes, *(name for each in alive for name in each.other_queues)}):
+        slots.labels(queue).set(sum(worker.slots for worker in alive if queue in (worker.queue, *worker.other_queues)))
         for state in ("waiting", "sent", "running"):
             backlog.labels(queue, state).set(await call.gateway.pool.fetchval(count, queue, state))
     return web.Response(body=generate_latest(registry), headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})

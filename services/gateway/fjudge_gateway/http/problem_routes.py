@@ -9,7 +9,7 @@ from aiohttp import web
 from msgspec import Meta
 
 from fjudge import api
-from fjudge.records import Blob, Bucket, Manifest
+from fjudge.records import Amendment, Blob, Bucket, Manifest
 from fjudge_gateway.http import reading
 from fjudge_gateway.http.routing import Access, Call, Routes
 from fjudge_gateway.paging import PageQuery
@@ -43,6 +43,14 @@ async def get_problem(call: Call) -> api.Problem:
 async def add_problem(call: Call) -> api.Imported:
     """Make a manifest, whose files have been uploaded, its problem's current version"""
     imported = await call.gateway.catalog.add(call.body)
+    call.gateway.scheduler.wake()
+    return imported
+
+
+@routes.add("POST", "/api/v1/amendments", access=Access.OPERATOR, body=Amendment, answer=api.Imported)
+async def amend_problem(call: Call) -> api.Imported:
+    """Attach uploaded files to a problem or change its settings, as a new version; later imports keep them"""
+    imported = await call.gateway.catalog.amend(call.body)
     call.gateway.scheduler.wake()
     return imported
 

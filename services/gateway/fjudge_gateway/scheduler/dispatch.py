@@ -17,8 +17,8 @@ _SUSPECT = "losses > 1"
 _ON_A_COUNTED_SLOT = f"state = 'sent' OR worker IN (SELECT id FROM workers w WHERE {workers.TAKES_JOBS})"
 _LOAD = f"""
     SELECT queue, slots, slots + number - leased AS room, suspects, background
-    FROM (SELECT queue, sum(slots)::integer AS slots, count(*) AS number FROM workers w
-          WHERE {workers.TAKES_JOBS} GROUP BY queue) w,
+    FROM (SELECT served AS queue, sum(slots)::integer AS slots, count(*) AS number
+          FROM workers w, unnest({workers.QUEUES}) served WHERE {workers.TAKES_JOBS} GROUP BY served) w,
     LATERAL (SELECT count(*) FILTER (WHERE {_ON_A_COUNTED_SLOT}) AS leased,
                     count(*) FILTER (WHERE {_SUSPECT}) AS suspects,
                     count(*) FILTER (WHERE lane = '{BACKGROUND}') AS background

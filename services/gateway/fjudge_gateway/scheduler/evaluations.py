@@ -71,6 +71,8 @@ async def _add_step(db: Connection, evaluation: asyncpg.Record, name: str, plan:
         db, plan[name], lane=evaluation["owner"], rank=evaluation["id"], submission=evaluation["submission"]
     )
     await db.execute("INSERT INTO steps VALUES ($1, $2, $3)", evaluation["id"], name, job["id"])
+    if plan[name].pinned:
+        await jobs.pin(db, job["id"], evaluation["version_id"], name)
     return {**job, "name": name}
 
 

@@ -55,6 +55,16 @@ async def add(db: Connection, work: Work, *, lane: str, rank: int, submission: s
     return row
 
 
+async def pin(db: Connection, job_id: str, version_id: int, name: str) -> None:
+    """Keep a shared job, with its result, for as long as a problem version is current."""
+    await db.execute(
+        "INSERT INTO preparations VALUES ($1, $2, $3) ON CONFLICT (version_id, name) DO UPDATE SET job = $3",
+        version_id,
+        name,
+        job_id,
+    )
+
+
 async def renew(db: Connection, heartbeat: Heartbeat, lease_s: float) -> list[str]:
     """Extend the leases of a worker's jobs. Returns those of them that nobody wants any more."""
     if not heartbeat.held:

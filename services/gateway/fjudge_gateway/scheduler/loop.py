@@ -14,6 +14,7 @@ from aio_pika.exceptions import CONNECTION_EXCEPTIONS
 
 from fjudge import broker
 from fjudge.errors import TransientError
+from fjudge.jobs import gpu_of
 from fjudge.logs import describe, log
 from fjudge.messages import Abandoned, Cancel, Control, Failed, Finished, Heartbeat, Job, Report
 from fjudge_gateway import database
@@ -38,6 +39,7 @@ class Scheduler:
         self._wanted = asyncio.Event()
         self._cancelling = asyncio.Lock()
         self._swept_at = 0.0
+        self._further_queues: set[str] = set()
         # A lease may lapse only once we have been able to hear heartbeats for a whole lease's length.
         self._hearing_since = time.monotonic()
         self.connected = False
@@ -142,7 +144,7 @@ class Scheduler:
                     if message := await inbox.next():
                         await self._receive(message)
                     if time.monotonic() - declared_at > _DECLARE_EVERY_S:  # in case a queue was deleted
-                        await broker.declare(channel)
+                        await broker.declare(channel, self._further_queues)
                         declared_at = time.monotonic()
             finally:
                 self.connected = False
@@ -150,6 +152,8 @@ class Scheduler:
     async def _receive(self, message: AbstractIncomingMessage) -> None:
         if report := broker.decode(message, _REPORTS):
             self._inbox.append((message, report))
+            if isinstance(report, Heartbeat):
+                self._further_queues.update(filter(gpu_of, report.other_queues))
             if not isinstance(report, Heartbeat) or len(self._inbox) > _PREFETCH // 2:  # those can wait for a round
                 self.wake()
         else:

@@ -8,18 +8,24 @@ from fjudge_gateway.database import Connection, Pool, to_json
 
 ALIVE = "w.seen_at > now() - interval '10 s'"
 TAKES_JOBS = f"w.slots > 0 AND {ALIVE}"
+QUEUES = "(w.queue || w.other_queues)"
 
 
 async def record(db: Connection, heartbeat: Heartbeat) -> None:
     await db.execute(
-        """INSERT INTO workers VALUES ($1, $2, $3, $4, $5, now())
+        """INSERT INTO workers VALUES ($1, $2, $3, $4, $5, now(), $6)
            ON CONFLICT (id) DO UPDATE SET slots = $3, jobs = $4, limitations = $5, seen_at = now()""",
         heartbeat.worker,
         heartbeat.queue,
         heartbeat.slots,
         len(heartbeat.held),
         to_json(heartbeat.limitations),
+        heartbeat.other_queues,
     )
+
+
+async def served_queues(pool: Pool) -> set[str]:
+    return {row[0] for row in await pool.fetch(f"SELECT unnest({QUEUES}) FROM workers w WHERE {TAKES_JOBS}")}
 
 
 async def forget_old(db: Connection) -> None:

@@ -1,0 +1,6 @@
+runtime:
+  timeout_seconds: 120
+  resources:
+    memory: 1GB
+judge:
+  isolation: isolated

@@ -1,0 +1,73 @@
+"""The operator's settings for reaching a package index, as uv's and pip's own variables and pip's files give them."""
+
+import configparser
+import os
+import re
+import shutil
+import ssl
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from fjudge.environments.mounting import OURS, System
+
+_PASSED_ON = ("UV_EXCLUDE_NEWER", "UV_HTTP_TIMEOUT", "UV_INDEX_STRATEGY", "NO_PROXY", "no_proxy")
+_PROXIES = ("HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy", "ALL_PROXY", "all_proxy")
+_CERTIFICATE_USERS = ("SSL_CERT_FILE", "PIP_CERT", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "JULIA_SSL_CA_ROOTS_PATH")
+_CREDENTIALS = re.compile(r"(?<=://)[^/@\s]+@")
+
+
+@dataclass(frozen=True)
+class Access:
+    system: System  # what a build's jail needs in order to follow the settings
+    urls: list[str]  # that it must be able to reach
+
+
+def access(scratch: Path) -> Access:
+    main = _setting("index-url", "UV_DEFAULT_INDEX", "UV_INDEX_URL")
+    extra = _setting("extra-index-url", "UV_INDEX", "UV_EXTRA_INDEX_URL")
+    links = _setting("find-links", "UV_FIND_LINKS")
+    folders = {f"{OURS}/links-{n}": Path(at) for n, at in enumerate(links) if os.path.isdir(at)}
+    main, extra, links = (list(filter(None, map(_web_address, places))) for places in (main, extra, links))
+    kept = {name: os.environ[name] for name in (*_PASSED_ON, *_PROXIES) if os.environ.get(name)}
+    variables = {
+        "UV_INDEX_STRATEGY": "unsafe-best-match" if not os.environ.get("UV_INDEX") else "",  # as pip chooses
+        **kept,
+        **dict.fromkeys(("UV_DEFAULT_INDEX", "PIP_INDEX_URL"), " ".join(main[:1])),
+        **dict.fromkeys(("UV_INDEX", "PIP_EXTRA_INDEX_URL"), " ".join(extra)),
+        "UV_FIND_LINKS": ",".join([*links, *folders]),
+        "PIP_FIND_LINKS": " ".join([*links, *folders]),
+    }
+    system = certificates(scratch) | System(folders, {name: value for name, value in variables.items() if value})
+    return Access(system, [*main, *extra, *links, *(kept[name] for name in _PROXIES if name in kept)])
+
+
+def certificates(scratch: Path) -> System:
+    named = [*_setting("cert", "SSL_CERT_FILE"), os.environ.get("REQUESTS_CA_BUNDLE")]
+    known = [*named, "/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt"]
+    bundle = next((at for at in (*known, ssl.get_default_verify_paths().cafile) if at and os.path.isfile(at)), None)
+    if bundle is None:
+        return System()
+    copy = Path(shutil.copyfile(bundle, scratch / "certificates.pem"))
+    copy.chmod(0o644)
+    return System({f"{OURS}/{copy.name}": copy}, dict.fromkeys(_CERTIFICATE_USERS, f"{OURS}/{copy.name}"))
+
+
+def without_credentials(log: str) -> str:
+    return _CREDENTIALS.sub("", log)
+
+
+def _setting(pip_name: str, *uv_names: str) -> list[str]:
+    for name in (*uv_names, f"PIP_{pip_name.upper().replace('-', '_')}"):
+        if value := os.environ.get(name):
+            return value.replace(",", " ").split() if name == "UV_FIND_LINKS" else value.split()
+    config = configparser.RawConfigParser(strict=False)
+    own = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
+    files = ["/etc/xdg/pip/pip.conf", "/etc/pip.conf", f"{Path.home()}/.pip/pip.conf", f"{own}/pip/pip.conf"]
+    config.read([*files, os.environ.get("PIP_CONFIG_FILE") or os.devnull])
+    return config.get("install", pip_name, fallback=config.get("global", pip_name, fallback="")).split()
+
+
+def _web_address(place: str) -> str | None:
+    url = re.sub(r"^[\w.-]+=", "", place)  # uv lets an index have a name
+    return url if urlsplit(url).scheme in ("http", "https") else None

@@ -1,0 +1,141 @@
+"""An environment as a jail sees it: a read-only system, with the packages at one fixed path."""
+
+import asyncio
+import json
+import resource
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Self
+from urllib.parse import urlsplit
+
+from fjudge import settings, trees
+from fjudge.bench import Bench
+from fjudge.environments import images
+from fjudge.environments.tasks import Environment, Recipe
+from fjudge.errors import TransientError
+from fjudge.programs import runtime, toolchain
+from fjudge.sandbox import EVALUATOR, Limits, Network, Plan, Profile, network
+from fjudge.sandbox.config import INSIDE_ID
+from fjudge.sandbox.spec import MIB
+
+MOUNT = "/env"
+OURS = "/judge"  # the folder for whatever else the judge adds to a jail
+HOME = "/tmp/home"
+_NOT_FROM_IMAGES = {"proc", "sys", "dev", "tmp", "work", "init", "datasets", MOUNT[1:], OURS[1:]}
+_SETTINGS = (
+    f"judge:x:{INSIDE_ID}:{INSIDE_ID}::{HOME}:/bin/bash\n",
+    f"judge:x:{INSIDE_ID}:\n",
+    "127.0.0.1 localhost jail\n",
+    f"nameserver {network.NAME_SERVER}\n",
+    "passwd: files\ngroup: files\nhosts: files dns\n",
+)
+
+
+@dataclass(frozen=True)
+class System:
+    """Part of what a jail holds. Parts add up with `|`."""
+
+    folders: Mapping[str, Path] = field(default_factory=dict)
+    variables: Mapping[str, str] = field(default_factory=dict)
+    links: Mapping[str, str] = field(default_factory=dict)
+    devices: Mapping[str, Path] = field(default_factory=dict)
+
+    def __or__(self, other: Self) -> "System":
+        """Search paths are joined, with the other's first."""
+        paths = {name for name in self.variables.keys() & other.variables.keys() if name.endswith("PATH")}
+        joined = {name: f"{other.variables[name]}:{self.variables[name]}" for name in paths}
+        return System(
+            {**self.folders, **other.folders},
+            {**self.variables, **other.variables, **joined},
+            {**self.links, **other.links},
+            {**self.devices, **other.devices},
+        )
+
+    def plan(
+        self,
+        cores: Sequence[int],
+        files: Sequence[Path] = (),
+        way_out: Network | None = None,
+        profile: Profile = EVALUATOR,
+    ) -> Plan:
+        return Plan(
+            profile=profile,
+            cores=tuple(cores),
+            files=tuple(files),
+            folders=self.folders,
+            links=self.links,
+            devices=self.devices,
+            network=way_out,
+        )
+
+
+async def mount(environment: Environment, bench: Bench) -> System:
+    packages = await bench.files.unpacked(environment.packages, trees.unpack_tar)
+    variables = {**environment.variables, "PATH": f"{MOUNT}/bin", "PYTHONDONTWRITEBYTECODE": "1"}
+    return await base_of(environment, bench) | System({MOUNT: packages}, variables)
+
+
+async def base_of(source: Recipe | Environment, bench: Bench) -> System:
+    """All but the packages: an image, or a pinned Python with its tools and C library."""
+    if source.python not in runtime.VERSIONS or source.runtime != runtime.identity(source.python):
+        raise TransientError(f"this worker does not have {source.runtime}; is it another release than the gateway?")
+    if source.image is None:
+        return await pinned_system(source.python, bench.folder)
+    unpacked = await bench.files.unpacked(source.image, images.unpack)
+    top = {f"/{path.name}": path for path in (unpacked / images.ROOT).iterdir() if path.name not in _NOT_FROM_IMAGES}
+    links = {at: str(path.readlink()) for at, path in top.items() if path.is_symlink()}
+    variables = {"PATH": "/usr/local/bin:/usr/bin:/bin"} | json.loads((unpacked / images.VARIABLES).read_text())
+    return System({at: path for at, path in top.items() if at not in links}, variables, links) | _settings(bench.folder)
+
+
+async def pinned_system(python: str, scratch: Path) -> System:
+    folders = {
+        runtime.MOUNT: await asyncio.to_thread(runtime.prefix, python),
+        "/lib64": toolchain.prefix() / toolchain.SYSROOT / "lib64",
+        f"{OURS}/toolchain": toolchain.prefix(),  # Triton compiles a launcher, and some packages come as sources
+    }
+    variables = {
+        "PATH": f"/usr/bin:{OURS}/toolchain/bin",
+        "LD_LIBRARY_PATH": "/usr/lib",
+        "CC": f"{OURS}/toolchain/bin/gcc",
+        "CXX": f"{OURS}/toolchain/bin/g++",
+    }
+    return System(folders, variables, {"/bin": "usr/bin"}) | _settings(scratch)
+
+
+def limits(wall_s: float, memory_bytes: int, cores: int) -> Limits:
+    """As roomy as a container is. Only the wall clock and the memory, which files count towards, will stop it."""
+    return Limits(
+        wall_ms=round(wall_s * 1000),
+        cpu_ms=round(wall_s * 1000 * (cores + 1)),
+        memory_bytes=memory_bytes,
+        stack_bytes=8 * MIB,
+        processes=4096,
+        open_files=min(65536, resource.getrlimit(resource.RLIMIT_NOFILE)[1]),
+        scratch_bytes=memory_bytes,
+        scratch_files=1_000_000,
+    )
+
+
+def way_out(urls: Sequence[str] = ()) -> Network:
+    """To public hosts, to `urls`, and to what the operator allows. Never to the judge's own servers."""
+    places = [urlsplit(url if "://" in url else f"//{url}") for url in (*urls, *settings.listed("NETWORK_ALLOW"))]
+    servers = [urlsplit(settings.text(name, "")).hostname for name in ("BROKER_URL", "STORE_URL")]
+    return Network(
+        allowed=tuple((at.hostname, at.port or (80 if at.scheme == "http" else 443)) for at in places if at.hostname),
+        refused=tuple(filter(None, servers)),
+    )
+
+
+def write_public(path: Path, content: str) -> Path:
+    """A file that jails can read, whatever the worker's umask."""
+    path.write_text(content)
+    path.chmod(0o644)
+    return path
+
+
+def _settings(scratch: Path) -> System:
+    texts = zip(images.OUR_SETTINGS, _SETTINGS, strict=True)
+    folders = {f"/etc/{name}": write_public(scratch / f"etc-{name}", text) for name, text in texts}
+    return System(folders, {"HOME": HOME, "USER": "judge", "LANG": "C.UTF-8"})

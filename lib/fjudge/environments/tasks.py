@@ -1,0 +1,45 @@
+"""What an environment is made from, and what it is once built."""
+
+from msgspec import Struct
+
+from fjudge.jobs import Action, Queue, Work
+from fjudge.records import Blob
+
+
+class Recipe(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """Equal recipes share one build. Add fields with defaults only, or every environment is built again."""
+
+    python: str  # one of `runtime.VERSIONS`; with an image, it only runs the build
+    runtime: str  # `runtime.identity` of that Python
+    image: Blob | None = None  # an OCI archive, whose own Python is used
+    requirements: tuple[str, ...] = ()
+    overrides: tuple[str, ...] = ()
+    wheels_only: bool = False  # so that no code of the packages runs in the build
+    keep_wheels: tuple[str, ...] = ()  # for set-up scripts that install again, with no network
+    warm_up: tuple[str, ...] = ()  # modules that fetch more when they are first imported
+    max_bytes: int = 16 << 30
+    revision: str = ""  # another one builds it afresh
+
+
+class Environment(Struct, frozen=True, kw_only=True):
+    python: str
+    runtime: str
+    image: Blob | None
+    packages: Blob  # a tar file of the virtual environment
+    interpreter: str  # its exact version
+    lock: dict[str, str]  # every package's version
+    variables: dict[str, str]
+    unavailable: dict[str, str] = {}  # the `warm_up` modules that do not work, each with the cause
+
+
+class Built(Struct, frozen=True):
+    environment: Environment | None  # None: it does not build
+    log: str
+
+
+BUILD_ENVIRONMENT = Action("environment.build", Queue.COMPILE, Recipe, Built)
+
+
+def build_work(recipe: Recipe, *, locked: bool) -> Work:
+    """A `locked` build is kept for as long as a problem version that used it is current."""
+    return BUILD_ENVIRONMENT.work(recipe, shared=True, pinned=locked)

@@ -1,0 +1,1 @@
+"""FrontierCS's research tasks: a solution file, scored by the task's own evaluator."""

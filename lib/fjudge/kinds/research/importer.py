@@ -1,0 +1,132 @@
+"""Reads task folders in FrontierCS's layout, each with the `common` folders above it."""
+
+import fnmatch
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+import msgspec
+
+from fjudge.errors import ProblemError
+from fjudge.kinds import folders
+from fjudge.kinds.base import Draft
+from fjudge.kinds.research.config import SET_UP, read_config
+from fjudge.kinds.research.tasks import REPORTS
+from fjudge.records import Bucket, Manifest
+from fjudge.yaml_file import read_text
+
+_SUITE = "hidden"
+_STATEMENTS = ("readme", "readme.md", "README.md", "README")
+_SCRIPT = "evaluate.sh"
+_DEPTH = 3
+_LEFT_OUT = ("__pycache__", ".git", ".venv", ".DS_Store")
+_MOST_FILES = 50_000
+_LFS_POINTER = b"version https://git-lfs"
+
+
+def find(path: Path) -> Mapping[str, Path]:
+    path = Path(os.path.abspath(path))
+    if is_task(path):
+        return {path.name: path}
+    for parent in (path / "research/problems", path / "problems", path):
+        if tasks := list(_tasks_below(parent, _DEPTH if parent != path or _top_above(path) else 2)):
+            top = parent if parent.name == "problems" else _top_above(path) or path
+            return {task.relative_to(top).as_posix(): task for task in tasks}
+    return {}
+
+
+def is_task(folder: Path) -> bool:
+    """A group's folder may have a script too."""
+    return os.path.isfile(folder / "evaluator.py") or (
+        os.path.isfile(folder / _SCRIPT) and not any(_tasks_below(folder, 1))
+    )
+
+
+def holds_tasks(folder: Path) -> bool:
+    return is_task(folder) or any(_tasks_below(folder, 1))
+
+
+def load(problem_id: str, folder: Path, include: Sequence[Path]) -> Draft:
+    folders.check_id(problem_id, folder)
+    top = _top_above(folder) or _top_by_commons(folder)
+    home = folder.relative_to(top).as_posix()
+    config = read_config(folder, home)
+    _check_scripts(folder)
+    commons = [above / "common" for above in folder.parents if top in above.parents and (above / "common").is_dir()]
+    paths = {path.relative_to(top).as_posix(): path for start in (folder, *commons) for path in _files_below(start)}
+    warnings = list(config.warnings)
+    for name in (f"{home}/{report}" for report in REPORTS):
+        if stale := paths.pop(name, None):
+            warnings.append(f"{stale}: left out, since it would pass for the report of every run")
+    for name in config.spec.data:
+        if name in paths and _is_placeholder(paths[name]):
+            warnings.append(f"{paths.pop(name)}: left out, since it is empty or a Git LFS pointer")
+    if config.spec.project and f"{config.spec.project}/pyproject.toml" not in paths:
+        raise ProblemError(f"{folder / 'config.yaml'}: uv_project lies outside the task and its common folders")
+    statement = next((name for name in _STATEMENTS if (folder / name).is_file()), None)
+    warnings += [] if statement else [f"{folder / _STATEMENTS[0]}: missing"]
+    public = {f"{home}/{statement}"}
+    for pattern in config.public:
+        if not (matches := fnmatch.filter(paths, pattern) + fnmatch.filter(paths, f"{pattern}/*")):
+            warnings.append(f"{folder / 'config.yaml'}: public: no file matches {pattern}")
+        public.update(matches)
+    files = {
+        name: folders.blob_of(Bucket.PUBLIC if name in public else Bucket.HIDDEN, path)
+        for name, path in sorted(paths.items())
+    }
+    problem = Manifest(
+        id=problem_id,
+        statement=read_text(folder / statement) if statement else "",
+        limits={},
+        suites={_SUITE: config.feedback},
+        official_suite=_SUITE,
+        files=files,
+        spec=msgspec.to_builtins(config.spec),
+    )
+    return Draft(problem, {blob: paths[name] for name, blob in files.items()}, warnings)
+
+
+def _tasks_below(folder: Path, depth: int) -> Iterator[Path]:
+    for entry in sorted(folder.glob("[!.]*/")) if depth else ():
+        if entry.name != "common":
+            yield from [entry] if is_task(entry) else _tasks_below(entry, depth - 1)
+
+
+def _top_above(folder: Path) -> Path | None:
+    """The `problems` folder of the checkout that it lies in."""
+    return next((above for above in folder.parents[:_DEPTH] if above.name == "problems"), None)
+
+
+def _top_by_commons(folder: Path) -> Path:
+    with_common = [above for above in folder.parents[: _DEPTH - 1] if (above / "common").is_dir()]
+    return (with_common[-1] if with_common else folder).parent
+
+
+def _check_scripts(folder: Path) -> None:
+    if not (folder / _SCRIPT).is_file():
+        raise ProblemError(f"{folder / _SCRIPT}: missing; it runs the evaluator and prints the score")
+    for script in (folder / name for name in (_SCRIPT, SET_UP, "run_evaluator.sh")):
+        if script.is_file() and ((text := script.read_bytes()).startswith(b"\xef\xbb\xbf") or b"\r\n" in text):
+            raise ProblemError(f"{script}: bash cannot run a file with a byte order mark or Windows line endings")
+
+
+def _files_below(start: Path) -> list[Path]:
+    """Links are followed, since the files go elsewhere."""
+
+    def refuse(error: OSError) -> None:
+        raise ProblemError(f"{error.filename}: {error.strerror}")
+
+    found: list[Path] = []
+    for here, below, names in os.walk(start, onerror=refuse, followlinks=True):
+        below[:] = [name for name in below if name not in _LEFT_OUT]
+        found += [Path(here, name) for name in names if name not in _LEFT_OUT]
+        if len(found) > _MOST_FILES:
+            raise ProblemError(f"{start}: more than {_MOST_FILES} files; pack its data into an archive")
+    if odd := next((path for path in found if not str(path.relative_to(start)).isprintable()), None):
+        raise ProblemError(f"{odd!a}: its name is not printable text")
+    return found
+
+
+def _is_placeholder(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(len(_LFS_POINTER)) in (b"", _LFS_POINTER)

@@ -1,0 +1,69 @@
+"""From the results so far to the next job: build the environment, then run the evaluator."""
+
+from collections.abc import Mapping
+
+from fjudge.environments.tasks import BUILD_ENVIRONMENT, build_work
+from fjudge.jobs import Queue, gpu_queue
+from fjudge.kinds.base import Needs, Plan, Results
+from fjudge.kinds.research import verdicts
+from fjudge.kinds.research.amendments import setup_of
+from fjudge.kinds.research.tasks import EVALUATE, FIND_GPU, EvaluateTask, Nothing
+from fjudge.records import Blob, Manifest, Outcome
+
+SOLUTION_FILE = "solution.py"
+_ENVIRONMENT = "environment"
+
+
+def prepare(problem: Manifest) -> Plan:
+    """A GPU task's environment runs to gigabytes, so it waits for a submission and a GPU."""
+    setup = setup_of(problem)
+    return {} if setup.lacks or setup.spec.gpus else {_ENVIRONMENT: build_work(setup.recipe, locked=True)}
+
+
+def fault(problem: Manifest, results: Results) -> Outcome | None:
+    if _ENVIRONMENT not in results or (built := BUILD_ENVIRONMENT.read(results[_ENVIRONMENT])).environment:
+        return None
+    return Outcome(message="the task's environment does not build", detail=built.log, problem_fault=True)
+
+
+def needs(problem: Manifest, results: Results) -> Needs:
+    setup = setup_of(problem)
+    built = BUILD_ENVIRONMENT.read(results[_ENVIRONMENT]).environment if _ENVIRONMENT in results else None
+    unavailable = built.unavailable if built else {}
+    return Needs(
+        lacks=setup.lacks,
+        queues=[gpu_queue(setup.spec.gpu_model)] if setup.spec.gpus else [],
+        caveat="; ".join(f"a solution that imports {module} ends in error" for module in unavailable),
+        detail="\n".join(f"{module}: {cause}" for module, cause in unavailable.items()),
+    )
+
+
+def limits(problem: Manifest) -> dict[str, int | bool]:
+    spec = setup_of(problem).spec
+    return {
+        "time_ms": spec.timeout_s * 1000,
+        "memory_bytes": spec.memory_bytes,
+        "cores": spec.cores,
+        "gpu": spec.gpus > 0,
+        "isolated": spec.isolation == "isolated",
+        "network": spec.network,
+    }
+
+
+def step(problem: Manifest, suite: str, files: Mapping[str, Blob], results: Results) -> Plan | Outcome:
+    spec, task_files, recipe, _, lacks = setup_of(problem)
+    if lacks:
+        return Outcome(message=f"the task lacks {'; '.join(lacks)}", problem_fault=True, isolation=spec.isolation)
+    queue = gpu_queue(spec.gpu_model) if spec.gpus else Queue.EVAL_CPU
+    if spec.gpus and "gpu" not in results:
+        return {"gpu": FIND_GPU.work(Nothing(), shared=True, pinned=True, queue=queue)}
+    if _ENVIRONMENT not in results:
+        return {_ENVIRONMENT: build_work(recipe, locked=True)}
+    if broken := fault(problem, results):
+        return broken
+    environment = BUILD_ENVIRONMENT.read(results[_ENVIRONMENT]).environment
+    assert environment
+    if "evaluation" in results:
+        return verdicts.conclude(spec, environment, EVALUATE.read(results["evaluation"]))
+    task = EvaluateTask(spec=spec, files=task_files, solution=files[SOLUTION_FILE], environment=environment)
+    return {"evaluation": EVALUATE.work(task, queue=queue)}

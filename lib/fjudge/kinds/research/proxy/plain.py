@@ -1,0 +1,66 @@
+"""Plain data as JSON: None, numbers, text, bytes, lists, tuples, sets, dicts, and NumPy's arrays of numbers.
+
+Reading it builds only those, and runs no code that the sender chose.
+"""
+
+from __future__ import annotations
+
+import base64
+import importlib
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any
+
+_CONTAINERS: dict[str, Any] = {"tuple": tuple, "set": set, "frozenset": frozenset}
+_NUMBER_KINDS = "biufc"
+
+
+def encode(value: Any, callbacks: list[Any] | None = None) -> Any:
+    """With `callbacks`, a function is put on that list and goes as its place there."""
+    if value is None or type(value) in (bool, int, float, str):
+        return value
+    if isinstance(value, (list, range, Iterator)):
+        return [encode(item, callbacks) for item in value]
+    if isinstance(value, dict):
+        return {"dict": [[encode(key), encode(item, callbacks)] for key, item in value.items()]}
+    for tag, container in _CONTAINERS.items():
+        if isinstance(value, container):
+            return {tag: [encode(item, callbacks) for item in value]}
+    if isinstance(value, (bytes, bytearray)):
+        return {"bytes": base64.b64encode(value).decode()}
+    numpy = sys.modules.get("numpy")
+    if numpy and isinstance(value, numpy.ndarray) and value.dtype.kind in _NUMBER_KINDS:
+        order = "F" if value.flags.f_contiguous else "C"  # the last digits of a sum depend on it
+        return {"array": [value.dtype.str, list(value.shape), order, base64.b64encode(value.tobytes(order)).decode()]}
+    if numpy and isinstance(value, (numpy.ndarray, numpy.generic)) and not isinstance(value, numpy.longdouble):
+        return encode(value.tolist())
+    if isinstance(value, complex):
+        return {"complex": [value.real, value.imag]}
+    if isinstance(value, (int, float, str)):  # JSON writes a subclass as its base
+        return value
+    if callable(value) and callbacks is not None:
+        callbacks.append(value)
+        return {"callback": len(callbacks) - 1}
+    raise TypeError(f"a {type(value).__name__} is not plain data, and cannot pass between the jails")
+
+
+def decode(data: Any, callback: Callable[[int], Any] | None = None) -> Any:
+    if isinstance(data, list):
+        return [decode(item, callback) for item in data]
+    if not isinstance(data, dict):
+        return data
+    ((tag, content),) = data.items()
+    if tag == "dict":
+        return {decode(key): decode(item, callback) for key, item in content}
+    if tag == "bytes":
+        return base64.b64decode(content)
+    if tag == "complex":
+        return complex(*map(float, content))
+    if tag == "array":
+        numpy, (kind, shape, order, buffer) = importlib.import_module("numpy"), content
+        if not isinstance(kind, str) or numpy.dtype(kind).kind not in _NUMBER_KINDS:
+            raise ValueError("an array must hold numbers")
+        return numpy.frombuffer(base64.b64decode(buffer), kind).reshape(shape, order=order).copy(order)
+    if tag == "callback" and callback:
+        return callback(content)
+    return _CONTAINERS[tag](decode(item, callback) for item in content)

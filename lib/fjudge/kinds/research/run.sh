@@ -1,0 +1,33 @@
+# Lays a task out in its jail as FrontierCS does, and runs one side of it. It notes how far it came.
+#
+#   run.sh evaluate HOME SOLUTION [PATTERN...]    each pattern must match once the set-up script has run
+#   run.sh serve HOME SOLUTION                    an isolated solution
+set -e
+side=$1 home=$2 solution=$3
+shift 3
+note() { echo "$1" >/work/.judge/stage; }
+
+mkdir -p /work/.judge /work/solution "${solution%/*}" "$HOME" "/work/research/$home"
+cp -RsT /env/home "$HOME"
+cp -RT --no-preserve=mode /judge/task /work/research
+chmod -R u+x /work/research
+cp --no-preserve=mode /judge/solution "$solution"
+ln "$solution" /work/solution/
+cd "/work/research/$home"
+
+if [ "$side" = serve ]; then
+    exec python3 -u -c 'import sys; del sys.path[0]; import fjudge_proxy.server as server; server.main()'
+fi
+
+# From bash, as upstream runs them, so that a script with no #! line works.
+if [ -f set_up_env.sh ]; then ./set_up_env.sh >&2; fi
+for pattern; do
+    compgen -G "/work/research/$pattern" >/dev/null || { echo "nothing matches $pattern" >&2; note no_data; exit 1; }
+done
+
+# Reading the solution moves its access time on.
+touch -a -d @0 "$solution"
+note evaluating
+./evaluate.sh && status=0 || status=$?
+[ "$(stat -c %X "$solution")" != 0 ] || note unread
+exit $status

@@ -1,0 +1,87 @@
+"""What each of an evaluation's jails holds. An isolated solution's has the public files and no others."""
+
+import asyncio
+import posixpath
+import shutil
+from collections.abc import Mapping
+from pathlib import Path, PurePosixPath
+
+from fjudge import trees
+from fjudge.bench import Bench
+from fjudge.environments import inside, mounting
+from fjudge.environments.mounting import OURS, System, write_public
+from fjudge.kinds.research import proxy
+from fjudge.kinds.research.tasks import DATASETS, EvaluateTask, Proxy
+from fjudge.records import Blob, Bucket
+
+SCRIPT = f"{OURS}/run.sh"
+UNAVAILABLE = f"{proxy.NOTES}/unavailable"
+_STAND_INS: dict[Proxy | None, str] = {
+    "objects": "objects import stand_in",
+    "regression": "regression import stand_in",
+    "strategy": "strategy import stand_in",
+    "multi_strategy": "strategy import stand_in_for_regions as stand_in",
+}
+# The simulator's evaluator looks for these three words in the file.
+_STAND_IN = """# This stands in for a solution in another jail: a function, a class, a Strategy with a _step.
+from {package}.{source}
+stand_in(globals())
+del stand_in
+"""
+# Not an ImportError: a solution would catch that, fall back on something worse, and be scored for it.
+_IN_PLACE_OF_MODULE = f"""import os
+with open({UNAVAILABLE!r}, "w") as file:
+    file.write(__name__)
+os._exit(1)
+"""
+
+
+async def common_parts(task: EvaluateTask, bench: Bench) -> System:
+    modules = _folder(bench.folder / "modules")
+    package = _folder(modules / proxy.PACKAGE)
+    for source in Path(proxy.__file__).parent.glob("*.py"):
+        write_public(package / source.name, source.read_text())
+    for module in task.environment.unavailable:
+        write_public(modules / f"{module}.py", _IN_PLACE_OF_MODULE)
+    script = write_public(bench.folder / "run.sh", Path(__file__).with_name("run.sh").read_text())
+    wheels = f"{mounting.MOUNT}/{inside.WHEELS}"
+    variables = {"PYTHONPATH": f"{OURS}/modules"}
+    if task.spec.project:
+        variables[inside.PROJECT_VARIABLE] = posixpath.join("/work/research", task.spec.project)
+    if task.spec.keep_wheels:
+        variables |= {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": wheels, "UV_OFFLINE": "1", "UV_FIND_LINKS": wheels}
+        variables |= {"UV_NO_INDEX": "1", "UV_PYTHON_DOWNLOADS": "never", "UV_LINK_MODE": "copy"}
+    ours = System({f"{OURS}/modules": modules, SCRIPT: script}, variables)
+    return await mounting.mount(task.environment, bench) | ours
+
+
+async def evaluator_side(task: EvaluateTask, bench: Bench) -> System:
+    if task.spec.isolation == "in_process":
+        solution = await bench.files.fetch(task.solution)
+    else:
+        text = _STAND_IN.format(package=proxy.PACKAGE, source=_STAND_INS[task.spec.proxy])
+        solution = write_public(bench.folder / "stand-in", text)
+    return await _with_files(task.files, solution, bench, "evaluator")
+
+
+async def solution_side(task: EvaluateTask, bench: Bench) -> System:
+    public = {name: blob for name, blob in task.files.items() if blob.bucket == Bucket.PUBLIC}
+    return await _with_files(public, await bench.files.fetch(task.solution), bench, "solution")
+
+
+async def _with_files(files: Mapping[str, Blob], solution: Path, bench: Bench, side: str) -> System:
+    paths = {name: await bench.files.fetch(blob) for name, blob in files.items()}
+    datasets = {name: paths.pop(name) for name in files if name.startswith(DATASETS)}
+    tree = _folder(bench.folder / f"{side}-files")
+
+    def copy() -> None:
+        for name, path in paths.items():
+            place = trees.make_folder(tree, PurePosixPath(name).parent) / PurePosixPath(name).name
+            shutil.copyfile(path, place).chmod(0o644)
+
+    await asyncio.to_thread(copy)
+    return System({f"{OURS}/task": tree, f"{OURS}/solution": solution, **datasets})
+
+
+def _folder(path: Path) -> Path:
+    return trees.make_folder(path.parent, PurePosixPath(path.name))

@@ -1,0 +1,115 @@
+"""From the facts of an evaluation to its outcome: an earned score, a solution that failed, or a broken task."""
+
+import contextlib
+import math
+import re
+from typing import Any
+
+from msgspec.structs import replace
+
+from fjudge.environments.tasks import Environment
+from fjudge.kinds.research.groups import GROUPS, Group
+from fjudge.kinds.research.tasks import Evaluated, Spec
+from fjudge.records import CaseResult, Outcome, Verdict
+
+_NUMBER = rb"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|nan|inf)"
+_SCORE_LINE = re.compile(rb"\s*(%s)(?:\s+(%s))?\s*" % (_NUMBER, _NUMBER), re.IGNORECASE)
+_LIMITS = {
+    "wall": Verdict.TIME_LIMIT,
+    "cpu": Verdict.TIME_LIMIT,
+    "memory": Verdict.MEMORY_LIMIT,
+    "output": Verdict.OUTPUT_LIMIT,
+}
+_BROKEN = {
+    "set_up": "the task's set-up failed",
+    "no_data": "the task's set-up did not unpack its data",
+    "unread": "the task's evaluator ended without loading the solution",
+}
+_MESSAGES = {
+    Verdict.WRONG_ANSWER: "the solution ran, and earned nothing",
+    Verdict.RUNTIME_ERROR: "the solution failed, or gave an answer that the evaluator could not use",
+    Verdict.CHECKER_FAILED: "the evaluator failed after the solution had answered",
+}
+_REPORT_TOLERANCE = 0.01
+
+
+def read_scores(stdout: bytes) -> tuple[float, float] | None:
+    """The last line that is one or two numbers and nothing else: the score, and the unbounded score."""
+    match = next(filter(None, map(_SCORE_LINE.fullmatch, reversed(stdout.splitlines()))), None)
+    if not match or not math.isfinite(score := float(match[1])):
+        return None
+    unbounded = float(match[2] or score)
+    return score, unbounded if math.isfinite(unbounded) else score
+
+
+def conclude(spec: Spec, environment: Environment, facts: Evaluated) -> Outcome:
+    packages = " ".join(f"{name}=={version}" for name, version in environment.lock.items())
+    used = {"python": environment.interpreter, "packages": packages, "digest": environment.packages.digest}
+    used |= {"image": environment.image.digest} if environment.image else {}
+    common = Outcome(isolation=spec.isolation, environment=used | facts.hardware, metrics=facts.report or {})
+    logs = "\n".join(f"--- {name}\n{text}" for name, text in facts.logs.items())
+    if facts.stage in _BROKEN:
+        return replace(common, message=_BROKEN[facts.stage], detail=logs, problem_fault=True)
+    if facts.unavailable:
+        message = f"the solution imports {facts.unavailable}, which could not be set up in the task's environment"
+        return replace(common, message=message, detail=environment.unavailable[facts.unavailable], problem_fault=True)
+    if facts.stage == "syntax":
+        return replace(
+            common, verdict=Verdict.COMPILE_ERROR, score=0.0, score_unbounded=0.0, message=facts.logs["syntax"]
+        )
+
+    printed, unbounded = (0.0, 0.0) if facts.exceeded or not facts.scores else facts.scores
+    score = min(max(0.0, printed), 100.0)
+    verdict = Verdict.ACCEPTED if score == 100 else Verdict.PARTIAL if score > 0 else _why_nothing(spec, facts)
+    case = CaseResult(
+        verdict=verdict,
+        ratio=score / 100,
+        ratio_unbounded=unbounded / 100,
+        cpu_ms=facts.cpu_ms,
+        wall_ms=facts.wall_ms,
+        memory_bytes=facts.memory_bytes,
+        details=facts.logs,
+        hint=_MESSAGES.get(verdict),
+    )
+    return replace(
+        common,
+        verdict=verdict,
+        score=score,
+        score_unbounded=unbounded,
+        problem_fault=verdict == Verdict.CHECKER_FAILED,
+        cases=(case,),
+        flags=tuple(sorted({*facts.flags, *(_doubts(spec, facts, printed) if score > 0 else ())})),
+    )
+
+
+def _why_nothing(spec: Spec, facts: Evaluated) -> Verdict:
+    if limit := facts.exceeded or facts.solution_exceeded:
+        return _LIMITS[limit]
+    report = facts.report or {}
+    reports_failure = report.get("status") != "success" and any(
+        (report.get("error"), report.get("runs_successfully") == 0, report.get("od_anchor", True) is None)
+    )
+    if facts.solution_raised or reports_failure:
+        return Verdict.RUNTIME_ERROR
+    if facts.scores and facts.exit_code == 0 and (facts.report or not spec.group):
+        return Verdict.WRONG_ANSWER
+    # FrontierCS's evaluators refuse an answer by raising, and in one process there is no telling who raised.
+    return Verdict.CHECKER_FAILED if spec.isolation == "isolated" and not spec.group else Verdict.RUNTIME_ERROR
+
+
+def _doubts(spec: Spec, facts: Evaluated, printed: float) -> list[str]:
+    report = facts.report or {}
+    doubts = ["solution_failure_ignored"] if facts.solution_raised or facts.solution_exceeded else []
+    reported = _reported_score(report)
+    if facts.report is None if reported is None else abs(reported - printed) > _REPORT_TOLERANCE:
+        doubts += ["score_not_in_report"] if spec.isolation == "in_process" or reported is not None else []
+    for flag, applies in GROUPS.get(spec.group or "", Group()).holes.items():
+        with contextlib.suppress(KeyError, TypeError):  # the report is the evaluator's, and may lack anything
+            doubts += [flag] if applies(report) else []
+    return doubts
+
+
+def _reported_score(report: dict[str, Any]) -> float | None:
+    summary = report.get("summary")
+    score = report.get("score", summary.get("mean_score") if isinstance(summary, dict) else None)
+    return score if isinstance(score, int | float) else None

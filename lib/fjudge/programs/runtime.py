@@ -1,0 +1,24 @@
+"""The pinned Pythons that jails run, each with a shell and its usual tools. None of the host's own files is used."""
+
+import functools
+from pathlib import Path
+
+from fjudge.programs import conda
+
+VERSIONS = ("3.11", "3.12", "3.14")
+MOUNT = "/usr"
+
+
+def set_name(version: str) -> str:
+    return f"runtime-{version}"
+
+
+@functools.cache
+def identity(version: str) -> str:
+    """Changes with any of its pins."""
+    return conda.prefix_of(set_name(version)).name
+
+
+def prefix(version: str) -> Path:
+    """Installed on first use, so this may block."""
+    return conda.ensure(set_name(version), **{conda.SEEN_AT: MOUNT})

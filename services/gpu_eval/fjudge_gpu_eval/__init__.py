@@ -1,0 +1,1 @@
+"""The evaluator service: runs research tasks, on a GPU or a CPU."""

@@ -1,0 +1,42 @@
+"""What an evaluator does: one worker for CPU tasks, and one for each model of GPU that the host has."""
+
+import itertools
+
+from fjudge import settings, worker
+from fjudge.errors import HostError
+from fjudge.gpus import finding
+from fjudge.gpus.models import models_of
+from fjudge.gpus.pool import GpuPool
+from fjudge.jobs import Queue, gpu_queue
+from fjudge.kinds.research.handlers import handlers_with
+from fjudge.records import Bucket
+
+_NAME = "gpu-eval"
+_READS = (Bucket.PUBLIC, Bucket.HIDDEN, Bucket.SUBMISSIONS, Bucket.ENVIRONMENTS)
+
+
+async def serve() -> None:
+    wanted = settings.text("EVAL_QUEUES", "all")
+    if wanted not in ("all", "cpu", "gpu"):
+        raise HostError(f"FJUDGE_EVAL_QUEUES must be all, cpu or gpu, not {wanted!r}")
+    gpus = sorted(finding.find() if wanted != "cpu" else [], key=lambda gpu: gpu.name)
+    services = [_for_gpus(GpuPool(list(alike))) for _, alike in itertools.groupby(gpus, lambda gpu: gpu.name)]
+    if wanted != "gpu":
+        services.append(worker.Service(name=_NAME, queue=Queue.EVAL_CPU, handlers=handlers_with(None), reads=_READS))
+    elif not gpus:
+        raise HostError("FJUDGE_EVAL_QUEUES is gpu, and NVML finds none\nRemedy: check that `nvidia-smi` works here")
+    await worker.serve(*services)
+
+
+def _for_gpus(pool: GpuPool) -> worker.Service:
+    models = models_of(pool.gpus[0].name)
+    return worker.Service(
+        name=f"{_NAME}-{models[-1]}",
+        queue=Queue.EVAL_GPU,
+        other_queues=tuple(map(gpu_queue, models)),
+        slots=len(pool.gpus),
+        handlers=handlers_with(pool),
+        reads=_READS,
+        prepare=pool.self_test,
+        waits_until_fit=True,
+    )
