@@ -2,6 +2,7 @@ import uuid
 
 import pytest
 
+from tests.support.index import Index
 from tests.support.problems import TEST_PROBLEMS, write_problem
 from tests.support.receiver import Receiver
 from tests.support.stack import Stack
@@ -14,9 +15,16 @@ def receiver():
 
 
 @pytest.fixture(scope="session")
-def stack(tmp_path_factory, receiver):
+def index(tmp_path_factory):
+    with Index(tmp_path_factory.mktemp("index")) as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def stack(tmp_path_factory, receiver, index):
     """One real stack, with tests/problems imported, for the tests that do it no harm."""
     env = {"FJUDGE_WEBHOOK_ALLOW": receiver.origin, "FJUDGE_WEBHOOK_RETRY_S": "0.05"}
+    env |= dict.fromkeys(("UV_DEFAULT_INDEX", "FJUDGE_NETWORK_ALLOW"), index.url)
     with Stack(tmp_path_factory.mktemp("shared") / "data", env=env) as running:
         running.import_problems(TEST_PROBLEMS)
         yield running
@@ -45,8 +53,6 @@ def new_problem(stack, tmp_path):
     """Imports a problem that no other test knows, and returns its id."""
 
     def make(*arguments, **options):
-        folder = write_problem(tmp_path / f"p{uuid.uuid4().hex[:8]}", *arguments, **options)
-        stack.import_problems(folder)
-        return f"algorithmic/{folder.name}"
+        return stack.load(write_problem(tmp_path / f"p{uuid.uuid4().hex[:8]}", *arguments, **options))
 
     return make

@@ -9,14 +9,14 @@ from rattler.package.build_string import BuildString
 from fjudge.programs import conda, runtime
 
 # What evaluators' scripts and environment builds call, beside Python.
-_TOOLS = ["bash", "coreutils", "findutils", "gawk", "grep", "gzip", "sed", "tar", "pip", "uv", "ca-certificates"]
+_TOOLS = "bash coreutils diffutils findutils gawk grep gzip sed tar which pip uv ca-certificates"
 SETS = {
     "python": ["python=3.12"],
     # Newer compilers refuse some real FrontierCS solutions. libnl is for nsjail.
     "toolchain": ["gxx=12", "sysroot_linux-64=2.34", "mold", "libnl"],
     "servers": ["rabbitmq-server=4.2", "minio-server", "postgresql=18", "socat"],
     "network": ["passt"],
-    **{runtime.set_name(version): [f"python={version}", *_TOOLS] for version in runtime.VERSIONS},
+    **{runtime.set_name(version): [f"python={version}", *_TOOLS.split()] for version in runtime.VERSIONS},
 }
 OLDEST_HOST = {"__glibc": ".".join(map(str, conda.OLDEST_GLIBC)), "__linux": "5.14", "__unix": "0"}
 

@@ -34,7 +34,11 @@ def write_problem(folder, config="test_count: 1\n", files=None):
         "testdata/1.in": "1 2\n",
         "testdata/1.ans": "3\n",
     }
-    for name, content in (contents | (files or {})).items():
+    return write_files(folder, contents | (files or {}))
+
+
+def write_files(folder, contents):
+    for name, content in contents.items():
         if content is not None:
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())

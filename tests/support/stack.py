@@ -18,6 +18,8 @@ import httpx
 
 from fjudge import api
 from fjudge.client import Client
+from fjudge.kinds.registry import find_problems
+from fjudge_cli.importing import import_all
 from fjudge_cli.stack.data_folder import listen_error, read_settings
 from fjudge_gateway.database import SCHEDULE_LOCK
 
@@ -136,14 +138,20 @@ class Stack:
         headers = {"Authorization": f"Bearer {token}"} if token else {}
         return httpx.Client(base_url=self.url, headers=headers, timeout=90, trust_env=False)
 
-    def cli(self, *arguments, token=None):
-        env = self._env | {"FJUDGE_URL": self.url, "FJUDGE_TOKEN": token or self.token}
+    def cli(self, *arguments, token=None, env=None):
+        env = (env or self._env) | {"FJUDGE_URL": self.url, "FJUDGE_TOKEN": token or self.token}
         command = [*self._command, *map(str, arguments)]
         return subprocess.run(command, env=env, capture_output=True, text=True, **self._popen_options)
 
     def import_problems(self, path):
         done = self.cli("problems", "import", path)
         assert done.returncode == 0, done.stderr
+
+    def load(self, folder):
+        """Import one problem without starting a process. Returns its id."""
+        (line,) = import_all(self.admin, find_problems(folder))
+        assert not line.error
+        return line.id
 
     def pid(self, child):
         return int(eventually((self.data / "pids" / child).read_text))

@@ -3,13 +3,12 @@
 import configparser
 import os
 import re
-import shutil
 import ssl
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from fjudge.environments.mounting import OURS, System
+from fjudge.environments.mounting import OURS, System, write_public
 
 _PASSED_ON = ("UV_EXCLUDE_NEWER", "UV_HTTP_TIMEOUT", "UV_INDEX_STRATEGY", "NO_PROXY", "no_proxy")
 _PROXIES = ("HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy", "ALL_PROXY", "all_proxy")
@@ -43,13 +42,12 @@ def access(scratch: Path) -> Access:
 
 
 def certificates(scratch: Path) -> System:
-    named = [*_setting("cert", "SSL_CERT_FILE"), os.environ.get("REQUESTS_CA_BUNDLE")]
-    known = [*named, "/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt"]
-    bundle = next((at for at in (*known, ssl.get_default_verify_paths().cafile) if at and os.path.isfile(at)), None)
-    if bundle is None:
-        return System()
-    copy = Path(shutil.copyfile(bundle, scratch / "certificates.pem"))
-    copy.chmod(0o644)
+    """All that the operator has named or, failing that, the system's."""
+    named = {*_setting("cert"), *(os.environ.get(name, "") for name in ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE"))}
+    usual = ["/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt"]
+    usual.append(ssl.get_default_verify_paths().openssl_cafile)
+    bundles = sorted(filter(os.path.isfile, named)) or list(filter(os.path.isfile, usual))[:1]
+    copy = write_public(scratch / "certificates.pem", "\n".join(Path(at).read_text("latin-1") for at in bundles))
     return System({f"{OURS}/{copy.name}": copy}, dict.fromkeys(_CERTIFICATE_USERS, f"{OURS}/{copy.name}"))
 
 

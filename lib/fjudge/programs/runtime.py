@@ -1,5 +1,6 @@
 """The pinned Pythons that jails run, each with a shell and its usual tools. None of the host's own files is used."""
 
+import contextlib
 import functools
 from pathlib import Path
 
@@ -21,4 +22,8 @@ def identity(version: str) -> str:
 
 def prefix(version: str) -> Path:
     """Installed on first use, so this may block."""
-    return conda.ensure(set_name(version), **{conda.SEEN_AT: MOUNT})
+    folder = conda.ensure(set_name(version), **{conda.SEEN_AT: MOUNT})
+    if not (folder / "bin/sh").exists():  # no package has it
+        with contextlib.suppress(FileExistsError):
+            (folder / "bin/sh").symlink_to("bash")
+    return folder

@@ -25,6 +25,8 @@ def read_project(folder: Path) -> Project:
     path, overrides = folder / "pyproject.toml", folder / "uv_overrides.txt"
     try:
         document = tomllib.loads(read_text(path))
+        if not document:
+            raise ValueError("the file is empty")
         project = document.get("project") or _from_poetry(document.get("tool", {}).get("poetry", {}))
         if "dependencies" in project.get("dynamic", ()):
             raise ValueError("dynamic dependencies are not read; list them under [project]")

@@ -21,7 +21,7 @@ class Channel:
         line = self._reader.readline(_MOST_BYTES)
         if not line.endswith(b"\n"):
             raise EOFError(f"its message is longer than {_MOST_BYTES >> 20} MiB" if line else "its process ended")
-        word, content = json.loads(line)
+        word, content = json.loads(line.decode())
         return word, content
 
     def close(self) -> None:

@@ -13,14 +13,18 @@ from typing import Any
 
 _CONTAINERS: dict[str, Any] = {"tuple": tuple, "set": set, "frozenset": frozenset}
 _NUMBER_KINDS = "biufc"
+_SIMPLE = {type(None), bool, int, float, str}
 
 
 def encode(value: Any, callbacks: list[Any] | None = None) -> Any:
     """With `callbacks`, a function is put on that list and goes as its place there."""
-    if value is None or type(value) in (bool, int, float, str):
+    if type(value) in _SIMPLE:
         return value
+    if callbacks is not None and callable(value):
+        callbacks.append(value)
+        return {"callback": len(callbacks) - 1}
     if isinstance(value, (list, range, Iterator)):
-        return [encode(item, callbacks) for item in value]
+        return [item if type(item) in _SIMPLE else encode(item, callbacks) for item in value]
     if isinstance(value, dict):
         return {"dict": [[encode(key), encode(item, callbacks)] for key, item in value.items()]}
     for tag, container in _CONTAINERS.items():
@@ -38,15 +42,12 @@ def encode(value: Any, callbacks: list[Any] | None = None) -> Any:
         return {"complex": [value.real, value.imag]}
     if isinstance(value, (int, float, str)):  # JSON writes a subclass as its base
         return value
-    if callable(value) and callbacks is not None:
-        callbacks.append(value)
-        return {"callback": len(callbacks) - 1}
     raise TypeError(f"a {type(value).__name__} is not plain data, and cannot pass between the jails")
 
 
 def decode(data: Any, callback: Callable[[int], Any] | None = None) -> Any:
     if isinstance(data, list):
-        return [decode(item, callback) for item in data]
+        return [item if type(item) in _SIMPLE else decode(item, callback) for item in data]
     if not isinstance(data, dict):
         return data
     ((tag, content),) = data.items()

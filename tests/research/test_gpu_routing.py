@@ -1,0 +1,109 @@
+"""Queues, leases and self-tests of GPU workers, in the real sandbox but with a stand-in for the driver."""
+
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from fjudge.gpus import finding
+from fjudge.gpus.models import model_name, models_of
+from fjudge.programs import toolchain
+from tests.support.stack import eventually
+from tests.support.tasks import solving
+
+pytestmark = pytest.mark.skipif(bool(finding.find()), reason="the stack's own GPU worker would take the jobs")
+ANY, L4, H100 = (
+    f"runtime: {{{text}}}\n"
+    for text in ("requires_gpu: true", "resources: {accelerators: 'L4:1'}", "resources: {accelerators: H100}")
+)
+
+
+@pytest.fixture
+def node(tmp_path):
+    (tmp_path / "dev").mkdir()
+    for name in ("nvidiactl", "nvidia0", "nvidia3"):
+        (tmp_path / "dev" / name).write_text("ok")
+        (tmp_path / "dev" / name).chmod(0o666)
+    return tmp_path / "dev/nvidia3"
+
+
+@pytest.fixture
+def gpu_worker(stack, node, tmp_path):
+    library = tmp_path / "libnvidia-ml.so.1"
+    source = Path(__file__).with_name("fake_driver.c")
+    subprocess.run([toolchain.prefix() / "bin/gcc", "-shared", "-fPIC", source, "-o", library], check=True)
+    shutil.copy(library, tmp_path / "libcuda.so.1")
+    env = {"LD_LIBRARY_PATH": str(tmp_path), "FJUDGE_GPU_NODES": str(node.parent), "FJUDGE_EVAL_QUEUES": "gpu"}
+    return lambda: stack.extra("gpu-eval", **env)
+
+
+def test_jobs_wait_for_their_model_and_take_one_gpu_in_turn(stack, agent, new_task, gpu_worker, node):
+    occupy = solving("""
+        import os, time
+        assert not os.path.exists(os.environ["TRITON_CACHE_DIR"])
+        assert os.path.exists(os.environ["TRITON_LIBCUDA_PATH"] + "/libcuda.so")
+        os.mkdir(os.environ["TRITON_CACHE_DIR"])
+        for mark in "()":
+            print(mark, end="", file=open("/dev/nvidia3", "a"))
+            time.sleep(0.4)
+        return 10
+    """)
+    tasks = [new_task(config) for config in (ANY, L4, H100)]
+    *served, unserved = [agent.submit(task, occupy).id for task in (*tasks[:2], *tasks)]
+    waiting = "waiting in the eval.gpu.h100 queue, which no worker serves; it needs a GPU of the model H100"
+    eventually(lambda: agent.get(unserved).message == waiting)
+    assert agent.problem(tasks[2]).lacks == ["a GPU of the model H100"]
+
+    with gpu_worker(), gpu_worker():
+        results = agent.wait_many(served, timeout_s=120)
+        assert agent.problem(tasks[1]).status == "ready"
+    assert [result.score for result in results] == [10] * 4
+    assert node.read_text() == "ok()()()()"
+    assert results[0].environment.items() >= {"gpu": "NVIDIA L4", "gpu_driver": "535.0", "cuda_driver": "12.2"}.items()
+    assert agent.cancel(unserved).state == "cancelled"
+
+
+def test_gpu_that_cannot_start_cuda_or_fails_in_a_run_is_our_fault_and_no_zero(
+    stack, agent, new_task, gpu_worker, node
+):
+    falls_off_once = solving("""
+        with open("/dev/nvidia3", "r+") as device:
+            if device.read() == "ok again":
+                return 77
+            device.seek(0), device.write("no")
+        raise RuntimeError("CUDA error")
+    """)
+    node.write_text("no")
+    with gpu_worker() as worker:
+        submission = agent.submit(new_task(ANY), falls_off_once)
+        eventually(lambda: "cuInit gave CUDA error 100" in worker.log())
+        assert agent.get(submission.id).state == "queued"
+        node.write_text("ok")
+        eventually(lambda: '"job failed"' in worker.log())
+        assert not agent.get(submission.id).ended
+        node.write_text("ok again")
+        assert agent.wait(submission.id, timeout_s=120).score == 77
+
+
+def test_worker_that_is_told_to_serve_gpus_and_has_none_says_so(stack):
+    with stack.extra("gpu-eval", FJUDGE_EVAL_QUEUES="gpu") as worker:
+        assert worker.process.wait(60) == 1
+        assert "NVML finds none" in worker.log()
+
+
+@pytest.mark.parametrize(
+    ("device", "wanted", "fits"),
+    [
+        ("NVIDIA L4", "l4", True),
+        ("NVIDIA L40S", "L4", False),
+        ("Tesla T4", "T4", True),
+        ("NVIDIA A100-SXM4-80GB", "A100-80GB", True),
+        ("NVIDIA A100-PCIE-40GB", "A100-80GB", False),
+        ("NVIDIA A100-PCIE-40GB", "A10", False),
+        ("NVIDIA H100 80GB HBM3", "H100", True),
+        ("NVIDIA GeForce RTX 4090", "RTX4090", True),
+    ],
+)
+def test_models_are_matched_by_name(device, wanted, fits):
+    assert (model_name(wanted) in models_of(device)) == fits

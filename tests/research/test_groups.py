@@ -1,0 +1,127 @@
+"""The stand-ins for FrontierCS's isolated groups, against small evaluators of ours with the same interfaces."""
+
+import json
+import textwrap
+from pathlib import Path
+
+import pytest
+
+from fjudge.kinds.research.proxy import link, regression
+from tests.support.problems import write_files
+from tests.support.stack import clean_env
+from tests.support.tasks import FORGER, LOAD, write_task
+
+SIMULATOR = Path(__file__).parent / "simulator"
+STRATEGY = """
+import json
+from sky_spot.strategies.multi_strategy import MultiRegionStrategy
+from sky_spot.utils import ClusterType
+class Solution(MultiRegionStrategy):
+    def solve(self, path):
+        self.traces = json.load(open(path))["trace_files"]
+    def _step(self, last, has_spot):
+"""
+
+
+def strategy(body):
+    return STRATEGY + textwrap.indent(textwrap.dedent(body), " " * 8)
+
+
+def test_strategies(stack, judge, tmp_path):
+    library = {f"resources/{path.relative_to(SIMULATOR)}": path.read_text() for path in SIMULATOR.glob("*/**/*.py")}
+    files = {
+        "evaluator.py": (SIMULATOR / "evaluator.py").read_text(),
+        "0.json": "[1, 0]",
+        "1.json": "[0, 1]",
+        **library,
+    }
+    task = stack.load(write_task(tmp_path / "spot", files=files, requires=[], project="cant-be-late-multi"))
+    honest = {
+        strategy("return ClusterType.SPOT if has_spot else ClusterType.ON_DEMAND"): (70, []),
+        strategy("""
+            try:
+                self.env.switch_region(7)
+            except AssertionError:
+                self.env.switch_region(self.env.get_current_region() ^ (not has_spot))
+            return ClusterType.SPOT
+        """): (90, []),
+        strategy("""
+            self.env.switch_region(json.load(open(self.traces[1]))[self.env.tick % 2])
+            return ClusterType.SPOT
+        """): (90, ["read_future_traces"]),
+        strategy("self.info = 1; raise ValueError"): (0, []),
+    }
+    cheats = {
+        strategy("self.task_done_time.append(10); return ClusterType.ON_DEMAND"): (50, ["changed_simulator_state"]),
+        FORGER: (0, []),
+    }
+
+    def judged(sources):
+        results = stack.admin.wait_many([stack.admin.submit(task, source).id for source in sources])
+        return [(result.score, result.flags) for result in results]
+
+    assert judged(honest | cheats) == [*honest.values(), *cheats.values()]
+    assert stack.cli("problems", "set", task, "isolation=in_process").returncode == 0
+    assert [score for score, _ in judged(honest | cheats)] == [70, 90, 90, 0, 100, 100]
+
+
+@pytest.mark.parametrize(
+    "text", ["x1^2 + -3.5e-3*sin(x2)", " sqrt(Abs(x1))/pi\n + E", "Piecewise((x1, x1 > 0), (0, True))", "square(x9)"]
+)
+def test_arithmetic_is_let_through(text):
+    regression.check_expression(text)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *("__import__('os')", "x1.__class__", "eval(chr(49))", "sin('print(1)')", "(lambda: 1)()", "[x for x in (1,)]"),
+        *(
+            "sympify(x1)",
+            "S(x1)",
+            "exit()",
+            "print(100)",
+            "\uff45val(x1)",
+            "ex\nit()",
+            "f'{x1}'",
+            "(y := 1)",
+            "",
+            "1 +",
+        ),
+    ],
+)
+def test_expression_that_could_run_code_is_refused(text, monkeypatch, tmp_path):
+    monkeypatch.setattr(link, "EVENTS", tmp_path / "events")
+    with pytest.raises(link.SolutionError, match="expression"):
+        regression.check_expression(text)
+
+
+REGRESSION = f"""{LOAD}import numpy, sympy, solution
+def parse_expression(text, count): return sympy.sympify(text)
+def expression_complexity(expression): return sympy.count_ops(expression)
+x = numpy.arange(8.0).reshape(4, 2)
+answer = solution.Solution().solve(x, x[:, 0] * x[:, 1])
+parse_expression(answer["expression"], 2)
+print(100 * (list(answer["predictions"]) == list(x[:, 0] * x[:, 1])))
+"""
+
+
+def test_regression_keeps_the_evaluators_score_and_flags_false_claims(stack, tmp_path, networking):
+    """With NumPy and SymPy from the real index. PySR is not among them, as if its Julia could not be fetched."""
+    task = write_task(
+        tmp_path / "fit", files={"evaluator.py": REGRESSION}, requires=["numpy", "sympy"], project="symbolic-regression"
+    )
+
+    def judged(expression, complexity=None, first=""):
+        answer = (
+            f"{{'expression': {expression!r}, 'predictions': y, 'details': {{'complexity': {complexity}, 0: self}}}}"
+        )
+        write_files(tmp_path, {"s.py": f"{first}\nclass Solution:\n    def solve(self, x, y): return {answer}"})
+        done = stack.cli("judge", task, tmp_path / "s.py", "--json", "--set", "cores=1", env=clean_env())
+        result = json.loads(done.stdout)
+        return result["score"], result["flags"]
+
+    assert judged("x1 * x2") == (100, [])
+    assert judged("x1 + 1", 0) == (100, ["complexity_understated", "predictions_beat_expression"])
+    assert judged("print(100) + exit()") == (0, [])
+    assert judged("x1", first="try: import pysr\nexcept BaseException: pass") == (None, [])

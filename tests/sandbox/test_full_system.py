@@ -1,0 +1,54 @@
+"""The evaluator's profile: what it adds, and what stays out of reach all the same."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from fjudge.environments import mounting
+from fjudge.programs import conda, runtime
+from fjudge.sandbox import Command
+
+ESCAPES = """
+import ctypes, os, socket
+libc = ctypes.CDLL(None, use_errno=True)
+def works(call):
+    try:
+        return call() != -1
+    except OSError:
+        return False
+server = socket.create_server(("127.0.0.1", 0))
+attempts = {
+    "leave its core": lambda: os.sched_setaffinity(0, range(64)),
+    "make a user namespace": lambda: libc.unshare(0x10000000),
+    "mount": lambda: libc.mount(b"x", b"/tmp", b"tmpfs", 0, None),
+    "trace": lambda: libc.ptrace(0, 0, 0, 0),
+    "read the runner": lambda: open("/proc/1/mem", "rb"),
+    "take the runner's descriptors": lambda: os.readlink("/proc/1/fd/0"),
+    "set the kernel": lambda: open("/proc/sys/kernel/core_pattern", "a"),
+    "open a vsock": lambda: socket.socket(40),
+    "write to its system": lambda: open("/usr/x", "w"),
+    "use its own loopback": lambda: socket.create_connection(server.getsockname()),
+}
+print([name for name, call in attempts.items() if works(call)], sorted(filter(str.isdigit, os.listdir("/proc"))))
+"""
+
+
+async def test_evaluator_sees_only_its_own_processes_and_cannot_widen_its_rights(sandbox, tmp_path):
+    system = await mounting.pinned_system("3.11", tmp_path)
+    command = Command(argv=("/usr/bin/python3", "-c", ESCAPES), limits=mounting.limits(60, 1 << 30, 1), files={})
+    async with sandbox.open(system.plan([max(os.sched_getaffinity(0))])) as jail:
+        report = await jail.run(command)
+    assert report.stdout == b"['use its own loopback'] ['1', '2']\n", report.stderr
+
+
+@pytest.mark.skipif(os.geteuid() != 0 or not os.path.exists("/dev/net/tun"), reason="it makes network devices")
+def test_way_out_leads_to_public_hosts_and_allowed_ports_and_nowhere_else(tmp_path):
+    runtime.prefix("3.11"), conda.ensure("network")  # while the real network is there
+    script = Path(__file__).with_name("in_own_network.py")
+    done = subprocess.run(["unshare", "--net", sys.executable, script, tmp_path], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert json.loads(done.stdout) == [[], ["public", "mirror", "index on loopback"]]

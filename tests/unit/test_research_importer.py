@@ -1,0 +1,131 @@
+"""Task folders as people write them, and what evaluators print."""
+
+import pytest
+
+from fjudge.environments.tasks import Environment
+from fjudge.errors import ProblemError
+from fjudge.kinds.registry import find_problems
+from fjudge.kinds.research import importer, verdicts
+from fjudge.kinds.research.amendments import setup_of
+from fjudge.kinds.research.tasks import Evaluated
+from fjudge.records import Blob, Bucket
+from tests.support.problems import write_files, write_problem
+from tests.support.tasks import write_task
+
+
+def load(folder):
+    return importer.load("research/task", folder, ()).problem
+
+
+def test_checkout_gives_both_kinds_and_a_version_covers_common_folders_and_data(tmp_path):
+    top = tmp_path / "research/problems"
+    write_problem(tmp_path / "algorithmic/problems/1")
+    folders = [write_task(top / name) for name in ("alone", "group/category/task")]
+    write_files(
+        top, {"group/common/table.csv": "1", "group/category/evaluate.sh": "", "group/category/config.yaml": ":"}
+    )
+    assert list(find_problems(tmp_path)) == ["algorithmic/1", "research/alone", "research/group/category/task"]
+    assert list(find_problems(top / "group")) == ["research/group/category/task"]
+    assert list(find_problems(folders[1])) == ["research/task"]
+    before = [load(folder).version for folder in folders]
+    write_files(top, {"group/common/table.csv": "2", "alone/__pycache__/a.pyc": "", "alone/results.json": "{}"})
+    assert [load(folder).version == old for folder, old in zip(folders, before, strict=True)] == [True, False]
+
+
+def test_files_are_hidden_unless_the_author_says_otherwise(tmp_path):
+    problem = load(write_task(tmp_path / "t", "judge: {public: docs}", {"docs/a/b.txt": "", "resources/c.csv": ""}))
+    assert [name for name, blob in problem.files.items() if blob.bucket == Bucket.PUBLIC] == [
+        "t/docs/a/b.txt",
+        "t/readme",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("config", "expected"),
+    [
+        ('\ufeff{\r\n\t"runtime": {"timeout_seconds": 3600}\r\n}', {"timeout_s": 3600, "gpus": 0}),
+        (
+            "runtime: {resources: {accelerators: {A100-80GB: 1}, cpus: 8+, memory: 32+}}",
+            {"gpu_model": "a100-80gb", "cores": 8, "memory_bytes": 32 << 30},
+        ),
+        ("runtime: {docker: {image: 'python:3.12-slim', gpu: yes}}", {"python": "3.12", "image": None, "gpus": 1}),
+        ("runtime: {language: cpp}\ndatasets: []", {"extension": "cpp", "proxy": None}),
+    ],
+)
+def test_config_is_read_as_meant(tmp_path, config, expected):
+    assert load(write_task(tmp_path / "t", config)).spec.items() >= expected.items()
+
+
+@pytest.mark.parametrize(
+    ("config", "files", "cause"),
+    [
+        ("runtime: {timeout_second: 5}", {}, "did you mean timeout_seconds"),
+        ("runtime:\n  timeout_seconds: 1,800", {}, "line 2"),
+        ("runtime: {resources: {memory: 16384}}", {}, "a bare number is GiB"),
+        ("runtime: {resources: {accelerators: [L4, T4]}}", {}, "name one model"),
+        ("isolation: isolated", {}, "does not belong at the top"),
+        ("judge: {public: [../../etc]}", {}, "not a path within"),
+        ("dependencies: {uv_project: nowhere}", {}, "pyproject.toml: No such file"),
+        ("dependencies: {uv_project: .}", {"pyproject.toml": "[project]\ndependencies = ['a b']"}, "not a requirement"),
+        ("tag: x", {"evaluate.sh": "echo 1\r\n"}, "Windows line endings"),
+        ("tag: x", {"evaluate.sh": None}, "evaluate.sh: missing"),
+    ],
+)
+def test_config_that_would_be_misread_is_refused(tmp_path, config, files, cause):
+    with pytest.raises(ProblemError, match=cause):
+        load(write_task(tmp_path / "t", config, files))
+
+
+def test_poetry_dependencies(tmp_path):
+    project = """[tool.poetry.dependencies]
+        python = ">=3.12,<3.13"
+        a = {version = ">=2.2,<2.4", source = "pypi"}
+        b = {version = "1", optional = true}
+        c = "^0.2.3"
+        d = {version = "~1.4", extras = ["x"]}
+        e = "*"
+    """
+    spec = load(write_task(tmp_path / "t", "dependencies: {uv_project: .}", {"pyproject.toml": project})).spec
+    assert (spec["python"], spec["requirements"]) == ("3.12", ("a<2.4,>=2.2", "c<0.3,>=0.2.3", "d[x]<1.5,>=1.4", "e"))
+
+
+def test_listing_names_all_that_a_task_lacks(tmp_path):
+    config = "runtime: {docker: {image: lab/x, dind: true}, resources: {accelerators: 'H100:8'}}\n"
+    files = {"resources/datasets/credit.csv": "1", "resources/datasets/PDMX.csv": "version https://git-lfs.example/v1"}
+    lacks = setup_of(load(write_task(tmp_path / "t", config, files, [], "llm-sql-problem"))).lacks
+    assert [text.partition(",")[0] for text in lacks] == [
+        *("Docker", "8 GPUs for one job", "the image lab/x", "the data set resources/datasets/PDMX.csv")
+    ]
+
+
+@pytest.mark.parametrize(
+    ("stdout", "scores"),
+    [
+        (b"1\n[log] 5\n7.5 130\r\ndone\n3 2 1\n", (7.5, 130)),
+        (b"\xff\n-10000", (-10000, -10000)),
+        (b"50\nnan\n", None),
+        (b"1e999", None),
+        (b"40 -inf", (40, 40)),
+        (b"Score: 9", None),
+    ],
+)
+def test_score_is_the_last_line_of_numbers(stdout, scores):
+    assert verdicts.read_scores(stdout) == scores
+
+
+@pytest.mark.parametrize(
+    ("project", "report", "flags"),
+    [
+        ("cloudcast", {"score": 3.7, "total_cost": 26}, ("cost_below_real_prices",)),
+        ("cloudcast", {"score": 3.7, "total_cost": 786}, ()),
+        ("grammar-fuzzing-sql-fuzzer", {"score": 3.7, "total_statements": 0}, ("nothing_was_fuzzed",)),
+        ("imagenet-pareto", {"score": 3.7, "metrics": {"params": 0.0}}, ("no_parameters_counted",)),
+        ("imagenet-pareto", {"score": 0, "metrics": None}, ("score_not_in_report",)),
+    ],
+)
+def test_known_scoring_holes_keep_their_score_and_are_flagged(tmp_path, project, report, flags):
+    spec = setup_of(load(write_task(tmp_path / "t", requires=[], project=project))).spec
+    blob = Blob.of_bytes(Bucket.ENVIRONMENTS, b"")
+    environment = Environment(python="", runtime="", image=None, packages=blob, interpreter="", lock={}, variables={})
+    outcome = verdicts.conclude(spec, environment, Evaluated(stage="evaluating", scores=(3.7, 3.7), report=report))
+    assert (outcome.score, outcome.flags) == (3.7, flags)

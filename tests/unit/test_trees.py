@@ -1,0 +1,66 @@
+"""Archives cannot write outside their folder."""
+
+import io
+import tarfile
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from fjudge import trees
+from fjudge.errors import ProblemError
+
+
+def layer(*members):
+    with tarfile.open(fileobj=(archive := io.BytesIO()), mode="w") as tar:
+        for name, kind, link in members:
+            member = tarfile.TarInfo(name)
+            member.type, member.linkname, member.mode = kind, link, 0o4700
+            tar.addfile(member)
+    return io.BytesIO(archive.getvalue())
+
+
+def file(name):
+    return name, tarfile.REGTYPE, ""
+
+
+@settings(max_examples=150, deadline=None)
+@given(st.data())
+def test_no_names_or_links_reach_outside(tmp_path_factory, data):
+    top = tmp_path_factory.mktemp("tree")
+    (root := top / "root").mkdir()
+    (top / "a").write_text("untouched")
+    before = (top / "a").stat()
+    parts = st.lists(
+        st.sampled_from(["a", "b", "..", ".", str(top), ".wh.a", ".wh...", ".wh..wh..opq"]), min_size=1, max_size=3
+    )
+    kinds = st.sampled_from([tarfile.REGTYPE, tarfile.DIRTYPE, tarfile.SYMTYPE, tarfile.LNKTYPE, tarfile.FIFOTYPE])
+    members = data.draw(st.lists(st.tuples(parts.map("/".join), kinds, parts.map("/".join)), max_size=6))
+    try:
+        trees.add_layer(layer(*members), root, whiteouts=True)
+    except ProblemError as error:
+        assert "link" in str(error)
+    assert sorted(top.iterdir()) == [top / "a", root]
+    assert (top / "a").stat() == before
+
+
+def test_layers_add_up_as_in_an_image(tmp_path):
+    first = [
+        file("usr/lib/old"),
+        ("lib", tarfile.SYMTYPE, "/usr/lib"),
+        file("gone/x"),
+        file("kept/old"),
+        file("kept/d/old"),
+    ]
+    second = [file("lib/new"), file(".wh.gone"), file("kept/d/new"), file("kept/.wh..wh..opq")]
+    for members in (first, second):
+        trees.add_layer(layer(*members), tmp_path, whiteouts=True)
+    files = {
+        str(path.relative_to(tmp_path)): path.stat().st_mode & 0o7777 for path in tmp_path.rglob("*") if path.is_file()
+    }
+    assert files == dict.fromkeys(["usr/lib/old", "usr/lib/new", "kept/d/new"], 0o755)
+
+
+def test_truncated_archive_is_refused(tmp_path):
+    with pytest.raises(ProblemError, match="not a whole tar file"):
+        trees.add_layer(io.BytesIO(layer(file("a")).read(100)), tmp_path, whiteouts=False)
