@@ -45,17 +45,24 @@ def result(shown: api.Result, as_json: bool) -> None:
     if as_json:
         print_json(shown)
     else:
-        _describe(shown)
+        describe(shown)
     if shown.state in ("error", "cancelled"):
         sys.exit(1)
 
 
-def _describe(shown: api.Result) -> None:
+def describe(shown: api.Result) -> None:
     if shown.cases:
         table(
             ("case", "verdict", "ratio", "cpu", "memory", ""),
             (
-                (n, c.verdict, f"{c.ratio:.6g}", f"{c.cpu_ms} ms", f"{c.memory_bytes / 2**20:.1f} MiB", _remark(c))
+                (
+                    c.name or n,
+                    c.verdict,
+                    f"{c.ratio:.6g}",
+                    f"{c.cpu_ms} ms",
+                    f"{c.memory_bytes / 2**20:.1f} MiB",
+                    _remark(c),
+                )
                 for n, c in enumerate(shown.cases, 1)
             ),
         )

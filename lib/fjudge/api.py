@@ -9,8 +9,10 @@ MAX_BATCH = 1000
 MAX_WAIT_S = 60
 
 State = Literal["queued", "running", "done", "error", "cancelled"]
+Track = Literal["main", "self_hosted"]
 Role = Literal["agent", "operator"]
 Label = Annotated[str, Meta(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f\x7f]*(?!\n)$")]
+Moment = Annotated[datetime.datetime, Meta(tz=True)]
 Allowance = Annotated[int, Meta(ge=1, le=10**9)]
 Seconds = Annotated[float, Meta(ge=0, description=f"Seconds to wait; more than {MAX_WAIT_S} counts as {MAX_WAIT_S}")]
 
@@ -23,13 +25,14 @@ class Page[Item](Struct, frozen=True):
 
 
 class ErrorDocument(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """An RFC 9457 problem document."""
+    """An RFC 9457 problem document. `error` repeats `detail` for FrontierOR's client, on its routes."""
 
     type: str
     title: str
     status: int
     detail: str
     field: str | None = None
+    error: str | None = None
 
 
 class NewSubmission(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -65,6 +68,8 @@ class Case(Struct, frozen=True, kw_only=True):
     hint: str | None = None
     reruns: tuple[str, ...] = ()
     details: dict[str, str] | None = None
+    name: str | None = None
+    public: bool = False
 
 
 class Result(Struct, frozen=True, kw_only=True):
@@ -122,6 +127,7 @@ class Problem(Struct, frozen=True, kw_only=True):
     """`status` is `preparing` until its checker or environment is built. It takes submissions in any status.
 
     It is `lacking` while it needs something from the operator, and `lacks` says what.
+    `files` are the names of its public ones, and `about` is what its kind adds, such as schemas.
     """
 
     id: str
@@ -135,6 +141,8 @@ class Problem(Struct, frozen=True, kw_only=True):
     detail: str | None = None
     lacks: list[str] = []
     settings: dict[str, str] = {}
+    files: list[str] = []
+    about: dict[str, Any] = {}
 
 
 class Imported(Struct, frozen=True):
@@ -156,6 +164,7 @@ class NewToken(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=Tr
     role: Role = "agent"
     expires_in_s: Annotated[int, Meta(gt=0, le=10**10)] | None = None
     quota: Quota = Quota()
+    team: Label | None = None
 
 
 class Token(Struct, frozen=True, kw_only=True):
@@ -169,6 +178,7 @@ class Token(Struct, frozen=True, kw_only=True):
     revoked_at: datetime.datetime | None = None
     quota: Quota = Quota()
     token: str | None = None
+    team: str | None = None
 
 
 class NewWebhook(Struct, frozen=True, forbid_unknown_fields=True):
@@ -204,3 +214,91 @@ class Worker(Struct, frozen=True, kw_only=True):
     jobs: int
     limitations: list[str]
     seen_at: datetime.datetime
+
+
+class RoundPlan(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """Its problems are hidden until `opens_at`. `daily_quota` is entries for a team in a UTC day; null is no limit."""
+
+    problems: Annotated[list[Label], Meta(max_length=MAX_BATCH)]
+    opens_at: Moment
+    closes_at: Moment | None = None
+    daily_quota: Allowance | None = 4
+    self_hosted_window_s: Annotated[int, Meta(ge=1, le=30 * 24 * 3600)] = 6 * 3600
+
+
+class Round(RoundPlan, frozen=True, kw_only=True, forbid_unknown_fields=False):
+    """Until it opens, `problems` is empty for all but operators. `entries_left_today` is the caller's team's."""
+
+    name: str
+    status: Literal["scheduled", "open", "closed"]
+    entries_left_today: int | None = None
+
+
+class TeamPlan(Struct, frozen=True, forbid_unknown_fields=True):
+    """`tokens` are the ids of tokens that join it. Those that were in it stay."""
+
+    track: Track = "main"
+    tokens: Annotated[list[Label], Meta(max_length=MAX_BATCH)] = []
+
+
+class Team(Struct, frozen=True, kw_only=True):
+    """A token that has joined no team is a team of its own, on the Main track."""
+
+    id: str
+    name: str
+    track: Track
+
+
+class NewEntry(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
+    """On the Main track `archive` is a zip or tar file with SLUG/solve.py for each problem. Self-hosted takes none."""
+
+    round: Label | None = None
+    archive: bytes | None = None
+    packages: list[str] = []
+    allow_missing: bool = False
+
+
+class Clock(Struct, frozen=True, kw_only=True):
+    """An instance of a Self-hosted entry. `due_at` is null until its first download."""
+
+    id: str
+    name: str
+    problem: str
+    time_limit_s: int
+    due_at: datetime.datetime | None = None
+    uploaded_at: datetime.datetime | None = None
+
+
+class Entry(Struct, frozen=True, kw_only=True):
+    """A team's answer to a whole round. `score` is the mean ratio to the references, from 0 to 2; null unless `done`.
+
+    A problem with no submission counts 0. A Self-hosted entry is `open`, and has no submissions, until it closes.
+    """
+
+    id: str
+    round: str
+    team: str
+    track: Track
+    state: Literal["open", "queued", "running", "done", "error", "cancelled"]
+    score: float | None = None
+    problems: list[str]
+    submissions: list[Submission] = []
+    instances: list[Clock] = []
+    created_at: datetime.datetime
+    expires_at: datetime.datetime | None = None
+
+    @property
+    def ended(self) -> bool:
+        return self.state in ("done", "error", "cancelled")
+
+
+class Standing(Struct, frozen=True, kw_only=True):
+    """A team's best entry. `problem_faults` counts its problems on which a checker failed."""
+
+    rank: int
+    team: str
+    score: float
+    scores: dict[str, float]
+    problem_faults: int
+    entry: str
+    entered_at: datetime.datetime

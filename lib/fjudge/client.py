@@ -117,7 +117,7 @@ class Client:
         return self._call(api.Batch, "POST", "submissions/batch", batch, headers=_keyed(idempotency_key))
 
     def get(self, submission_id: str) -> api.Submission:
-        return self._call(api.Submission, "GET", f"submissions/{quote(submission_id, safe='')}")
+        return self._call(api.Submission, "GET", _path("submissions", submission_id))
 
     def wait(self, submission_id: str, *, timeout_s: float = 3600) -> api.Submission:
         """The submission once it has ended. Raises WaitTimeout."""
@@ -148,7 +148,7 @@ class Client:
         """The submission now, and after each change, until it has ended. Raises WaitTimeout."""
         deadline, last = time.monotonic() + timeout_s, None
         while True:  # a stream that breaks is opened again
-            response = self._send("GET", f"submissions/{quote(submission_id, safe='')}/events", stream=True)
+            response = self._send("GET", _path("submissions", submission_id, "events"), stream=True)
             with contextlib.closing(response), contextlib.suppress(httpx.TransportError):
                 for line in _whole_lines(response.iter_bytes()):
                     if line.startswith(b"data: "):
@@ -161,10 +161,10 @@ class Client:
                         raise WaitTimeout([last])
 
     def cancel(self, submission_id: str) -> api.Submission:
-        return self._call(api.Submission, "POST", f"submissions/{quote(submission_id, safe='')}/cancel")
+        return self._call(api.Submission, "POST", _path("submissions", submission_id, "cancel"))
 
     def source(self, submission_id: str) -> bytes:
-        return self._send("GET", f"submissions/{quote(submission_id, safe='')}/source").content
+        return self._send("GET", _path("submissions", submission_id, "source")).content
 
     def submissions(
         self,
@@ -184,6 +184,54 @@ class Client:
     def problem(self, problem_id: str) -> api.Problem:
         return self._call(api.Problem, "GET", f"problems/{quote(problem_id)}")
 
+    def problem_file(self, problem_id: str, name: str) -> bytes:
+        """One of the problem's `files`."""
+        return self._send("GET", f"problems/{quote(problem_id)}/-/files/{quote(name)}").content
+
+    def rounds(self) -> Iterator[api.Round]:
+        return self._pages(api.Page[api.Round], "rounds", {})
+
+    def set_round(self, name: str, plan: api.RoundPlan) -> api.Round:
+        return self._call(api.Round, "PUT", _path("rounds", name), plan)
+
+    def standings(self, round_name: str, track: api.Track = "main") -> Iterator[api.Standing]:
+        return self._pages(api.Page[api.Standing], _path("rounds", round_name, "standings"), {"track": track})
+
+    def team(self) -> api.Team:
+        return self._call(api.Team, "GET", "team")
+
+    def teams(self) -> Iterator[api.Team]:
+        return self._pages(api.Page[api.Team], "teams", {})
+
+    def set_team(self, name: str, plan: api.TeamPlan) -> api.Team:
+        return self._call(api.Team, "PUT", _path("teams", name), plan)
+
+    def enter(self, wanted: api.NewEntry, *, idempotency_key: str | None = None) -> api.Entry:
+        return self._call(api.Entry, "POST", "entries", wanted, headers=_keyed(idempotency_key))
+
+    def entry(self, entry_id: str, *, wait_s: float = 0) -> api.Entry:
+        """The entry, once it has ended or `wait_s` has passed. One that is open comes at once."""
+        deadline = time.monotonic() + wait_s
+        while True:
+            left_s = max(0.0, deadline - time.monotonic())
+            entry = self._call(api.Entry, "GET", _path("entries", entry_id), params={"wait": f"{left_s:.3f}"})
+            if entry.ended or entry.state == "open" or time.monotonic() >= deadline:
+                return entry
+
+    def entries(self) -> Iterator[api.Entry]:
+        return self._pages(api.Page[api.Entry], "entries", {})
+
+    def download_instance(self, entry_id: str, instance_id: str) -> bytes:
+        """The first call starts the instance's clock."""
+        return self._send("POST", _path("entries", entry_id, "instances", instance_id)).content
+
+    def upload_solution(self, entry_id: str, instance_id: str, solution: bytes) -> api.Entry:
+        path = _path("entries", entry_id, "instances", instance_id, "solution")
+        return msgspec.json.decode(self._send("PUT", path, solution).content, type=api.Entry)
+
+    def finish_entry(self, entry_id: str) -> api.Entry:
+        return self._call(api.Entry, "POST", _path("entries", entry_id, "finish"))
+
     def create_webhook(self, url: str) -> api.Webhook:
         return self._call(api.Webhook, "POST", "webhooks", api.NewWebhook(url))
 
@@ -191,7 +239,7 @@ class Client:
         return self._pages(api.Page[api.Webhook], "webhooks", {})
 
     def delete_webhook(self, webhook_id: str) -> None:
-        self._send("DELETE", f"webhooks/{quote(webhook_id, safe='')}")
+        self._send("DELETE", _path("webhooks", webhook_id))
 
     def create_token(self, wanted: api.NewToken) -> api.Token:
         return self._call(api.Token, "POST", "tokens", wanted)
@@ -200,10 +248,10 @@ class Client:
         return self._pages(api.Page[api.Token], "tokens", {})
 
     def revoke_token(self, token_id: str) -> api.Token:
-        return self._call(api.Token, "POST", f"tokens/{quote(token_id, safe='')}/revoke")
+        return self._call(api.Token, "POST", _path("tokens", token_id, "revoke"))
 
     def set_quota(self, token_id: str, quota: api.Quota) -> api.Token:
-        return self._call(api.Token, "PUT", f"tokens/{quote(token_id, safe='')}/quota", quota)
+        return self._call(api.Token, "PUT", _path("tokens", token_id, "quota"), quota)
 
     def collect_garbage(self) -> api.Collected:
         return self._call(api.Collected, "POST", "gc", timeout=24 * 3600)
@@ -269,6 +317,10 @@ def _whole_lines(chunks: Iterator[bytes]) -> Iterator[bytes]:
     for chunk in chunks:
         *lines, rest = (rest + chunk).split(b"\n")
         yield from lines
+
+
+def _path(*parts: str) -> str:
+    return "/".join(quote(part, safe="") for part in parts)
 
 
 def _keyed(key: str | None) -> dict[str, str]:

@@ -9,19 +9,17 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from fjudge import __version__
-from fjudge.bench import Handlers, Workshop
-from fjudge.environments import building as environments
-from fjudge.environments.tasks import BUILD_ENVIRONMENT
+from fjudge.bench import Workshop
 from fjudge.errors import HostError
 from fjudge.gpus import finding
 from fjudge.gpus.models import models_of
 from fjudge.gpus.pool import GpuPool
 from fjudge.jobs import Work, gpu_of, gpu_queue
-from fjudge.kinds.algorithmic import building, grading
-from fjudge.kinds.algorithmic.tasks import BUILD, GRADE
+from fjudge.kinds import handlers
+from fjudge.kinds.algorithmic import building
+from fjudge.kinds.algorithmic.tasks import BUILD
 from fjudge.kinds.base import Draft
 from fjudge.kinds.registry import kind_of
-from fjudge.kinds.research.handlers import handlers_with
 from fjudge.programs import conda, toolchain
 from fjudge.records import Blob, Bucket, Outcome, Provenance, digest_of
 
@@ -57,8 +55,9 @@ class _Files:
 
 class LocalJudge:
     def __init__(self, scratch: Path) -> None:
-        handlers: Handlers = {BUILD: building.build, GRADE: grading.grade, BUILD_ENVIRONMENT: environments.build}
-        self._shop = Workshop.from_settings({**handlers, **handlers_with(None)}, scratch)
+        self._shop = Workshop.from_settings(
+            {**handlers.OF_COMPILER, **handlers.OF_JUDGE, **handlers.of_evaluator(None)}, scratch
+        )
         self._gpu_shop: Workshop | None = None
         self._compiles = False
 
@@ -101,7 +100,7 @@ class LocalJudge:
                     raise HostError(f"the problem needs {gpu_of(work.queue)}, and this host has none")
                 gpus = GpuPool(fitting)
                 await gpus.self_test(self._shop)
-                self._gpu_shop = dataclasses.replace(self._shop, handlers=handlers_with(gpus))
+                self._gpu_shop = dataclasses.replace(self._shop, handlers=handlers.of_evaluator(gpus))
 
     async def _perform(self, work: Work, folder: Path, originals: dict[str, Path]) -> bytes:
         """Shared work, such as a checker's build, is remembered between runs with the files that it made."""

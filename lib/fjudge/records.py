@@ -99,6 +99,14 @@ class Verdict(enum.StrEnum):
     RUNTIME_ERROR = "runtime_error"
     COMPILE_ERROR = "compile_error"
     CHECKER_FAILED = "checker_failed"
+    # Of an optimisation solver's answer.
+    NO_OUTPUT = "no_output"
+    INVALID_JSON = "invalid_json"
+    INVALID_FORMAT = "invalid_format"
+    INVALID_OBJECTIVE = "invalid_objective"
+    INFEASIBLE = "infeasible"
+    OBJECTIVE_MISMATCH = "objective_mismatch"
+    NOT_RUN = "not_run"
 
 
 class CaseResult(Struct, frozen=True, kw_only=True):
@@ -111,6 +119,8 @@ class CaseResult(Struct, frozen=True, kw_only=True):
     hint: str | None = None  # a fixed phrase of ours, never a program's text
     reruns: tuple[str, ...] = ()  # why each earlier run of it was set aside
     details: dict[str, str] = {}  # what each program printed and how it ended; may reveal hidden data
+    name: str | None = None  # one that reveals nothing
+    public: bool = False  # its data is, so its details are too
 
 
 class Outcome(Struct, frozen=True, kw_only=True):

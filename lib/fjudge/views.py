@@ -41,7 +41,7 @@ def result_fields(outcome: Outcome, runs: Sequence[Provenance], feedback: Feedba
 
 def _case(case: CaseResult, level: Feedback) -> api.Case:
     shown = api.Case(**asdict(case))
-    return shown if level == Feedback.FULL else replace(shown, details=None)
+    return shown if level == Feedback.FULL or case.public else replace(shown, details=None)
 
 
 def _summary(cases: Sequence[CaseResult]) -> str:

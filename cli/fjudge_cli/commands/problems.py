@@ -1,12 +1,14 @@
 """Commands about problems."""
 
 import collections
+import posixpath
 import sys
 from collections.abc import Collection
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
+import msgspec
 
 from fjudge import api
 from fjudge.client import ApiError, Client
@@ -45,12 +47,12 @@ def import_(path: Path, only: str | None, include: tuple[Path, ...], repair: boo
     from rich.console import Console
     from rich.progress import track
 
-    from fjudge.kinds.registry import find_problems
+    from fjudge.kinds.registry import find_problems, kind_of
     from fjudge_cli.importing import import_all
 
     folders = dict(find_problems(path))
     if only is not None:
-        folders = {found: folders[found] for found in _choose(only, folders)}
+        folders = {found: folders[found] for found in choose(only, folders)}
     with Client() as client:
         imported, console = import_all(client, folders, include, repair), Console(stderr=True)
         lines = list(
@@ -68,6 +70,8 @@ def import_(path: Path, only: str | None, include: tuple[Path, ...], repair: boo
         display.print_json(lines)
     elif len(lines) > 1:
         display.say(", ".join(f"{counts[change]} {change}" for change in ("created", "updated", "unchanged", "failed")))
+    if any(line.change == "created" and kind_of(line.id).in_rounds for line in lines):
+        display.note("note: agents see an optimization problem once a round that has it opens; see `rounds set`")
     sys.exit(1 if counts["failed"] else 0)
 
 
@@ -97,6 +101,22 @@ def show(problem_id: str, as_json: bool) -> None:
         heading = f"{problem.id} ({problem.status}): {_limits(problem.limits)}"
         chosen = " ".join(f"{key}={text}" for key, text in problem.settings.items())
         display.say("\n\n".join(filter(None, [heading, chosen, problem.message, problem.detail, problem.statement])))
+
+
+@problems.command()
+@click.argument("problem_id", metavar="PROBLEM")
+@click.argument("folder", type=click.Path(file_okay=False, path_type=Path))
+def download(problem_id: str, folder: Path) -> None:
+    """Save a problem's public files, and its description as about.json."""
+    with Client() as client:
+        problem = client.problem(problem_id)
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / "about.json").write_bytes(msgspec.json.format(msgspec.json.encode(problem)))
+        for name in problem.files:
+            path = folder / posixpath.normpath(f"/{name}").lstrip("/")
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(client.problem_file(problem_id, name))
+            display.say(path)
 
 
 @problems.command()
@@ -137,7 +157,7 @@ def _amend(problem_ids: str, changes: "Changes") -> None:
     from fjudge_cli.importing import upload
 
     with Client() as client:
-        chosen = _choose(problem_ids, [problem.id for problem in client.problems()])
+        chosen = choose(problem_ids, [problem.id for problem in client.problems()])
         upload(client, changes.paths)
         for problem_id in chosen:
             try:
@@ -150,7 +170,7 @@ def _amend(problem_ids: str, changes: "Changes") -> None:
             )
 
 
-def _choose(written: str, known: Collection[str]) -> list[str]:
+def choose(written: str, known: Collection[str]) -> list[str]:
     return list(dict.fromkeys(found for wanted in written.split(",") for found in _matches(wanted.strip(), known)))
 
 

@@ -28,10 +28,11 @@ def _quota_options[Command: Callable[..., None]](command: Command) -> Command:
 @click.argument("name")
 @click.option("--operator", is_flag=True, help="An operator sees everything, and imports problems.")
 @click.option("--expires-in", metavar="SECONDS", type=click.IntRange(1))
+@click.option("--team", help="The team that it joins, for rounds.")
 @_quota_options
-def create(name: str, operator: bool, expires_in: int | None, **limits: int | None) -> None:
+def create(name: str, operator: bool, expires_in: int | None, team: str | None, **limits: int | None) -> None:
     """Print a new agent token. It cannot be shown again."""
-    wanted = api.NewToken(name, "operator" if operator else "agent", expires_in, api.Quota(**limits))
+    wanted = api.NewToken(name, "operator" if operator else "agent", expires_in, api.Quota(**limits), team)
     with Client() as client:
         display.say(client.create_token(wanted).token)
 
@@ -54,8 +55,8 @@ def list_(as_json: bool) -> None:
     if as_json:
         display.print_json(found)
     else:
-        rows = ((t.id, t.name, t.role, *astuple(t.quota), t.expires_at, t.revoked_at) for t in found)
-        display.table(("id", "name", "role", "per minute", "in flight", "per day", "expires", "revoked"), rows)
+        rows = ((t.id, t.name, t.role, t.team, *astuple(t.quota), t.expires_at, t.revoked_at) for t in found)
+        display.table(("id", "name", "role", "team", "per minute", "in flight", "per day", "expires", "revoked"), rows)
 
 
 @tokens.command()

@@ -23,7 +23,7 @@ _RIGHTS: dict[str, Mapping[Bucket, Iterable[str]]] = {
     "gateway": dict.fromkeys(Bucket, (*_WRITE, "CreateBucket", "DeleteObject")),
     "compiler": {Bucket.SUBMISSIONS: _READ}
     | dict.fromkeys((Bucket.ARTIFACTS, Bucket.CHECKERS, Bucket.ENVIRONMENTS), _WRITE),
-    "judge": dict.fromkeys((Bucket.HIDDEN, Bucket.CHECKERS, Bucket.ARTIFACTS), _READ),
+    "judge": dict.fromkeys(Bucket, _READ),
     "gpu-eval": dict.fromkeys((Bucket.PUBLIC, Bucket.HIDDEN, Bucket.SUBMISSIONS, Bucket.ENVIRONMENTS), _READ),
 }
 

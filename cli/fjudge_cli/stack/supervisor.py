@@ -1,17 +1,18 @@
 """Starts the servers and the services, loads the examples, and keeps everything running until told to stop."""
 
 import asyncio
+import datetime
 import os
 import shlex
 import signal
 import sys
 from pathlib import Path
 
-from fjudge import default_stack
+from fjudge import api, default_stack
 from fjudge.client import Client, JudgeError
 from fjudge.errors import HostError
 from fjudge.jobs import Queue
-from fjudge.kinds.registry import find_problems
+from fjudge.kinds.registry import find_problems, kind_of
 from fjudge.programs import conda
 from fjudge.sandbox import Sandbox
 from fjudge_cli import display
@@ -25,6 +26,7 @@ from fjudge_cli.stack.server import SERVICES, Server
 from fjudge_cli.stack.tls import Front, address
 
 _SECRET_SETTINGS = ("DATABASE_URL", "BROKER_URL", "STORE_URL", "TOKEN")
+_EXAMPLES_ROUND = "examples"
 _WORKERS = SERVICES[1:]
 
 
@@ -143,9 +145,14 @@ class Stack:
 
     def _load_examples(self) -> None:
         with Client(self._url, self._data.admin_token()) as client:
-            for line in import_all(client, find_problems(examples_folder())):
+            examples = find_problems(examples_folder())
+            for line in import_all(client, examples):
                 if line.error:
                     raise HostError(f"could not load {line.id}: {line.error}")
+            if not any(each.name == _EXAMPLES_ROUND for each in client.rounds()):
+                problems = [name for name in examples if kind_of(name).in_rounds]
+                long_ago = datetime.datetime(2000, 1, 1, tzinfo=datetime.UTC)  # so any other open round comes first
+                client.set_round(_EXAMPLES_ROUND, api.RoundPlan(problems=problems, opens_at=long_ago, daily_quota=None))
 
     def _first_steps(self) -> str:
         solution = examples_folder() / "algorithmic/solutions/example-tour/two_opt.cpp"

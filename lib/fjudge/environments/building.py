@@ -55,6 +55,7 @@ async def build(recipe: Recipe, bench: Bench) -> Built:
         python=recipe.python,
         runtime=recipe.runtime,
         image=recipe.image,
+        parent=recipe.parent,
         packages=await bench.files.keep(Bucket.ENVIRONMENTS, archive),
         interpreter=found.interpreter,
         lock=dict(sorted(found.lock.items())),

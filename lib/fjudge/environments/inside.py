@@ -3,6 +3,7 @@
 The tar file goes to stdout, the log to stderr, and what was built into REPORT. It uses the standard library alone.
 """
 
+import importlib.metadata
 import json
 import os
 import re
@@ -17,11 +18,6 @@ PROJECT_VARIABLE = "FJUDGE_PROJECT"  # a folder to search last for modules, as a
 WHEELS = "wheels"
 _TOOLS = Path(sys.executable).parent
 _WARM_UP_S = 3600
-_DESCRIBE = """
-import importlib.metadata, json, platform, sysconfig
-lock = {each.name: each.version for each in reversed(list(importlib.metadata.distributions())) if each.name}
-print(json.dumps({"interpreter": platform.python_version(), "lock": lock, "site": sysconfig.get_path("purelib")}))
-"""
 _SITES = "import sys; print(*(path for path in sys.path if path.endswith('-packages')), sep='\\n')"
 _FIND_JULIA = "import juliapkg; print(juliapkg.executable(), juliapkg.project(), sep='\\n')"
 
@@ -32,12 +28,19 @@ def main(recipe: dict[str, Any]) -> None:
     base = shutil.which("python3") or shutil.which("python") or sys.exit("the image has no python3 on its PATH")
     os.environ.update(UV_CACHE_DIR=f"{here}/.cache", UV_NO_CONFIG="1", UV_NO_PROGRESS="1", UV_PYTHON_DOWNLOADS="never")
     _call(_TOOLS / "uv", "venv", "--quiet", "--allow-existing", "--python", base, here)
-    _install(recipe, base, python)
-    search = [f"import os, sys; sys.path.extend(filter(None, [os.environ.get({PROJECT_VARIABLE!r})]))"]
-    if recipe.get("image"):
-        search[:0] = [f"import site; site.addsitedir({path!r})" for path in _call(base, "-c", _SITES).split()]
-    Path(json.loads(_call(python, "-c", _DESCRIBE))["site"], "zz_judge.pth").write_text("\n".join(search) + "\n")
-    report = json.loads(_call(python, "-c", _DESCRIBE))
+    (site,) = here.glob("lib/python*/site-packages")
+    below = _call(base, "-c", _SITES).splitlines() if recipe.get("image") or recipe.get("parent") else []
+    _install(recipe, base, python, on_top=bool(below))
+    # With the base's Python. The new one would run the packages' start-up files, which a build from wheels must not.
+    subprocess.call([base, "-I", "-W", "ignore", "-m", "compileall", "-qq", site], stdout=subprocess.DEVNULL)
+    search = [f"import site; site.addsitedir({path!r})" for path in below]
+    search.append(f"import os, sys; sys.path.extend(filter(None, [os.environ.get({PROJECT_VARIABLE!r})]))")
+    (site / "zz_judge.pth").write_text("\n".join(search) + "\n")
+    installed = reversed(list(importlib.metadata.distributions(path=[str(site), *below])))
+    report: dict[str, Any] = {
+        "interpreter": _call(base, "-c", "import platform; print(platform.python_version())").strip(),
+        "lock": {each.name: each.version for each in installed if each.name},
+    }
     if wanted := recipe.get("keep_wheels"):
         locked = _listing("locked", [f"{name}=={version}" for name, version in report["lock"].items()])
         options = ["--quiet", "--only-binary", ":all:", "--python-version", report["interpreter"], "--dest", WHEELS]
@@ -49,17 +52,17 @@ def main(recipe: dict[str, Any]) -> None:
     Path(REPORT).write_text(json.dumps(report))
 
 
-def _install(recipe: dict[str, Any], base: str, python: Path) -> None:
+def _install(recipe: dict[str, Any], base: str, python: Path, on_top: bool) -> None:
     wanted = recipe.get("requirements", [])
     install: list[str | Path] = [_TOOLS / "uv", "pip", "install"]
     install += ["--only-binary", ":all:"] if recipe.get("wheels_only") else []
     options = ["--overrides", _listing("overrides", recipe["overrides"])] if recipe.get("overrides") else []
-    if wanted and recipe.get("image"):  # only what the image lacks, which uv works out for the image's own Python
+    if wanted and on_top:  # only what the base lacks, which uv works out for the base's own Python
         trial = ["--dry-run", "--break-system-packages", "--python", base, "-r", _listing("wanted", wanted)]
         changes = _call(*install, *options, *trial, log=subprocess.STDOUT)
         wanted, options = re.findall(r"^ \+ (.+)$", changes, re.MULTILINE), ["--no-deps"]
     if wanted:
-        _call(*install, *options, "--compile-bytecode", "--python", python, "-r", _listing("wanted", wanted))
+        _call(*install, *options, "--python", python, "-r", _listing("wanted", wanted))
 
 
 def _warm_up(modules: list[str], python: Path, here: Path) -> dict[str, dict[str, str]]:

@@ -21,6 +21,7 @@ from fjudge.sandbox.spec import MIB
 
 MOUNT = "/env"
 OURS = "/judge"  # the folder for whatever else the judge adds to a jail
+_PARENT = f"{OURS}/parent"
 HOME = "/tmp/home"
 _NOT_FROM_IMAGES = {"proc", "sys", "dev", "tmp", "work", "init", "datasets", MOUNT[1:], OURS[1:]}
 _SETTINGS = (
@@ -81,7 +82,11 @@ async def base_of(source: Recipe | Environment, bench: Bench) -> System:
     if source.python not in runtime.VERSIONS or source.runtime != runtime.identity(source.python):
         raise TransientError(f"this worker does not have {source.runtime}; is it another release than the gateway?")
     if source.image is None:
-        return await pinned_system(source.python, bench.folder)
+        system = await pinned_system(source.python, bench.folder)
+        if source.parent:
+            parent = await bench.files.unpacked(source.parent, trees.unpack_tar)
+            system |= System({_PARENT: parent}, {"PATH": f"{_PARENT}/bin"})
+        return system
     unpacked = await bench.files.unpacked(source.image, images.unpack)
     top = {f"/{path.name}": path for path in (unpacked / images.ROOT).iterdir() if path.name not in _NOT_FROM_IMAGES}
     links = {at: str(path.readlink()) for at, path in top.items() if path.is_symlink()}

@@ -12,6 +12,7 @@ class Recipe(Struct, frozen=True, kw_only=True, omit_defaults=True):
     python: str  # one of `runtime.VERSIONS`; with an image, it only runs the build
     runtime: str  # `runtime.identity` of that Python
     image: Blob | None = None  # an OCI archive, whose own Python is used
+    parent: Blob | None = None  # the packages of an environment, to which this one adds what they lack
     requirements: tuple[str, ...] = ()
     overrides: tuple[str, ...] = ()
     wheels_only: bool = False  # so that no code of the packages runs in the build
@@ -26,10 +27,17 @@ class Environment(Struct, frozen=True, kw_only=True):
     runtime: str
     image: Blob | None
     packages: Blob  # a tar file of the virtual environment
+    parent: Blob | None = None
     interpreter: str  # its exact version
     lock: dict[str, str]  # every package's version
     variables: dict[str, str]
     unavailable: dict[str, str] = {}  # the `warm_up` modules that do not work, each with the cause
+
+    def describe(self) -> dict[str, str]:
+        """For a result."""
+        packages = " ".join(f"{name}=={version}" for name, version in self.lock.items())
+        image = {"image": self.image.digest} if self.image else {}
+        return {"python": self.interpreter, "packages": packages, "digest": self.packages.digest, **image}
 
 
 class Built(Struct, frozen=True):

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from fjudge.jobs import Work
 from fjudge.records import Blob, Manifest, Outcome
@@ -59,3 +60,9 @@ class Kind:
 
     limits: Callable[[Manifest], dict[str, int | bool]] = lambda problem: problem.limits
     """Pure: what submitters are told, for kinds whose limits an operator's settings can change."""
+
+    about: Callable[[Manifest], dict[str, Any]] = lambda problem: {}
+    """Pure: what else anyone may know of it."""
+
+    in_rounds: bool = False
+    """Whether its problems are hidden until a round that has them opens."""

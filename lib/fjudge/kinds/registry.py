@@ -6,6 +6,9 @@ from pathlib import Path
 from fjudge.errors import ProblemError
 from fjudge.kinds.algorithmic import importer, plan
 from fjudge.kinds.base import Kind
+from fjudge.kinds.optimization import importer as optimization_importer
+from fjudge.kinds.optimization import plan as optimization
+from fjudge.kinds.optimization.tasks import SOLVER_FILE
 from fjudge.kinds.research import importer as research_importer
 from fjudge.kinds.research import plan as research
 
@@ -32,6 +35,18 @@ KINDS = {
             needs=research.needs,
             limits=research.limits,
         ),
+        Kind(
+            name="optimization",
+            submission_file=SOLVER_FILE,
+            find=optimization_importer.find,
+            load=optimization_importer.load,
+            prepare=optimization.prepare,
+            fault=optimization.fault,
+            step=optimization.step,
+            needs=optimization.needs,
+            about=optimization.about,
+            in_rounds=True,
+        ),
     ]
 }
 
@@ -47,5 +62,7 @@ def find_problems(path: Path) -> Mapping[str, Path]:
     """The problem folders at or under `path`, by id."""
     found = {f"{kind.name}/{name}": folder for kind in KINDS.values() for name, folder in kind.find(path).items()}
     if not found:
-        raise ProblemError(f"{path} holds no problem: expected a config.yaml, folders with one, or a checkout")
+        raise ProblemError(
+            f"{path} holds no problem: expected a config.yaml or problem.json, folders with one, or a checkout"
+        )
     return found

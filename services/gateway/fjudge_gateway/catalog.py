@@ -10,9 +10,9 @@ from msgspec.structs import replace
 from fjudge import api
 from fjudge.errors import ProblemError
 from fjudge.jobs import gpu_of
-from fjudge.kinds.registry import kind_of
+from fjudge.kinds.registry import KINDS, kind_of
 from fjudge.logs import log
-from fjudge.records import Amendment, Blob, Manifest, Outcome
+from fjudge.records import Amendment, Blob, Bucket, Manifest, Outcome
 from fjudge.store import Store, for_each
 from fjudge_gateway import database
 from fjudge_gateway.database import Connection, Pool
@@ -22,6 +22,10 @@ from fjudge_gateway.scheduler import jobs, workers
 from fjudge_gateway.tokens import Caller
 
 _REMEMBERED_VERSIONS = 1024
+_IN_ROUNDS = ", ".join(f"'{kind.name}'" for kind in KINDS.values() if kind.in_rounds)
+# Every way to a problem goes through this. $1 is whether the caller is an operator.
+_VISIBLE = f"""($1 OR split_part(id, '/', 1) NOT IN ({_IN_ROUNDS})
+                OR EXISTS (SELECT FROM rounds WHERE id = ANY(rounds.problems) AND opens_at <= now()))"""
 _TO_BE_REDONE = database.to_json(Outcome(message="a build failed; the next submission starts it afresh"))
 
 
@@ -42,10 +46,24 @@ class Catalog:
             self._versions.popitem(last=False)
         return known
 
-    async def current(self, problem_ids: Collection[str]) -> dict[str, int]:
-        """The current version's id, for those of the problems that exist."""
-        rows = await self._pool.fetch("SELECT id, version_id FROM problems WHERE id = ANY($1)", list(problem_ids))
-        return {row["id"]: row["version_id"] for row in rows}
+    async def current(self, problem_ids: Collection[str], *, operator: bool) -> dict[str, int]:
+        """The current version's id, for those of the problems that exist and may be seen."""
+        wanted = f"SELECT id, version_id FROM problems WHERE id = ANY($2) AND {_VISIBLE}"
+        return {row["id"]: row["version_id"] for row in await self._pool.fetch(wanted, operator, list(problem_ids))}
+
+    async def ids(self, caller: Caller) -> list[str]:
+        return [
+            row["id"] for row in await self._pool.fetch(f"SELECT id FROM problems WHERE {_VISIBLE}", caller.operator)
+        ]
+
+    async def public_files(self, caller: Caller, problem_id: str) -> dict[str, Blob]:
+        problem, _ = await self.version(self._pool, await self._current_or_refuse(caller, problem_id))
+        return _public_files(problem)
+
+    async def _current_or_refuse(self, caller: Caller, problem_id: str) -> int:
+        if not (found := await self.current([problem_id], operator=caller.operator)):
+            raise Refusal(404, f"there is no problem {problem_id!r}")
+        return found[problem_id]
 
     async def missing(self, blobs: Iterable[Blob]) -> list[Blob]:
         wanted = list(dict.fromkeys(blobs))
@@ -72,7 +90,7 @@ class Catalog:
 
     async def _revise(self, problem_id: str, revise: Callable[[Manifest | None], Manifest]) -> api.Imported:
         while True:
-            before = (await self.current([problem_id])).get(problem_id)
+            before = (await self.current([problem_id], operator=True)).get(problem_id)
             problem = revise((await self.version(self._pool, before))[0] if before else None)
             if imported := await self._replace(before, problem):
                 return imported
@@ -127,22 +145,19 @@ class Catalog:
         return [job["id"] for job in done] if kind_of(problem.id).fault(problem, jobs.results_of(done)) else []
 
     async def get(self, caller: Caller, problem_id: str) -> api.Problem:
-        rows = await self._pool.fetch("SELECT version_id FROM problems WHERE id = $1", problem_id)
-        if not rows:
-            raise Refusal(404, f"there is no problem {problem_id!r}")
-        return (await self._describe(caller, rows))[0]
+        return (await self._describe(caller, [await self._current_or_refuse(caller, problem_id)]))[0]
 
     async def listing(self, caller: Caller, query: PageQuery) -> api.Page[api.Problem]:
         rows = await self._pool.fetch(
-            "SELECT id, version_id FROM problems WHERE id > $1 ORDER BY id LIMIT $2",
+            f"SELECT id, version_id FROM problems WHERE id > $2 AND {_VISIBLE} ORDER BY id LIMIT $3",
+            caller.operator,
             query.cursor or "",
             query.limit + 1,
         )
         rows, following = query.cut(rows, lambda row: row["id"])
-        return api.Page(await self._describe(caller, rows), following)
+        return api.Page(await self._describe(caller, [row["version_id"] for row in rows]), following)
 
-    async def _describe(self, caller: Caller, rows: Sequence[asyncpg.Record]) -> list[api.Problem]:
-        version_ids = [row["version_id"] for row in rows]
+    async def _describe(self, caller: Caller, version_ids: list[int]) -> list[api.Problem]:
         preparations = collections.defaultdict(list)
         for job in await self._pool.fetch(
             "SELECT version_id, name, state, result FROM preparations JOIN jobs ON id = job WHERE version_id = ANY($1)",
@@ -151,6 +166,10 @@ class Catalog:
             preparations[job["version_id"]].append(job)
         served = await workers.served_queues(self._pool)
         return [_view(caller, *await self.version(self._pool, at), preparations[at], served) for at in version_ids]
+
+
+def _public_files(problem: Manifest) -> dict[str, Blob]:
+    return {name: blob for name, blob in (problem.files | problem.attached).items() if blob.bucket == Bucket.PUBLIC}
 
 
 def _view(
@@ -173,4 +192,6 @@ def _view(
         detail=((fault.detail if fault else needs.detail) or None) if caller.operator else None,
         lacks=lacks,
         settings=problem.settings,
+        files=list(_public_files(problem)),
+        about=kind.about(problem),
     )

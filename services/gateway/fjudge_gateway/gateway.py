@@ -1,15 +1,22 @@
 """The operations that every protocol adapter shares."""
 
-from collections.abc import Sequence
+import io
+import zipfile
+from collections.abc import Mapping, Sequence
 
 from fjudge import api, settings
+from fjudge.records import Blob
 from fjudge.store import Store
 from fjudge_gateway.catalog import Catalog
+from fjudge_gateway.challenge.clocks import Clocks
+from fjudge_gateway.challenge.entering import Entering
+from fjudge_gateway.challenge.entries import Entries
 from fjudge_gateway.changes import Changes
 from fjudge_gateway.collector import Collector
 from fjudge_gateway.courier import Courier
 from fjudge_gateway.database import Pool
 from fjudge_gateway.intake import Entry, Group, Intake
+from fjudge_gateway.refusal import Refusal
 from fjudge_gateway.scheduler.loop import Scheduler
 from fjudge_gateway.submissions import Submissions
 from fjudge_gateway.tokens import Caller
@@ -30,6 +37,9 @@ class Gateway:
         self.courier = Courier(pool, self.webhooks, self.submissions, changes)
         self.collector = Collector(pool, store, lambda: self.scheduler.connected)
         self._intake = Intake(pool, store, self.catalog, self.max_source_bytes)
+        self.entries = Entries(pool, self.submissions)
+        self.clocks = Clocks(pool, store, self.scheduler.wake)
+        self._entering = Entering(pool, store, self.catalog)
 
     async def submit(
         self, caller: Caller, entries: Sequence[Entry], key: str | None, group: Group | None = None
@@ -37,6 +47,27 @@ class Gateway:
         ids = await self._intake.submit(caller, entries, key, group)
         self.scheduler.wake()
         return await self.submissions.get(caller, ids)
+
+    async def enter(self, caller: Caller, wanted: api.NewEntry, key: str | None) -> api.Entry:
+        entry_id = await self._entering.enter(caller, wanted, key)
+        self.scheduler.wake()
+        return await self.entries.get(caller, entry_id)
+
+    async def finish(self, caller: Caller, entry_id: str) -> api.Entry:
+        """An entry that has closed stays as it is."""
+        await self.clocks.close((await self.entries.get(caller, entry_id)).id)
+        return await self.entries.get(caller, entry_id)
+
+    async def read_public_file(self, caller: Caller, problem_id: str, name: str) -> bytes:
+        if not (blob := (await self.catalog.public_files(caller, problem_id)).get(name)):
+            raise Refusal(404, f"{problem_id} has no public file {name!r}")
+        return await self.store.read(blob)
+
+    async def zip_of(self, files: Mapping[str, Blob]) -> bytes:
+        with zipfile.ZipFile(content := io.BytesIO(), "w") as archive:
+            for name, blob in files.items():
+                archive.writestr(name, await self.store.read(blob))
+        return content.getvalue()
 
     async def cancel(self, caller: Caller, submission_id: str) -> api.Submission:
         """A submission that has ended stays as it is."""

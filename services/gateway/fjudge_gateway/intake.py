@@ -14,6 +14,7 @@ from fjudge.records import Blob, Bucket, digest_of
 from fjudge.store import Store, for_each
 from fjudge_gateway import quotas
 from fjudge_gateway.catalog import Catalog
+from fjudge_gateway.challenge import rounds
 from fjudge_gateway.database import Connection, Pool, new_id, to_json
 from fjudge_gateway.refusal import Refusal
 from fjudge_gateway.tokens import Caller
@@ -41,7 +42,7 @@ class Group(Struct, frozen=True):
     name: str | None
 
 
-class _Row(Struct, frozen=True):
+class Row(Struct, frozen=True):
     id: str
     problem: str
     files: str
@@ -62,9 +63,11 @@ class Intake:
         self, caller: Caller, entries: Sequence[Entry], key: str | None, group: Group | None = None
     ) -> list[str]:
         """The new submissions' ids or, for a `key` that was seen before, the earlier ones'."""
-        versions = await self.catalog.current({entry.problem for entry in entries})
+        versions = await self.catalog.current({entry.problem for entry in entries}, operator=caller.operator)
         for entry in entries:
-            await self._check(entry, entry.problem in versions)
+            await self._check(caller, entry, entry.problem in versions)
+        if not caller.operator and (in_rounds := [name for name in versions if kind_of(name).in_rounds]):
+            await rounds.refuse_if_contested(self.pool, in_rounds)
         blobs = [Blob.of_bytes(Bucket.SUBMISSIONS, entry.source) for entry in entries]
         rows = [await self._row(*pair, versions[pair[0].problem]) for pair in zip(entries, blobs, strict=True)]
         request_digest = digest_of([group, [(row.problem, row.files, row.model, row.harness) for row in rows]])
@@ -81,14 +84,13 @@ class Intake:
                 return await _replay(db, caller, key, request_digest)
             if caller.has_quota:
                 await quotas.spend(db, caller, len(rows))
-            await _insert(db, caller, rows, group)
-        for row in rows:
-            log.info("submission accepted", submission=row.id, problem=row.problem, owner=caller.id)
+            await insert(db, caller.id, rows, await add_group(db, caller.id, group) if group else None)
+        log_accepted(caller.id, rows)
         return ids
 
-    async def _check(self, entry: Entry, known: bool) -> None:
+    async def _check(self, caller: Caller, entry: Entry, known: bool) -> None:
         if not known:
-            ids = [row["id"] for row in await self.pool.fetch("SELECT id FROM problems")]
+            ids = await self.catalog.ids(caller)
             close = [name for name in ids if name.endswith(f"/{entry.problem}")]
             close = close or difflib.get_close_matches(entry.problem, ids, n=1, cutoff=0.9)
             hint = f"; did you mean {close[0]}?" if close else ""
@@ -99,10 +101,10 @@ class Intake:
             cause = f"it has {len(entry.source)} bytes, and the limit is {self.max_source_bytes}"
             raise Refusal(413, cause, field=f"{entry.place}source")
 
-    async def _row(self, entry: Entry, blob: Blob, version_id: int) -> _Row:
+    async def _row(self, entry: Entry, blob: Blob, version_id: int) -> Row:
         problem, _ = await self.catalog.version(self.pool, version_id)
         files = to_json({kind_of(problem.id).submission_file: blob})
-        return _Row(new_id("sub"), problem.id, files, entry.model, entry.harness, version_id, problem.official_suite)
+        return Row(new_id("sub"), problem.id, files, entry.model, entry.harness, version_id, problem.official_suite)
 
 
 def from_base64(text: bytes, field: str) -> bytes:
@@ -125,15 +127,23 @@ async def _claim(db: Connection, caller: Caller, key: str, request_digest: str, 
     return bool(await db.fetchval(claim, caller.id, key, request_digest, ids))
 
 
-async def _insert(db: Connection, caller: Caller, rows: Sequence[_Row], group: Group | None) -> None:
-    group_id = new_id("grp") if group else None
-    if group:
-        await db.execute("INSERT INTO groups VALUES ($1, $2, $3, $4)", group_id, group.kind, caller.id, group.name)
+async def add_group(db: Connection, owner: str, group: Group) -> str:
+    group_id = new_id("grp")
+    await db.execute("INSERT INTO groups VALUES ($1, $2, $3, $4)", group_id, group.kind, owner, group.name)
+    return group_id
+
+
+def log_accepted(owner: str, rows: Sequence[Row]) -> None:
+    for row in rows:
+        log.info("submission accepted", submission=row.id, problem=row.problem, owner=owner)
+
+
+async def insert(db: Connection, owner: str, rows: Sequence[Row], group_id: str | None) -> None:
     await db.executemany(
         """WITH added AS (
                INSERT INTO submissions (id, owner, group_id, problem, files, model, harness)
                VALUES ($1, $2, $3, $4, $5, $6, $7) RETURNING id, owner)
            INSERT INTO evaluations (submission, owner, version_id, suite, official)
            SELECT id, owner, $8, $9, true FROM added""",
-        [(r.id, caller.id, group_id, r.problem, r.files, r.model, r.harness, r.version_id, r.suite) for r in rows],
+        [(r.id, owner, group_id, r.problem, r.files, r.model, r.harness, r.version_id, r.suite) for r in rows],
     )

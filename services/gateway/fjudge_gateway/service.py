@@ -61,6 +61,7 @@ async def _run(gateway: Gateway, changes: Changes) -> None:
             changes.listen,
             gateway.courier.run,
             gateway.collector.run,
+            gateway.clocks.close_expired,
         )
         background = [group.create_task(loop()) for loop in loops]
         log.info("gateway started", host=host, port=port)

@@ -15,6 +15,7 @@ from fjudge_gateway.refusal import Refusal
 ADMIN = "tok_admin"
 _PLAIN = ("id", "name", "role", "created_at", "expires_at", "revoked_at")
 _COLUMNS = ", ".join((*_PLAIN, *api.Quota.__struct_fields__))
+_SHOWN = f"{_COLUMNS}, (SELECT name FROM teams WHERE id = team) AS team"
 
 
 class Caller(Struct, frozen=True):
@@ -48,15 +49,19 @@ async def install_admin(pool: Pool, secret: str) -> None:
 
 async def create(pool: Pool, wanted: api.NewToken) -> api.Token:
     secret = f"fj_{secrets.token_hex(24)}"
+    team = await pool.fetchval("SELECT id FROM teams WHERE name = $1", wanted.team) if wanted.team else None
+    if wanted.team and not team:
+        raise Refusal(404, f"there is no team {wanted.team!r}", field="team")
     row = await pool.fetchrow(
-        f"""INSERT INTO tokens (id, name, role, secret_hash, expires_at, per_minute, in_flight, per_day)
-            VALUES ($1, $2, $3, $4, now() + make_interval(secs => $5), $6, $7, $8) RETURNING {_COLUMNS}""",
+        f"""INSERT INTO tokens (id, name, role, secret_hash, expires_at, per_minute, in_flight, per_day, team)
+            VALUES ($1, $2, $3, $4, now() + make_interval(secs => $5), $6, $7, $8, $9) RETURNING {_SHOWN}""",
         new_id("tok"),
         wanted.name,
         wanted.role,
         _hash(secret),
         wanted.expires_in_s,
         *astuple(wanted.quota),
+        team,
     )
     assert row
     return _token(row, secret)
@@ -64,7 +69,7 @@ async def create(pool: Pool, wanted: api.NewToken) -> api.Token:
 
 async def listing(pool: Pool, query: PageQuery) -> api.Page[api.Token]:
     rows = await pool.fetch(
-        f"SELECT number, {_COLUMNS} FROM tokens WHERE number > $1 ORDER BY number LIMIT $2",
+        f"SELECT number, {_SHOWN} FROM tokens WHERE number > $1 ORDER BY number LIMIT $2",
         query.number_cursor(0),
         query.limit + 1,
     )
@@ -83,14 +88,14 @@ async def set_quota(pool: Pool, token_id: str, quota: api.Quota) -> api.Token:
 
 
 async def _update(pool: Pool, token_id: str, change: str, *values: object) -> api.Token:
-    row = await pool.fetchrow(f"UPDATE tokens SET {change} WHERE id = $1 RETURNING {_COLUMNS}", token_id, *values)
+    row = await pool.fetchrow(f"UPDATE tokens SET {change} WHERE id = $1 RETURNING {_SHOWN}", token_id, *values)
     if row is None:
         raise Refusal(404, f"there is no token with the id {token_id!r}")
     return _token(row)
 
 
 def _token(row: asyncpg.Record, secret: str | None = None) -> api.Token:
-    return api.Token(**{name: row[name] for name in _PLAIN}, quota=_quota(row), token=secret)
+    return api.Token(**{name: row[name] for name in _PLAIN}, quota=_quota(row), token=secret, team=row["team"])
 
 
 def _quota(row: asyncpg.Record) -> api.Quota:

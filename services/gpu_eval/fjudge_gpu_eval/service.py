@@ -8,7 +8,7 @@ from fjudge.gpus import finding
 from fjudge.gpus.models import models_of
 from fjudge.gpus.pool import GpuPool
 from fjudge.jobs import Queue, gpu_queue
-from fjudge.kinds.research.handlers import handlers_with
+from fjudge.kinds import handlers
 from fjudge.records import Bucket
 
 _NAME = "gpu-eval"
@@ -22,7 +22,9 @@ async def serve() -> None:
     gpus = sorted(finding.find() if wanted != "cpu" else [], key=lambda gpu: gpu.name)
     services = [_for_gpus(GpuPool(list(alike))) for _, alike in itertools.groupby(gpus, lambda gpu: gpu.name)]
     if wanted != "gpu":
-        services.append(worker.Service(name=_NAME, queue=Queue.EVAL_CPU, handlers=handlers_with(None), reads=_READS))
+        services.append(
+            worker.Service(name=_NAME, queue=Queue.EVAL_CPU, handlers=handlers.of_evaluator(None), reads=_READS)
+        )
     elif not gpus:
         raise HostError("FJUDGE_EVAL_QUEUES is gpu, and NVML finds none\nRemedy: check that `nvidia-smi` works here")
     await worker.serve(*services)
@@ -35,7 +37,7 @@ def _for_gpus(pool: GpuPool) -> worker.Service:
         queue=Queue.EVAL_GPU,
         other_queues=tuple(map(gpu_queue, models)),
         slots=len(pool.gpus),
-        handlers=handlers_with(pool),
+        handlers=handlers.of_evaluator(pool),
         reads=_READS,
         prepare=pool.self_test,
         waits_until_fit=True,

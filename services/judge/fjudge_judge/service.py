@@ -2,11 +2,10 @@
 
 from fjudge import worker
 from fjudge.jobs import Queue
-from fjudge.kinds.algorithmic import grading
-from fjudge.kinds.algorithmic.tasks import GRADE
+from fjudge.kinds import handlers
 from fjudge.records import Bucket
 
 
 async def serve() -> None:
-    reads = [Bucket.HIDDEN, Bucket.CHECKERS, Bucket.ARTIFACTS]
-    await worker.serve(worker.Service(name="judge", queue=Queue.JUDGE, handlers={GRADE: grading.grade}, reads=reads))
+    reads = list(Bucket)
+    await worker.serve(worker.Service(name="judge", queue=Queue.JUDGE, handlers=handlers.OF_JUDGE, reads=reads))

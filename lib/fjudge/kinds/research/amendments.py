@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec.structs import replace
 
+from fjudge.environments.requirements import checked
 from fjudge.environments.tasks import Recipe
 from fjudge.errors import ProblemError
 from fjudge.kinds.research import values
 from fjudge.kinds.research.config import name_in
-from fjudge.kinds.research.project import checked
 from fjudge.kinds.research.tasks import Spec
 from fjudge.programs import runtime
 from fjudge.records import Blob, Bucket, Manifest

@@ -2,13 +2,12 @@
 
 import re
 import tomllib
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
+from fjudge.environments.requirements import checked, lines_of
 from fjudge.errors import ProblemError
 from fjudge.yaml_file import read_text
 
@@ -37,30 +36,10 @@ def read_project(folder: Path) -> Project:
             pythons=SpecifierSet(project.get("requires-python", "")),
             requirements=checked(project.get("dependencies", [])),
             build_requirements=checked(document.get("build-system", {}).get("requires", [])),
-            overrides=checked(_lines(overrides)) if overrides.is_file() else (),
+            overrides=checked(lines_of(read_text(overrides))) if overrides.is_file() else (),
         )
     except (ValueError, InvalidSpecifier, AttributeError, TypeError) as error:
         raise ProblemError(f"{path}: {error}") from error
-
-
-def checked(requirements: Iterable[str]) -> tuple[str, ...]:
-    """In one spelling and order, so that equal lists share an environment. Raises ValueError."""
-    if isinstance(requirements, str | dict):
-        raise ValueError("dependencies must be a list")
-    found = set()
-    for text in requirements:
-        try:
-            requirement = Requirement(text)
-        except InvalidRequirement:
-            raise ValueError(f"{text!r} is not a requirement, such as numpy>=2") from None
-        if requirement.url and not requirement.url.startswith(("https://", "http://")):
-            raise ValueError(f"{text!r}: a requirement's address must be http or https")
-        found.add(str(requirement))
-    return tuple(sorted(found))
-
-
-def _lines(path: Path) -> list[str]:
-    return [text for line in read_text(path).splitlines() if (text := line.partition("#")[0].strip())]
 
 
 def _from_poetry(poetry: dict[str, Any]) -> dict[str, Any]:

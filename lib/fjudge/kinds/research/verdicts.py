@@ -43,9 +43,7 @@ def read_scores(stdout: bytes) -> tuple[float, float] | None:
 
 
 def conclude(spec: Spec, environment: Environment, facts: Evaluated) -> Outcome:
-    packages = " ".join(f"{name}=={version}" for name, version in environment.lock.items())
-    used = {"python": environment.interpreter, "packages": packages, "digest": environment.packages.digest}
-    used |= {"image": environment.image.digest} if environment.image else {}
+    used = environment.describe()
     common = Outcome(isolation=spec.isolation, environment=used | facts.hardware, metrics=facts.report or {})
     logs = "\n".join(f"--- {name}\n{text}" for name, text in facts.logs.items())
     if facts.stage in _BROKEN:

@@ -13,17 +13,27 @@ from fjudge.errors import ProblemError, TransientError
 from fjudge.logs import describe, log
 from fjudge_gateway import database, tokens
 from fjudge_gateway.gateway import Gateway
-from fjudge_gateway.http import frontiercs, openapi, operator_routes, problem_routes, reading, submission_routes
+from fjudge_gateway.http import (
+    challenge_routes,
+    frontiercs,
+    frontieror,
+    openapi,
+    operator_routes,
+    problem_routes,
+    reading,
+    submission_routes,
+)
 from fjudge_gateway.http.routing import Access, Call, Route
 from fjudge_gateway.refusal import Refusal
 
-API = [*submission_routes.routes, *problem_routes.routes, *operator_routes.routes]
+API = [*submission_routes.routes, *problem_routes.routes, *challenge_routes.routes, *operator_routes.routes]
+ADAPTERS = [*frontiercs.routes, *frontieror.routes]
 _NOBODY = tokens.Caller("", operator=False)
 
 
 def make_app(gateway: Gateway) -> web.Application:
     app = web.Application(middlewares=[_problem_documents])
-    for route in (*API, openapi.route(API), *frontiercs.routes):
+    for route in (*API, openapi.route(API), *ADAPTERS):
         app.router.add_route(route.method, route.path, functools.partial(_serve, gateway, route))
     return app
 
@@ -51,28 +61,37 @@ async def _problem_documents(request: web.Request, handler: Handler) -> web.Stre
     try:
         response = await handler(request)
     except Refusal as refusal:
-        response = _document(refusal.status, refusal.detail, refusal.field, refusal.headers)
+        response = _document(request, refusal.status, refusal.detail, refusal.field, refusal.headers)
     except web.HTTPError as error:
         allowed = {"Allow": error.headers["Allow"]} if "Allow" in error.headers else {}
-        response = _document(error.status, f"there is no route {request.method} {request.path[:200]!r}", None, allowed)
+        response = _document(
+            request, error.status, f"there is no route {request.method} {request.path[:200]!r}", None, allowed
+        )
     except ProblemError as error:
-        response = _document(404, str(error), None, {})
+        response = _document(request, 404, str(error), None, {})
     except (*database.UNAVAILABLE, TransientError) as error:
         log.warning("request failed", path=request.path, cause=describe(error))
         part = "the store or the broker" if isinstance(error, TransientError) else "the database or the disk"
-        response = _document(503, f"{part} is unavailable; try again", None, {"Retry-After": "1"})
+        response = _document(request, 503, f"{part} is unavailable; try again", None, {"Retry-After": "1"})
     except Exception:
         log.exception("request failed", path=request.path)
-        response = _document(500, "the gateway failed; its log has the cause", None, {})
+        response = _document(request, 500, "the gateway failed; its log has the cause", None, {})
     if not response.prepared:
         response.headers["X-Content-Type-Options"] = "nosniff"
     return response
 
 
-def _document(status: int, detail: str, field: str | None, headers: Mapping[str, str]) -> web.Response:
+def _document(
+    request: web.Request, status: int, detail: str, field: str | None, headers: Mapping[str, str]
+) -> web.Response:
     detail = detail.encode(errors="replace").decode()
     document = api.ErrorDocument(
-        type="about:blank", title=HTTPStatus(status).phrase, status=status, detail=detail, field=field
+        type="about:blank",
+        title=HTTPStatus(status).phrase,
+        status=status,
+        detail=detail,
+        field=field,
+        error=detail if request.path.startswith(frontieror.PREFIX) else None,
     )
     return web.Response(
         body=msgspec.json.encode(document), status=status, content_type="application/problem+json", headers=headers

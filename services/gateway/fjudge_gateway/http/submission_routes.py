@@ -7,6 +7,7 @@ from aiohttp import web
 from msgspec import Struct
 
 from fjudge import api
+from fjudge.kinds.registry import kind_of
 from fjudge_gateway import database, tokens
 from fjudge_gateway.gateway import Gateway
 from fjudge_gateway.http import reading
@@ -108,9 +109,12 @@ async def follow_submission(call: Call) -> web.StreamResponse:
 
 @routes.add("GET", "/api/v1/submissions/{id}/source", answer="application/octet-stream")
 async def get_source(call: Call) -> web.Response:
-    """Get the submitted file, byte for byte"""
-    (blob,) = (await call.gateway.submissions.files(call.caller, call.path("id"))).values()
-    return web.Response(body=await call.gateway.store.read(blob), content_type="application/octet-stream")
+    """Get the submitted file, byte for byte; the uploads of a Self-hosted entry come as a zip file"""
+    (submission,) = await call.gateway.submissions.get(call.caller, [call.path("id")])
+    files = await call.gateway.submissions.files(call.caller, submission.id)
+    own = files.get(kind_of(submission.problem).submission_file)
+    content = await (call.gateway.store.read(own) if own else call.gateway.zip_of(files))
+    return web.Response(body=content, content_type="application/octet-stream")
 
 
 @routes.add("POST", "/api/v1/submissions/{id}/cancel", answer=api.Submission)

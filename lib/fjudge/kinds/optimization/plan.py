@@ -1,0 +1,166 @@
+"""From the results so far to the next jobs: environments, the public instances, then the private ones."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from fjudge.environments.tasks import BUILD_ENVIRONMENT, Environment, Recipe, build_work
+from fjudge.errors import ProblemError
+from fjudge.jobs import Work
+from fjudge.kinds.base import Needs, Plan, Results
+from fjudge.kinds.optimization import scoring, tasks
+from fjudge.kinds.optimization.tasks import CHECK, INSPECT, MAIN, SOLVE, Checked, Checker, Instance, Spec
+from fjudge.programs import runtime
+from fjudge.records import Blob, CaseResult, Manifest, Outcome, Verdict
+
+SOLVER_CORES = 2
+_EXTRA_BYTES = 8 << 30
+_NOT_RUN = Checked(CaseResult(verdict=Verdict.NOT_RUN, hint="the solver failed on a public instance"))
+_NOT_UPLOADED = Checked(CaseResult(verdict=Verdict.NO_OUTPUT, hint="no solution was uploaded in time"))
+
+
+def spec_of(problem: Manifest) -> Spec:
+    return msgspec.convert(problem.spec, Spec)
+
+
+def slug_of(problem_id: str) -> str:
+    return problem_id.partition("/")[2]
+
+
+def prepare(problem: Manifest) -> Plan:
+    """The solvers' environment is large, and the Self-hosted track has no use for it, so it waits for a solver."""
+    if problem.attached or problem.settings:
+        raise ProblemError("an optimization problem takes no attachments or settings; change its folder instead")
+    try:
+        spec = spec_of(problem)
+    except msgspec.ValidationError as error:
+        raise ProblemError(f"spec: {error}") from error
+    named = {
+        tasks.CHECKER_FOLDER + tasks.CHECKER,
+        *(each.file for each in (*spec.public, *spec.main, *spec.self_hosted)),
+    }
+    if missing := sorted(named - problem.files.keys()):
+        raise ProblemError(f"spec: {missing[0]} is not among the problem's files")
+    return {"checker": _environment(tasks.CHECKER_PYTHON, spec.checker_packages)}
+
+
+def fault(problem: Manifest, results: Results) -> Outcome | None:
+    for name in ("checker", "solver"):
+        if name in results and not (built := BUILD_ENVIRONMENT.read(results[name])).environment:
+            return Outcome(message=f"the {name}'s environment does not build", detail=built.log, problem_fault=True)
+    return None
+
+
+def needs(problem: Manifest, results: Results) -> Needs:
+    spec = spec_of(problem)
+    if not spec.scored(MAIN):
+        return Needs(lacks=["instances with reference objectives for the Main track"])
+    return Needs(caveat="" if spec.main else "it has no private instances, and is scored on its public ones")
+
+
+def about(problem: Manifest) -> dict[str, Any]:
+    spec = spec_of(problem)
+    shown = ("title", "direction", "instance_schema", "solution_schema", "solution_json_schema", "packages")
+    instances = [{"name": each.name, "file": each.file, "time_limit_s": each.time_limit_s} for each in spec.public]
+    return {name: getattr(spec, name) for name in shown} | {"instances": instances}
+
+
+def step(problem: Manifest, suite: str, files: Mapping[str, Blob], results: Results) -> Plan | Outcome:
+    spec = spec_of(problem)
+    if not spec.scored(suite):
+        return Outcome(message="the problem lacks instances with reference objectives", problem_fault=True)
+    first = dict(prepare(problem))
+    if suite == MAIN:
+        inspection = tasks.InspectTask(slug_of(problem.id), files[tasks.SOLVER_FILE], files.get(tasks.PACKAGES_FILE))
+        first |= {"solver": _environment(tasks.SOLVER_PYTHON, spec.packages), "inspection": INSPECT.work(inspection)}
+    if not first.keys() <= results.keys():
+        return first
+    if broken := fault(problem, results):
+        return broken
+    own = {name: blob for name, blob in problem.files.items() if name.startswith(tasks.CHECKER_FOLDER)}
+    checker = Checker(own, _built(results, "checker"), spec.solution_json_schema)
+    return (_main if suite == MAIN else _self_hosted)(problem, spec, checker, files, results)
+
+
+def _self_hosted(
+    problem: Manifest, spec: Spec, checker: Checker, files: Mapping[str, Blob], results: Results
+) -> Plan | Outcome:
+    instances = spec.scored(tasks.SELF_HOSTED)
+    checks = {
+        f"private-{each.name}": CHECK.work(tasks.CheckTask(checker, problem.files[each.file], files[each.name]))
+        for each in instances
+        if each.name in files
+    }
+    if not checks.keys() <= results.keys():
+        return checks
+    return scoring.total((), _scored(spec, instances, results, _NOT_UPLOADED))
+
+
+def _main(
+    problem: Manifest, spec: Spec, checker: Checker, files: Mapping[str, Blob], results: Results
+) -> Plan | Outcome:
+    inspected, environment = INSPECT.read(results["inspection"]), _built(results, "solver")
+    if inspected.refusal:
+        return _unusable(inspected.refusal)
+    if inspected.packages:
+        if "extra" not in results:
+            recipe = replace(_recipe(tasks.SOLVER_PYTHON, inspected.packages), parent=environment.packages)
+            return {"extra": build_work(replace(recipe, max_bytes=_EXTRA_BYTES), locked=False)}
+        if not (built := BUILD_ENVIRONMENT.read(results["extra"])).environment:
+            return _unusable(f"the extra packages could not be installed:\n{built.log}")
+        environment = built.environment
+
+    def runs(label: str, instances: tuple[Instance, ...]) -> dict[str, Work]:
+        return {
+            f"{label}-{each.name}": SOLVE.work(
+                tasks.SolveTask(
+                    slug=slug_of(problem.id),
+                    solver=files[tasks.SOLVER_FILE],
+                    environment=environment,
+                    checker=checker,
+                    instance=problem.files[each.file],
+                    time_limit_s=each.time_limit_s,
+                )
+            )
+            for each in instances
+        }
+
+    if not {f"public-{each.name}" for each in spec.public} <= results.keys():
+        return runs("public", spec.public)
+    trials = [SOLVE.read(results[f"public-{each.name}"]) for each in spec.public]
+    private = () if any(map(scoring.stops_the_rest, trials)) else spec.scored(MAIN)
+    if not {f"private-{each.name}" for each in private} <= results.keys():
+        return runs("private", private)
+    outcome = scoring.total(
+        list(map(scoring.tried, spec.public, trials)), _scored(spec, spec.scored(MAIN), results, _NOT_RUN)
+    )
+    cores = {SOLVE.read(results[f"private-{each.name}"]).cores for each in private}
+    return replace(
+        outcome, environment=environment.describe(), flags=("fewer_cores",) if cores - {SOLVER_CORES} else ()
+    )
+
+
+def _scored(spec: Spec, instances: tuple[Instance, ...], results: Results, absent: Checked) -> list[CaseResult]:
+    found = (results.get(f"private-{each.name}") for each in instances)
+    checked = [CHECK.read(result) if result else absent for result in found]
+    return [scoring.scored(spec.direction, *pair) for pair in zip(instances, checked, strict=True)]
+
+
+def _unusable(cause: str) -> Outcome:
+    return Outcome(verdict=Verdict.COMPILE_ERROR, score=0.0, score_unbounded=0.0, message=cause)
+
+
+def _recipe(python: str, packages: tuple[str, ...]) -> Recipe:
+    return Recipe(python=python, runtime=runtime.identity(python), requirements=packages, wheels_only=True)
+
+
+def _environment(python: str, packages: tuple[str, ...]) -> Work:
+    return build_work(_recipe(python, packages), locked=True)
+
+
+def _built(results: Results, name: str) -> Environment:
+    environment = BUILD_ENVIRONMENT.read(results[name]).environment
+    assert environment
+    return environment

@@ -1,0 +1,89 @@
+"""Runs a team's solver on one instance, and has its answer checked."""
+
+import asyncio
+import tempfile
+from pathlib import Path, PurePosixPath
+
+from msgspec.structs import replace
+
+from fjudge import trees
+from fjudge.bench import Bench
+from fjudge.environments import mounting
+from fjudge.environments.mounting import System
+from fjudge.errors import TransientError
+from fjudge.kinds.optimization import archives, checking, jails, packages
+from fjudge.kinds.optimization.plan import SOLVER_CORES
+from fjudge.kinds.optimization.tasks import Checked, Inspected, InspectTask, SolveTask
+from fjudge.records import CaseResult, Verdict, excerpt
+from fjudge.sandbox import Limit, Report
+
+_FOLDER = "/work/algorithm"
+_LIMITS = {
+    Limit.WALL: Verdict.TIME_LIMIT,
+    Limit.CPU: Verdict.TIME_LIMIT,
+    Limit.MEMORY: Verdict.MEMORY_LIMIT,
+    Limit.OUTPUT: Verdict.OUTPUT_LIMIT,
+}
+
+
+async def inspect(task: InspectTask, bench: Bench) -> Inspected:
+    """Whether the files make a solver, and which packages it adds."""
+    content = (await bench.files.fetch(task.solver)).read_bytes()
+    with tempfile.TemporaryDirectory(dir=bench.folder) as folder:
+        listing = await bench.files.fetch(task.packages) if task.packages else Path(folder, "requirements.txt")
+        try:
+            await asyncio.to_thread(archives.unpack_solver, content, task.slug, Path(folder))
+            if not listing.is_file():
+                return Inspected()
+            with listing.open("rb") as file:
+                return Inspected(packages.extra(file.read(packages.MAX_EXTRA_BYTES + 1).decode(errors="replace")))
+        except (archives.BadArchive, ValueError) as error:
+            return Inspected(refusal=excerpt(str(error).encode(errors="replace"), 1000))
+
+
+async def solve(task: SolveTask, bench: Bench) -> Checked:
+    instance, solution = await bench.files.fetch(task.instance), bench.folder / "solution"
+    folder = trees.make_folder(bench.folder, PurePosixPath("solver"))
+    await asyncio.to_thread(
+        archives.unpack_solver, (await bench.files.fetch(task.solver)).read_bytes(), task.slug, folder
+    )
+    told = {
+        "OMP_NUM_THREADS": str(SOLVER_CORES),
+        "SANDBOX_PROBLEM": task.slug,
+        "SANDBOX_TIMEOUT_S": str(task.time_limit_s),
+    }
+    system = await mounting.mount(task.environment, bench) | System({_FOLDER: folder, jails.INSTANCE: instance}, told)
+    checker = await checking.checker_system(task.checker, instance, bench)
+    arguments = (
+        *(f"{_FOLDER}/{archives.ENTRY_POINT}", "--problem", task.slug, "--instance", jails.INSTANCE),
+        *("--output", "/work/out/solution.json", "--time-limit", str(task.time_limit_s)),
+    )
+    async with bench.lease(up_to=SOLVER_CORES) as cores:
+        report, stderr = await jails.run(system, arguments, task.time_limit_s, solution, bench, cores)
+        if report.was_starved():
+            raise TransientError("something outside the judge took the solver's cores")
+        failure = _failure(report)
+        checked = Checked(failure) if failure else await checking.check(task.checker, checker, solution, bench, cores)
+    printed = {"solution_stdout": excerpt(report.stdout, 4096), "solution_stderr": excerpt(stderr, 4096)}
+    case = replace(
+        checked.case,
+        cpu_ms=round(report.cpu_ms),
+        wall_ms=round(report.wall_ms),
+        memory_bytes=report.memory_bytes,
+        details=checked.case.details | {name: text for name, text in printed.items() if text},
+    )
+    return Checked(case, checked.objective, len(cores))
+
+
+def _failure(report: Report) -> CaseResult | None:
+    """A solver that is stopped or exits badly fails even if it has written a solution."""
+    if report.exceeded:
+        return CaseResult(verdict=_LIMITS[report.exceeded])
+    if not report.clean:
+        ending = f"signal {report.signal}" if report.signal else f"exit code {report.exit_code}"
+        return CaseResult(verdict=Verdict.RUNTIME_ERROR, details={"solution_ending": ending})
+    if report.collected == ("too_large",):
+        return CaseResult(verdict=Verdict.OUTPUT_LIMIT, hint="the solution file is larger than 16 MiB")
+    if report.collected != ("ok",):
+        return CaseResult(verdict=Verdict.NO_OUTPUT, hint="the solver left no regular file at --output")
+    return None

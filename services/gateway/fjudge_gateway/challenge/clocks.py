@@ -1,0 +1,138 @@
+"""An open Self-hosted entry: downloads, uploads and its closing. All times are the database's."""
+
+import asyncio
+import collections
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import asyncpg
+import msgspec
+
+from fjudge.kinds.optimization import answers
+from fjudge.kinds.optimization.tasks import SELF_HOSTED
+from fjudge.logs import describe, log
+from fjudge.records import Blob, Bucket
+from fjudge.store import Store
+from fjudge_gateway import database, intake
+from fjudge_gateway.challenge import teams
+from fjudge_gateway.database import Connection, Pool, new_id, to_json
+from fjudge_gateway.paging import is_number
+from fjudge_gateway.refusal import Refusal
+from fjudge_gateway.tokens import Caller
+
+MAX_UPLOAD_BYTES = 4 << 20
+_GRACE_S = 60
+_LOOK_EVERY_S = 1
+
+
+@dataclass(frozen=True)
+class Clocks:
+    pool: Pool
+    store: Store
+    wake_scheduler: Callable[[], None]
+
+    async def download(self, caller: Caller, entry_id: str, instance_id: str) -> bytes:
+        """The first one starts the clock, once the instance is in hand: an outage of ours costs the team no time."""
+        clock = await self._clock(self.pool, caller, entry_id, instance_id)
+        _require_open(clock)
+        content = await self.store.read(msgspec.json.decode(clock["instance"], type=Blob))
+        await self.pool.execute(
+            f"""UPDATE clocks SET due_at = least(now() + make_interval(secs => time_limit_s + {_GRACE_S}), $3)
+                WHERE entry = $1 AND position = $2 AND due_at IS NULL""",
+            entry_id,
+            clock["position"],
+            clock["expires_at"],
+        )
+        return content
+
+    async def upload(self, caller: Caller, entry_id: str, instance_id: str, content: bytes) -> None:
+        """The first one is final. Sending the same bytes again is no error, so a client may retry."""
+        blob = Blob.of_bytes(Bucket.SUBMISSIONS, content)
+        arrival = await self._clock(self.pool, caller, entry_id, instance_id)
+        if _was_uploaded(arrival, blob):
+            return
+        _require_open(arrival)
+        if arrival["due_at"] is None:
+            raise Refusal(409, "download the instance first")
+        if arrival["now"] > arrival["due_at"]:
+            raise Refusal(409, f"too late: the upload was due at {arrival['due_at'].isoformat()}")
+        if flaw := await asyncio.to_thread(answers.flaw_of, content):
+            raise Refusal(422, f"{flaw.verdict}: {flaw.cause}; this does not count as your upload")
+        await self.store.put(blob, content)
+        async with self.pool.acquire() as db, db.transaction():
+            await db.execute("SELECT FROM entries WHERE id = $1 FOR NO KEY UPDATE", entry_id)
+            clock = await self._clock(db, caller, entry_id, instance_id)
+            if _was_uploaded(clock, blob):
+                return
+            if clock["closed_at"]:
+                raise Refusal(409, "the entry has closed")
+            await db.execute(
+                "UPDATE clocks SET solution = $3, uploaded_at = $4 WHERE entry = $1 AND position = $2",
+                *(entry_id, clock["position"], to_json(blob), arrival["now"]),
+            )
+            if not await db.fetchval("SELECT true FROM clocks WHERE entry = $1 AND solution IS NULL", entry_id):
+                await _close(db, entry_id)
+        self.wake_scheduler()
+
+    async def close(self, entry_id: str) -> None:
+        async with self.pool.acquire() as db, db.transaction():
+            await _close(db, entry_id)
+        self.wake_scheduler()
+
+    async def close_expired(self) -> None:
+        """Runs for as long as the gateway does."""
+        while True:
+            await asyncio.sleep(_LOOK_EVERY_S)
+            try:
+                for row in await self.pool.fetch(
+                    "SELECT id FROM entries WHERE closed_at IS NULL AND expires_at < now()"
+                ):
+                    await self.close(row["id"])
+            except (*database.UNAVAILABLE, asyncpg.PostgresError) as error:
+                log.debug("cannot close expired entries", cause=describe(error))
+
+    async def _clock(self, db: Connection | Pool, caller: Caller, entry_id: str, instance_id: str) -> asyncpg.Record:
+        clock = await db.fetchrow(
+            """SELECT clocks.*, expires_at, closed_at, now() FROM clocks JOIN entries ON id = entry
+               WHERE entry = $1 AND position = $2::bigint AND team = $3""",
+            entry_id,
+            int(instance_id) if is_number(instance_id) else 0,
+            (await teams.of(db, caller)).id,
+        )
+        if clock is None:
+            raise Refusal(404, f"your team has no entry {entry_id!r} with an instance {instance_id!r}")
+        return clock
+
+
+def _require_open(clock: asyncpg.Record) -> None:
+    if clock["closed_at"] or clock["now"] > clock["expires_at"]:
+        raise Refusal(409, "the entry has closed")
+
+
+def _was_uploaded(clock: asyncpg.Record, blob: Blob) -> bool:
+    if clock["solution"] and msgspec.json.decode(clock["solution"], type=Blob) != blob:
+        raise Refusal(409, "another solution was uploaded for this instance, and the first is final")
+    return bool(clock["solution"])
+
+
+async def _close(db: Connection, entry_id: str) -> None:
+    """Makes a submission for each problem with an upload. An entry that has closed stays as it is."""
+    entry = await db.fetchrow(
+        """UPDATE entries n SET closed_at = now() FROM groups g
+           WHERE n.id = $1 AND g.id = n.id AND closed_at IS NULL RETURNING versions, owner""",
+        entry_id,
+    )
+    if entry is None:
+        return
+    uploads: dict[str, dict[str, Blob]] = collections.defaultdict(dict)
+    for clock in await db.fetch(
+        "SELECT * FROM clocks WHERE entry = $1 AND solution IS NOT NULL ORDER BY position", entry_id
+    ):
+        uploads[clock["problem"]][clock["name"]] = msgspec.json.decode(clock["solution"], type=Blob)
+    versions = msgspec.json.decode(entry["versions"])
+    rows = [
+        intake.Row(new_id("sub"), problem, to_json(files), None, None, versions[problem], SELF_HOSTED)
+        for problem, files in uploads.items()
+    ]
+    await intake.insert(db, entry["owner"], rows, entry_id)
+    intake.log_accepted(entry["owner"], rows)

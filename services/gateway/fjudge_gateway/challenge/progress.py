@@ -1,0 +1,38 @@
+"""How far an entry has come."""
+
+import math
+
+from msgspec import Struct
+
+from fjudge import api
+from fjudge.kinds.optimization.plan import spec_of
+from fjudge.kinds.optimization.tasks import MAIN
+from fjudge_gateway.catalog import Catalog
+from fjudge_gateway.database import Pool
+
+_EVALUATIONS = """
+    SELECT version_id, finished_at,
+           (SELECT count(*) FROM steps JOIN jobs ON jobs.id = job
+            WHERE evaluation = e.id AND name ~ '^(public|private)-' AND jobs.state = 'done') AS done
+    FROM evaluations e WHERE submission = ANY($1) AND official"""
+_AHEAD = """
+    SELECT count(DISTINCT n.id) FROM evaluations e JOIN submissions s ON s.id = e.submission
+    JOIN entries n ON n.id = s.group_id WHERE e.finished_at IS NULL AND n.created_at < $1"""
+
+
+class Progress(Struct, frozen=True):
+    instances_total: int
+    instances_done: int
+    ahead: int  # entries
+    results_in_minutes: int  # what its own solvers may still take, one after another
+
+
+async def of(pool: Pool, catalog: Catalog, entry: api.Entry) -> Progress:
+    total, left = 0, list[int]()
+    for row in await pool.fetch(_EVALUATIONS, [submission.id for submission in entry.submissions]):
+        spec = spec_of((await catalog.version(pool, row["version_id"]))[0])
+        instances = (*(spec.public if entry.track == MAIN else ()), *spec.scored(entry.track))
+        total += len(instances)
+        left += [] if row["finished_at"] else [each.time_limit_s for each in instances[row["done"] :]]
+    minutes = math.ceil(sum(left) / 60) if entry.track == MAIN else 1
+    return Progress(total, total - len(left), await pool.fetchval(_AHEAD, entry.created_at), minutes)

@@ -1,0 +1,78 @@
+"""Rounds: which problems are open when, and how often a team may enter."""
+
+import asyncpg
+from msgspec.structs import replace
+
+from fjudge import api
+from fjudge.kinds.registry import KINDS
+from fjudge_gateway.challenge import teams
+from fjudge_gateway.database import Connection, Pool
+from fjudge_gateway.refusal import Refusal
+from fjudge_gateway.tokens import Caller
+
+_ALL = """
+    SELECT *,
+           CASE WHEN opens_at > now() THEN 'scheduled' WHEN closes_at <= now() THEN 'closed' ELSE 'open' END AS status,
+           daily_quota - least(daily_quota, (
+               SELECT count(*) FROM entries
+               WHERE team = $1 AND round = name AND created_at >= date_trunc('day', now(), 'UTC')
+           ))::integer AS entries_left_today
+    FROM rounds ORDER BY opens_at, name"""
+
+
+async def listing(db: Connection | Pool, caller: Caller) -> list[api.Round]:
+    """In the order in which they open."""
+    rows = await db.fetch(_ALL, (await teams.of(db, caller)).id)
+    return [_view(row, caller) for row in rows]
+
+
+async def get(db: Connection | Pool, caller: Caller, name: str | None) -> api.Round:
+    known = await listing(db, caller)
+    if found := next((each for each in known if each.name == name), None) if name else current(known):
+        return found
+    raise Refusal(404, f"there is no round {name!r}" if name else "there is no round yet")
+
+
+def current(known: list[api.Round]) -> api.Round | None:
+    """The open one that opened last; or else the next to open; or else the last."""
+    opened, scheduled = ([each for each in known if each.status == status] for status in ("open", "scheduled"))
+    return next(iter([*reversed(opened), *scheduled, *reversed(known)]), None)
+
+
+async def put(pool: Pool, caller: Caller, name: str, plan: api.RoundPlan) -> api.Round:
+    if plan.closes_at and plan.closes_at <= plan.opens_at:
+        raise Refusal(422, "it must be after opens_at", field="closes_at")
+    if not all(1970 <= moment.year < 9999 for moment in (plan.opens_at, plan.closes_at) if moment):
+        raise Refusal(422, "a round's times must lie between the years 1970 and 9998")
+    kinds = tuple(f"{kind.name}/" for kind in KINDS.values() if kind.in_rounds)
+    known = {row["id"] for row in await pool.fetch("SELECT id FROM problems WHERE id = ANY($1)", plan.problems)}
+    if odd := [problem for problem in plan.problems if problem not in known or not problem.startswith(kinds)]:
+        raise Refusal(422, f"{odd[0]!r} is no imported problem of the kind {' or '.join(kinds)}", field="problems")
+    await pool.execute(
+        """INSERT INTO rounds VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT (name) DO UPDATE
+           SET problems = $2, opens_at = $3, closes_at = $4, daily_quota = $5, self_hosted_window_s = $6""",
+        name,
+        list(dict.fromkeys(plan.problems)),
+        plan.opens_at,
+        plan.closes_at,
+        plan.daily_quota,
+        plan.self_hosted_window_s,
+    )
+    return await get(pool, caller, name)
+
+
+async def refuse_if_contested(pool: Pool, problems: list[str]) -> None:
+    """A submission outside an entry would get round the quota."""
+    contested = await pool.fetchrow(
+        """SELECT problem FROM rounds, unnest(problems) problem
+           WHERE problem = ANY($1) AND daily_quota IS NOT NULL AND coalesce(closes_at > now(), true) LIMIT 1""",
+        problems,
+    )
+    if contested:
+        cause = f"{contested['problem']} is in a round with a daily quota; enter that with `fjudge entries submit`"
+        raise Refusal(409, cause, field="problem")
+
+
+def _view(row: asyncpg.Record, caller: Caller) -> api.Round:
+    whole = api.Round(**row)
+    return whole if caller.operator or whole.status != "scheduled" else replace(whole, problems=[])

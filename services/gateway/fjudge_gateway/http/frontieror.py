@@ -1,0 +1,225 @@
+"""The FrontierOR challenge's protocol, for its `frontieror` toolkit: FRONTIEROR_API_URL=http://HOST:PORT/frontieror.
+
+What it calls a submission is an entry here. It knows one round at a time: the one that `rounds.current` gives.
+"""
+
+import json
+from typing import Any
+
+from aiohttp import web
+
+from fjudge import api
+from fjudge.kinds.optimization import archives, packages, tasks
+from fjudge.kinds.optimization.plan import slug_of
+from fjudge_gateway.challenge import entering, progress, rounds, teams
+from fjudge_gateway.http import challenge_routes, reading
+from fjudge_gateway.http.routing import Access, Call, Routes
+from fjudge_gateway.refusal import Refusal
+
+routes = Routes()
+
+PREFIX = "/frontieror/api/v1"
+_KIND = "optimization/"
+_IMAGE = f"python-{tasks.SOLVER_PYTHON}"
+_CHECKER = tasks.CHECKER_FOLDER + tasks.CHECKER
+_OWN_INSTANCE = f"{PREFIX}/self-hosted/submissions/{{id}}/instances/{{instance}}"
+_STAGES = {"scheduled": "upcoming", "open": "active", "closed": "ended"}
+_STATUSES = {"queued": "pending", "done": "completed", "error": "failed", "cancelled": "failed"}
+_UNLIMITED = 999_999  # the protocol has no way to say so
+
+
+@routes.add("POST", f"{PREFIX}/device/code", access=Access.ANYONE)
+async def sign_in(call: Call) -> web.Response:
+    cause = "this judge has no browser sign-in; get a token from its operator, and run `frontieror init --token TOKEN`"
+    return web.json_response({"error": "unauthorized_client", "error_description": cause}, status=400)
+
+
+@routes.add("GET", f"{PREFIX}/me")
+async def me(call: Call) -> dict[str, Any]:
+    team, known = await teams.of(call.gateway.pool, call.caller), await rounds.listing(call.gateway.pool, call.caller)
+    name = await call.gateway.pool.fetchval("SELECT name FROM tokens WHERE id = $1", call.caller.id)
+    answer: dict[str, Any] = {"user": {"name": name, "email": ""}, "team": {"name": team.name, "track": team.track}}
+    if not (now := rounds.current(known)):
+        return answer | {"stage": None, "round": None, "submissions_left_today": 0}
+    place = {"number": known.index(now) + 1, "of": len(known), "self_hosted_window_s": now.self_hosted_window_s}
+    return answer | {
+        "stage": {"name": now.name, "status": _STAGES[now.status]},
+        "round": {"status": now.status, **place},
+        "submissions_left_today": _UNLIMITED if now.entries_left_today is None else now.entries_left_today,
+    }
+
+
+@routes.add("GET", f"{PREFIX}/problems")
+async def problems(call: Call) -> list[dict[str, Any]]:
+    return [await _problem(call, each) for each in await _of_round(call)]
+
+
+@routes.add("GET", f"{PREFIX}/problems/{{slug}}")
+async def problem(call: Call) -> dict[str, Any]:
+    return await _problem(call, await _named(call))
+
+
+@routes.add("GET", f"{PREFIX}/problems/{{slug}}/instances")
+async def instances(call: Call) -> list[dict[str, Any]]:
+    public = (await _named(call)).about["instances"]
+    return [{"id": each["name"], "name": each["name"], "time_limit_s": each["time_limit_s"]} for each in public]
+
+
+@routes.add("GET", f"{PREFIX}/problems/{{slug}}/instances/{{name}}")
+async def instance(call: Call) -> web.Response:
+    name = f"instances/{call.path('name')}.json"
+    content = await call.gateway.read_public_file(call.caller, _KIND + call.path("slug"), name)
+    return web.Response(body=content, content_type="application/json")
+
+
+@routes.add("GET", f"{PREFIX}/problems/{{slug}}/checker")
+async def checker(call: Call) -> web.Response:
+    public = await call.gateway.catalog.public_files(call.caller, _KIND + call.path("slug"))
+    if _CHECKER not in public:
+        raise Refusal(404, "this problem's checker is private")
+    start = tasks.CHECKER_FOLDER
+    files = {name.removeprefix(start): blob for name, blob in public.items() if name.startswith(start)}
+    return web.Response(body=await call.gateway.zip_of(files), content_type="application/zip")
+
+
+@routes.add("GET", f"{PREFIX}/images")
+async def images(call: Call) -> dict[str, Any]:
+    found = await _of_round(call)
+    pins = sorted({pin for each in found for pin in each.about["packages"]}) if found else packages.of_image()
+    image = {
+        "id": _IMAGE,
+        "python_version": tasks.SOLVER_PYTHON,
+        "pull": None,
+        "packages": pins,
+        "lock": "\n".join(pins),
+    }
+    return {
+        "images": [image],
+        "requirements": {"max_packages": packages.MAX_EXTRA, "max_bytes": packages.MAX_EXTRA_BYTES},
+    }
+
+
+@routes.add("POST", f"{PREFIX}/main/submissions", status=201)
+async def submit(call: Call) -> dict[str, Any]:
+    if call.request.content_type != reading.MULTIPART:
+        raise Refusal(415, "send a multipart form, with the archive as `file`")
+    fields = await reading.form(call.request, archives.MAX_BYTES + packages.MAX_EXTRA_BYTES + (1 << 16))
+    if "file" not in fields:
+        raise Refusal(422, "it is required", field="file")
+    if fields.get("docker_image", _IMAGE.encode()) != _IMAGE.encode():
+        raise Refusal(422, f"the only image is {_IMAGE}", field="docker_image")
+    wanted = api.NewEntry(
+        archive=fields["file"],
+        packages=fields.get("requirements", b"").decode(errors="replace").splitlines(),
+        allow_missing=call.request.query.get("acknowledge_missing") in ("1", "true"),
+    )
+    return await _result(call, await call.gateway.enter(call.caller, wanted, None))
+
+
+@routes.add("GET", f"{PREFIX}/submissions/{{id}}")
+async def result(call: Call) -> dict[str, Any]:
+    return await _result(call, await call.gateway.entries.get(call.caller, call.path("id")))
+
+
+@routes.add("POST", f"{PREFIX}/self-hosted/submissions", status=201)
+async def start(call: Call) -> dict[str, Any]:
+    return _window(await call.gateway.enter(call.caller, api.NewEntry(), None))
+
+
+@routes.add("GET", f"{PREFIX}/self-hosted/submissions/current")
+async def current(call: Call) -> dict[str, Any]:
+    if not (entry_id := await entering.open_entry(call.gateway.pool, await teams.of(call.gateway.pool, call.caller))):
+        raise Refusal(404, "your team has no open submission")
+    return _window(await call.gateway.entries.get(call.caller, entry_id))
+
+
+routes.add("POST", _OWN_INSTANCE)(challenge_routes.download_instance)
+
+
+@routes.add("PUT", f"{_OWN_INSTANCE}/solution")
+async def upload(call: Call) -> dict[str, bool]:
+    entry: Any = await challenge_routes.upload_solution(call)
+    return {"submission_closed": entry.state != "open"}
+
+
+@routes.add("POST", f"{PREFIX}/self-hosted/submissions/{{id}}/finish")
+async def finish(call: Call) -> dict[str, bool]:
+    return {"queued": bool((await call.gateway.finish(call.caller, call.path("id"))).submissions)}
+
+
+async def _of_round(call: Call) -> list[api.Problem]:
+    now = rounds.current(await rounds.listing(call.gateway.pool, call.caller))
+    return [await call.gateway.catalog.get(call.caller, name) for name in (now.problems if now else ())]
+
+
+async def _named(call: Call) -> api.Problem:
+    return await call.gateway.catalog.get(call.caller, _KIND + call.path("slug"))
+
+
+async def _problem(call: Call, shown: api.Problem) -> dict[str, Any]:
+    answer = {"slug": slug_of(shown.id), "name": shown.about["title"], "objective": shown.about["direction"]}
+    answer |= {
+        "description": shown.statement,
+        **{name: shown.about[name] for name in ("instance_schema", "solution_schema")},
+    }
+    answer["solution_json_schema"] = json.loads(shown.about["solution_json_schema"])
+    if _CHECKER in shown.files:
+        answer["checker"] = (await call.gateway.read_public_file(call.caller, shown.id, _CHECKER)).decode(
+            errors="replace"
+        )
+        answer["checker_archive"] = sum(name.startswith(tasks.CHECKER_FOLDER) for name in shown.files) > 1
+    return answer
+
+
+def _window(entry: api.Entry) -> dict[str, Any]:
+    listed = [
+        {
+            "id": each.id,
+            "name": each.name,
+            "problem_slug": slug_of(each.problem),
+            "time_limit_s": each.time_limit_s,
+            "submitted_at": each.uploaded_at,
+            "upload_deadline": each.due_at,
+        }
+        for each in entry.instances
+    ]
+    return {"id": entry.id, "expires_at": entry.expires_at, "instances": listed}
+
+
+async def _result(call: Call, entry: api.Entry) -> dict[str, Any]:
+    by_problem = {submission.problem: submission for submission in entry.submissions}
+    unbuilt = next((each.message for each in entry.submissions if each.verdict == "compile_error"), None)
+    faults = [
+        f"{slug_of(each.problem)}: {each.message}" for each in entry.submissions if each.ended and each.score is None
+    ]
+    under_way = entry.state in ("queued", "running")
+    return {
+        "id": entry.id,
+        "status": "failed" if unbuilt and entry.ended else _STATUSES.get(entry.state, entry.state),
+        "score": entry.score,
+        "error": "; ".join(faults) or (unbuilt and unbuilt.partition(":\n")[0]),
+        "environment": {"build_log": unbuilt} if unbuilt else None,
+        "progress": await progress.of(call.gateway.pool, call.gateway.catalog, entry) if under_way else None,
+        "problems": [_problem_result(name, by_problem.get(name), entry) for name in entry.problems],
+    }
+
+
+def _problem_result(name: str, submission: api.Submission | None, entry: api.Entry) -> dict[str, Any]:
+    if submission is None:
+        return {"slug": slug_of(name), "score": None if entry.state == "open" else 0.0, "instances": []}
+    score = None if submission.score_unbounded is None else submission.score_unbounded / 100
+    return {"slug": slug_of(name), "score": score, "instances": list(map(_instance_result, submission.cases))}
+
+
+def _instance_result(case: api.Case) -> dict[str, Any]:
+    details, fine = case.details or {}, case.ratio > 0 or case.verdict in ("accepted", "wrong_answer")
+    last_words = (
+        details.get("solution_stderr", "").strip().rpartition("\n")[2] if case.verdict == "runtime_error" else ""
+    )
+    cause = case.hint or details.get("checker_message") or last_words
+    return {
+        "name": case.name,
+        "set": "public" if case.public else "private",
+        "score": None if case.public else case.ratio,
+        "error": None if fine else f"{case.verdict}: {cause}" if cause else case.verdict,
+    }
