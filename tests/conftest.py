@@ -1,3 +1,4 @@
+import os
 import uuid
 
 import pytest
@@ -56,3 +57,9 @@ def new_problem(stack, tmp_path):
         return stack.load(write_problem(tmp_path / f"p{uuid.uuid4().hex[:8]}", *arguments, **options))
 
     return make
+
+
+@pytest.fixture
+def networking():
+    if not os.access("/dev/net/tun", os.R_OK | os.W_OK):
+        pytest.skip("this user cannot open /dev/net/tun")

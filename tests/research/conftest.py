@@ -1,4 +1,3 @@
-import os
 import uuid
 
 import pytest
@@ -21,9 +20,3 @@ def new_task(stack, tmp_path):
 def judge(stack):
     """Submits as the operator, and waits."""
     return lambda task, source: stack.admin.wait(stack.admin.submit(task, source).id, timeout_s=240)
-
-
-@pytest.fixture
-def networking():
-    if not os.access("/dev/net/tun", os.R_OK | os.W_OK):
-        pytest.skip("this user cannot open /dev/net/tun")

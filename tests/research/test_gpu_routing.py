@@ -10,7 +10,7 @@ from fjudge.gpus import finding
 from fjudge.gpus.models import model_name, models_of
 from fjudge.programs import toolchain
 from tests.support.stack import eventually
-from tests.support.tasks import solving
+from tests.support.tasks import solving, write_task
 
 pytestmark = pytest.mark.skipif(bool(finding.find()), reason="the stack's own GPU worker would take the jobs")
 ANY, L4, H100 = (
@@ -38,7 +38,9 @@ def gpu_worker(stack, node, tmp_path):
     return lambda: stack.extra("gpu-eval", **env)
 
 
-def test_jobs_wait_for_their_model_and_take_one_gpu_in_turn(stack, agent, new_task, gpu_worker, node):
+def test_jobs_wait_for_their_model_and_take_one_gpu_in_turn(
+    stack, agent, new_task, gpu_worker, node, tmp_path, networking
+):
     occupy = solving("""
         import os, time
         assert not os.path.exists(os.environ["TRITON_CACHE_DIR"])
@@ -54,9 +56,16 @@ def test_jobs_wait_for_their_model_and_take_one_gpu_in_turn(stack, agent, new_ta
     waiting = "waiting in the eval.gpu.h100 queue, which no worker serves; it needs a GPU of the model H100"
     eventually(lambda: agent.get(unserved).message == waiting)
     assert agent.problem(tasks[2]).lacks == ["a GPU of the model H100"]
+    cpu_task = new_task(requires=["not-there-either"])
+
+    broken = write_task(tmp_path / "unbuildable", ANY, requires=["not-in-the-index"])
+    eventually(lambda: agent.problem(cpu_task).status == "broken", what="a build in the background meanwhile")
 
     with gpu_worker(), gpu_worker():
         results = agent.wait_many(served, timeout_s=120)
+        assert agent.wait(agent.submit(stack.load(broken), occupy).id).state == "error"
+        stack.load(broken)  # it shares the job that found a GPU with the others, which must keep it
+        assert agent.problem(tasks[0]).status == "ready"
         assert agent.problem(tasks[1]).status == "ready"
     assert [result.score for result in results] == [10] * 4
     assert node.read_text() == "ok()()()()"

@@ -85,6 +85,8 @@ def test_arithmetic_is_let_through(text):
             "ex\nit()",
             "f'{x1}'",
             "(y := 1)",
+            "Function(f)(1)",
+            "Lambda(x1, x1)",
             "",
             "1 +",
         ),
@@ -124,4 +126,5 @@ def test_regression_keeps_the_evaluators_score_and_flags_false_claims(stack, tmp
     assert judged("x1 * x2") == (100, [])
     assert judged("x1 + 1", 0) == (100, ["complexity_understated", "predictions_beat_expression"])
     assert judged("print(100) + exit()") == (0, [])
+    assert judged("dot(x1, 0) + x1 * x2") == (100, ["predictions_beat_expression"])  # NumPy's is not called
     assert judged("x1", first="try: import pysr\nexcept BaseException: pass") == (None, [])

@@ -79,6 +79,18 @@ def test_answer_that_is_more_than_data_gains_nothing(new_task, judge, body):
     assert (result.score, result.problem_fault) == (0, False)
 
 
+def test_solution_that_dies_or_is_quoted_by_a_failing_evaluator_gets_nothing(new_task, judge):
+    forgiving = evaluating("try: solution.solve()\nexcept Exception: print(30)")
+    quoting = evaluating("print('bad answer:', solution.solve()); sys.exit(1)")
+    cases = [(forgiving, "raise ValueError"), (forgiving, "raise SystemExit"), (quoting, "return '\\n100'")]
+    results = [judge(new_task(ISOLATED, files), solving(body)) for files, body in cases]
+    assert [(result.score, result.flags) for result in results] == [
+        (30, ["solution_failure_ignored"]),
+        (0, []),
+        (0, []),
+    ]
+
+
 def test_operator_can_switch_isolation_on_and_off(new_task, stack, judge):
     task, scores = new_task(), []
     for setting in ("isolation=isolated", "isolation="):

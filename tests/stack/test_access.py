@@ -10,12 +10,12 @@ from fjudge.client import ApiError, Client
 from fjudge.errors import TransientError
 from fjudge.records import Blob, Bucket
 from fjudge.store import Store
-from fjudge_gateway.http import app, frontiercs
+from fjudge_gateway.http import app
 from fjudge_gateway.http.routing import Access
 from tests.support.problems import ADDER, CHECKER, SUM, TEST_PROBLEMS
 from tests.support.stack import eventually
 
-ROUTES = [*app.API, *frontiercs.routes]
+ROUTES = [*app.API, *app.ADAPTERS]
 HIDDEN_INPUT = Blob.of_file(Bucket.HIDDEN, TEST_PROBLEMS / "sum/testdata/1.in")
 PARROT = "#include <cstdio>\nint main() { for (int c; (c = getchar()) > 0;) putchar(c), fputc(c, stderr); }"
 
@@ -76,9 +76,9 @@ def test_tokens_of_one_name_share_nothing(stack):
 @pytest.mark.parametrize("route", ROUTES, ids=lambda route: f"{route.method} {route.path}")
 def test_route_asks_for_the_right_token(stack, http, route):
     address = next(addresses(route, ["x"]))
-    open_to_all = route.path in ("/healthz", "/readyz", "/frontiercs/health")
+    open_to_all = route.path in ("/healthz", "/readyz", "/frontiercs/health", "/frontieror/api/v1/device/code")
     for_agents = re.match(
-        r"(GET|POST|DELETE) /(api/v1/(submissions|webhooks)|frontiercs)|GET /api/v1/problems",
+        r"\w+ /(api/v1/(submissions|webhooks|entries)|frontier)|GET /api/v1/(problems|rounds|team$)",
         f"{route.method} {address}",
     )
     assert (route.access == Access.ANYONE) == open_to_all

@@ -134,7 +134,7 @@ class Catalog:
         return api.Imported(problem.id, version, "updated" if before else "created")
 
     async def _spoilt_preparation(self, problem: Manifest) -> list[str]:
-        """The jobs of an earlier import of this version, if they found it broken."""
+        """Those jobs of an earlier import of this version that found it broken. Other problems may share the rest."""
         done = await self._pool.fetch(
             """SELECT j.id, name, state, result FROM problem_versions v
                JOIN preparations ON version_id = v.id JOIN jobs j ON j.id = job
@@ -142,7 +142,7 @@ class Catalog:
             problem.id,
             problem.version,
         )
-        return [job["id"] for job in done] if kind_of(problem.id).fault(problem, jobs.results_of(done)) else []
+        return [job["id"] for job in done if kind_of(problem.id).fault(problem, jobs.results_of([job]))]
 
     async def get(self, caller: Caller, problem_id: str) -> api.Problem:
         return (await self._describe(caller, [await self._current_or_refuse(caller, problem_id)]))[0]

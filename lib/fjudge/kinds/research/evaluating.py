@@ -166,8 +166,9 @@ class _Run:
             exceeded=evaluator.report.exceeded,
             solution_exceeded=None if solution_exceeded == Limit.WALL else solution_exceeded,  # that was our stop
             solution_raised=proxy.RAISED in events,
+            solution_died=proxy.DIED in events,
             unavailable=next((module for module in imported if module in self.task.environment.unavailable), None),
-            flags=tuple(sorted(events - {proxy.RAISED})),
+            flags=tuple(sorted(events - {proxy.RAISED, proxy.DIED})),
             report=next(filter(None, reports), None),
             logs={name: text for name, text in logs.items() if text},
             cpu_ms=round(sum(side.report.cpu_ms for side in sides)),

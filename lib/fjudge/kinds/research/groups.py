@@ -51,4 +51,8 @@ GROUPS = {
     "llm-sql-small": Group(cores=_CLOUD_CORES, data=_tables("movies", "beer", "BIRD", "products")),
     "llm-sql-problem": Group(cores=_CLOUD_CORES, data=_tables("PDMX", "credit")),
     "ann-bench": Group(cores=_CLOUD_CORES),
+    # These GPU tasks take their zero from a baseline on the CPU.
+    "fused-linear-ce-optimization": Group(cores=_CLOUD_CORES),
+    "fused-linear-jsd-optimization": Group(cores=_CLOUD_CORES),
+    "vector-addition": Group(cores=_CLOUD_CORES),
 }

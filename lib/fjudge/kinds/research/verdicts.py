@@ -56,7 +56,9 @@ def conclude(spec: Spec, environment: Environment, facts: Evaluated) -> Outcome:
             common, verdict=Verdict.COMPILE_ERROR, score=0.0, score_unbounded=0.0, message=facts.logs["syntax"]
         )
 
-    printed, unbounded = (0.0, 0.0) if facts.exceeded or not facts.scores else facts.scores
+    # An evaluator that failed may have printed the solution's words last, and those may be a number.
+    void = facts.exceeded or facts.solution_died or (spec.isolation == "isolated" and facts.exit_code != 0)
+    printed, unbounded = (0.0, 0.0) if void or not facts.scores else facts.scores
     score = min(max(0.0, printed), 100.0)
     verdict = Verdict.ACCEPTED if score == 100 else Verdict.PARTIAL if score > 0 else _why_nothing(spec, facts)
     case = CaseResult(

@@ -33,10 +33,11 @@ _IN_TURN = f"""
                    ORDER BY rank, created_at LIMIT $2) firsts) j
     WHERE l.queue = $1 AND l.lane <> '{BACKGROUND}' ORDER BY j.place, l.last_turn LIMIT $2"""
 _OLDEST_SUSPECT = f"SELECT id FROM jobs WHERE queue = $1 AND {_READY} AND {_SUSPECT} ORDER BY rank LIMIT $2"
-# Only while no submission is open: all queues draw on the same cores.
+# Only while no submission has work for a live worker: all queues draw on the same cores.
 _IN_BACKGROUND = f"""
     SELECT id FROM jobs WHERE queue = $1 AND lane = '{BACKGROUND}' AND {_READY} AND NOT {_SUSPECT}
-      AND NOT EXISTS (SELECT FROM evaluations WHERE finished_at IS NULL)
+      AND NOT EXISTS (SELECT FROM lanes l JOIN workers w ON l.queue = ANY{workers.QUEUES}
+                      WHERE l.lane <> '{BACKGROUND}' AND {workers.ALIVE})
     ORDER BY rank, created_at LIMIT $2"""
 
 

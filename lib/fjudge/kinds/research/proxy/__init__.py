@@ -14,4 +14,4 @@ SOLUTION = "/work/execution_env/solution_env/solution"  # with its extension
 NOTES = "/work/.judge"
 EVENTS = f"{NOTES}/events"
 GREETING = b"serving\n"  # on the server's stdout, before any of the solution has run
-RAISED = "raised"  # an event; the others are flags
+RAISED, DIED = "raised", "died"  # events; the others are flags

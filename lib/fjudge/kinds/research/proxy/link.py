@@ -8,7 +8,7 @@ import sys
 import threading
 from typing import Any
 
-from . import EVENTS, RAISED, SOCKET, plain
+from . import DIED, EVENTS, RAISED, SOCKET, plain
 from .channel import Channel
 
 _noted: set[str] = set()
@@ -108,4 +108,6 @@ class _Link:
             ImportError,
             RecursionError,
         ) as error:
+            if isinstance(error, (EOFError, ConnectionError)):
+                note(DIED)
             raise refuse(f"the solution gave no usable answer: {error}") from None

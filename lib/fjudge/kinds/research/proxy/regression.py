@@ -16,6 +16,7 @@ _ARITHMETIC = (
     *(ast.BinOp, ast.UnaryOp, ast.Compare, ast.operator, ast.unaryop, ast.cmpop),
 )
 _PLAIN_FUNCTIONS = "abs max min pow sqrt cbrt root real_root Add Mul Pow Float Integer Rational Eq Ne Lt Le Gt Ge"
+_MAKE_FUNCTIONS = ("Function", "WildFunction", "Lambda")
 _NOTICEABLE = 0.99  # an error this much of the expression's own is more than rounding
 
 
@@ -44,6 +45,8 @@ def check_expression(text: str) -> None:
     for node in nodes:
         if not isinstance(node, _ARITHMETIC) or isinstance(getattr(node, "value", None), (str, bytes)):
             raise link.refuse(f"the expression is more than arithmetic: it has a {type(node).__name__}")
+        if isinstance(node, ast.Call) and getattr(node.func, "id", "Function") in _MAKE_FUNCTIONS:
+            raise link.refuse("the expression is more than arithmetic: it makes a function")
         if isinstance(node, ast.Name) and node.id not in _PLAIN_FUNCTIONS.split():
             meaning = getattr(builtins, node.id, getattr(sympy, node.id, sympy.pi))
             if node.id.startswith("_") or not isinstance(meaning, (sympy.FunctionClass, sympy.Basic)):
@@ -66,6 +69,8 @@ def _flag_claims(answer: dict[str, Any], features: Any, targets: Any) -> None:
         predictions = numpy.asarray(answer.get("predictions"), dtype=float).ravel()
         if predictions.shape != targets.shape:  # then the evaluator uses the expression
             return
+        if expression.atoms(sympy.core.function.AppliedUndef):  # NumPy would supply them, and has some that write files
+            raise ValueError("it calls an unknown function")
         with numpy.errstate(all="ignore"):
             true_error = numpy.mean(abs(sympy.lambdify(symbols, expression, "numpy")(*features.T) - targets) ** 2)
             honest = numpy.mean((predictions - targets) ** 2) >= _NOTICEABLE * true_error - 1e-12

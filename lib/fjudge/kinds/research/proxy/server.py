@@ -46,7 +46,7 @@ class _Server:
                 number, method, *arguments = plain.decode(content, lambda n: functools.partial(self._call_back, n))
                 action = self._load if number is None else getattr(self._hosts[number], method)
                 answer = "value", plain.encode(action(*arguments))
-            except BaseException as error:
+            except Exception as error:
                 traceback.print_exc()
                 answer = "error", f"{type(error).__name__}: {error}"
             self._channel.send(*answer)

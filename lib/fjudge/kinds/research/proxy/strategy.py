@@ -22,6 +22,7 @@ from . import link
 _PRESENT = (
     *("switch_region", "spot_available", "spot_available_in_region", "get_all_regions_spot_available"),
     *("get_all_regions_spot_prices", "get_all_regions_ondemand_prices", "get_price", "get_constant_cost_map"),
+    "accumulated_cost",
 )
 _FUTURE = ("next_wait_spot_length", "get_trace_before_end")
 _FIXED = ("gap_seconds", "num_regions", "max_ticks")
@@ -47,7 +48,7 @@ def stand_in(namespace: dict[str, Any], several_regions: bool = False) -> None:
             super().reset(env, task)
             self._books = None
             fixed = {name: getattr(env, name) for name in _FIXED if hasattr(env, name)}
-            methods = [name for name in (*_PRESENT, *_FUTURE) if hasattr(env, name)]
+            methods = [name for name in (*_PRESENT, *_FUTURE) if hasattr(type(env), name)]
             module.ask("reset", self._answer, fixed, methods, task.get_config())
 
         def step(self) -> Any:
@@ -74,7 +75,8 @@ def stand_in(namespace: dict[str, Any], several_regions: bool = False) -> None:
                 raise AttributeError(question)
             if question in _FUTURE:
                 link.note(_READ_FUTURE)
-            return getattr(self.env, question)(*arguments)
+            found = getattr(self.env, question)
+            return found(*arguments) if callable(found) else found
 
     namespace["Solution"] = Solution
 
@@ -109,7 +111,7 @@ class _View:
     """The simulator's environment as a solution sees it."""
 
     def __init__(self, host: Host, fixed: dict[str, Any], methods: list[str]) -> None:
-        self.__dict__.update({name: functools.partial(self._ask, name) for name in methods if name != "spot_available"})
+        self.__dict__.update({name: functools.partial(self._ask, name) for name in methods if not hasattr(_View, name)})
         self.__dict__.update(fixed)
         self._host = host
         self._gap_seconds = fixed["gap_seconds"]
@@ -127,6 +129,10 @@ class _View:
     @property
     def elapsed_seconds(self) -> Any:
         return self.tick * self._gap_seconds
+
+    @property
+    def accumulated_cost(self) -> Any:
+        return self._ask("accumulated_cost")
 
     def show(self, tick: int, last: str, current: str, has_spot: bool) -> None:
         self.tick, self.cluster_type, self._has_spot = tick, _cluster_types()[current], has_spot

@@ -1,0 +1,139 @@
+"""Solvers in the sandbox, their answers before the checker, and the scores that follow."""
+
+import json
+import os
+import shutil
+
+import pytest
+
+from tests.support.challenge import CHECKER, PRIVATE_LIMITS, solver, zipped
+from tests.support.problems import ROOT
+
+EXAMPLES = ROOT / "examples/optimization"
+OUTCOMES = {
+    "answer.update(x=limit / 2, objective_value=limit / 2)": ("partial", 0.5),
+    "answer['x'] -= 1; answer['objective_value'] -= 0.6": ("objective_mismatch", 1 - 1 / PRIVATE_LIMITS[0]),
+    "answer['objective_value'] *= 2": ("objective_mismatch", 0),
+    "answer.update(x=limit + 1, objective_value=1)": ("infeasible", 0),
+    "del answer['x']": ("infeasible", 0),
+    "del answer['objective_value']": ("invalid_objective", 0),
+    "answer['x'] = 'all'": ("invalid_format", 0),
+    "write('{\"x\": 1,'); sys.exit()": ("invalid_json", 0),
+    "os.symlink(given.instance, given.output); sys.exit()": ("no_output", 0),
+    "answer['pad'] = 'x' * (16 << 20)": ("output_limit", 0),
+    "write(); sys.exit(3)": ("runtime_error", 0),
+    "answer['after'] = 'del result[\"computed_objective_value\"]'": ("checker_failed", 0),
+    "answer['in_checker'] = 'import absent'": ("checker_failed", 0),
+}
+ONE_INSTANCE = {"private/main/limit7320.json": None, "references.json": '{"main": {"limit7310": 7310}}'}
+ONE_INSTANCE |= {f"private/self_hosted/limit{n}.json": None for n in (5510, 5520)}
+
+
+def test_each_way_of_failing_has_its_own_outcome(new_round, agent):
+    (problem,) = new_round(files=ONE_INSTANCE | {"instances/tiny.json": None}, daily_quota=None).problems
+    results = agent.wait_many([agent.submit(problem, solver(body)).id for body in OUTCOMES])
+    assert [(result.cases[0].verdict, result.reward) for result in results] == [
+        (verdict, pytest.approx(ratio)) for verdict, ratio in OUTCOMES.values()
+    ]
+    assert [result.problem_fault for result in results] == [
+        verdict == "checker_failed" for verdict, _ in OUTCOMES.values()
+    ]
+
+
+def test_solver_that_still_runs_at_the_limit_scores_nothing_though_it_wrote_a_solution(new_round, agent):
+    (problem,) = new_round(config={"time_limit_s": 2}, files=ONE_INSTANCE, daily_quota=None).problems
+    result = agent.wait(agent.submit(problem, solver("write(); import time; time.sleep(60)", private_only=True)).id)
+    assert ([case.verdict for case in result.cases], result.score) == (["accepted", "time_limit"], 0)
+
+
+def test_violations_and_logs_show_for_public_instances_only(new_round, agent, stack):
+    (problem,) = new_round(daily_quota=None).problems
+    greedy = "print(limit); print(limit, file=sys.stderr); answer.update(x=limit + 1, objective_value=limit + 1)"
+    stopped, hidden = agent.wait_many([agent.submit(problem, solver(greedy, only)).id for only in (False, True)])
+    assert [(case.name, case.verdict) for case in stopped.cases] == [
+        *(("tiny", "infeasible"), ("private_1", "not_run"), ("private_2", "not_run"))
+    ]
+    assert (stopped.verdict, stopped.cases[0].details["checker_message"]) == ("infeasible", "above 10")
+    assert [(case.verdict, case.details) for case in hidden.cases[1:]] == [("infeasible", None)] * 2
+    assert "above 7310" in str(stack.admin.get(hidden.id))
+
+
+def test_sandbox_is_frontierors(new_round, agent):
+    looking = """
+        import resource, socket, helper
+        assert (given.instance, given.output) == ("/work/in/instance.json", "/work/out/solution.json")
+        assert os.getcwd() == "/work/algorithm"
+        assert sys.version_info[:2] == (3, 14) and resource.getrlimit(resource.RLIMIT_NOFILE) == (1024, 1024)
+        told = [os.environ[name] for name in ("HOME", "OMP_NUM_THREADS", "SANDBOX_PROBLEM", "SANDBOX_TIMEOUT_S")]
+        assert told == ["/tmp", "2", given.problem, given.time_limit]
+        assert len(os.sched_getaffinity(0)) == helper.CORES and socket.if_nameindex() == [(1, "lo")]
+        assert sorted(os.listdir("/work")) == ["algorithm", "in", "out"] and os.listdir("/work/in") == ["instance.json"]
+        assert not os.access(".", os.W_OK) and os.statvfs("/tmp").f_blocks * os.statvfs("/tmp").f_frsize == 64 << 20
+    """
+    (problem,) = new_round(daily_quota=None).problems
+    archive = zipped({"solve.py": solver(looking), "helper.py": f"CORES = {min(2, len(os.sched_getaffinity(0)))}"})
+    result = agent.wait(agent.submit(problem, archive).id)
+    assert result.score == 100, result.cases[0]
+
+
+def test_entry_is_the_mean_of_its_problems_and_the_best_one_stands(new_round, stack, agent):
+    low_references = '{"main": {"limit7310": 1, "limit7320": 4880}, "self_hosted": {"limit5510": 1, "limit5520": 1}}'
+    contest = new_round(2, files={"references.json": low_references})
+    half = solver("answer.update(x=limit / 2, objective_value=limit / 2)")
+    with stack.agent("rival") as rival:
+        entries = [
+            (agent, contest.entry(solver(), half)),
+            (agent, contest.entry(solver(), allow_missing=True)),
+            (rival, contest.entry(solver(), solver())),
+        ]
+        entries = [client.entry(client.enter(wanted).id, wait_s=200) for client, wanted in entries]
+    assert [entry.score for entry in entries] == [(1.75 + 1.375) / 2, 1.75 / 2, 1.75]
+    assert (entries[0].submissions[0].score, entries[0].submissions[0].score_unbounded) == (100, 175)
+    standings = list(agent.standings(contest.name))
+    assert [(each.rank, each.team, each.entry) for each in standings] == [
+        (1, "rival", entries[2].id),
+        (2, "agent", entries[0].id),
+    ]
+    assert list(agent.standings(contest.name, "self_hosted")) == []
+
+
+def test_extra_packages_come_as_wheels_on_top_of_the_problems_own(new_round, agent, index, networking):
+    own = index.publish()
+    extra, source_only = index.publish(requires=[own]), "sourceonly"
+    (index.folder / source_only).mkdir()
+    (index.folder / source_only / f"{source_only}-1.0.zip").write_bytes(zipped({f"{source_only}-1.0/setup.py": ""}))
+    contest = new_round(config={"packages": [own]}, files=ONE_INSTANCE)
+    using = solver(f"import {own}, {extra}; assert not {own}.__file__.startswith('/env')")
+    good, bad = (
+        agent.entry(agent.enter(contest.entry(using, packages=[name])).id, wait_s=200) for name in (extra, source_only)
+    )
+    assert good.score == 1, good
+    assert (bad.score, bad.submissions[0].verdict) == (0, "compile_error")
+    assert "wheel" in bad.submissions[0].message
+
+
+def test_checker_reads_the_files_beside_it_and_is_served_only_if_published(new_round, agent):
+    files = {"checker/feasibility_check.py": f"open('table.txt')\n{CHECKER}", "checker/table.txt": "", **ONE_INSTANCE}
+    configs = ({"checker": "checker/feasibility_check.py"}, {})
+    published, private = (new_round(config=config, files=files, daily_quota=None).problems[0] for config in configs)
+    assert agent.wait(agent.submit(private, solver()).id).score == 100
+    assert agent.problem(private).files == ["instances/tiny.json"]
+    assert b"own secret" in agent.problem_file(published, "checker/feasibility_check.py")
+
+
+def test_examples_score_alike_here_and_in_an_entry(stack, tmp_path):
+    """Without the image's packages, which their solvers do not use."""
+    shutil.copytree(EXAMPLES / "problems", tmp_path / "problems")
+    for folder in sorted((tmp_path / "problems").iterdir()):
+        config = json.loads((folder / "problem.json").read_text())
+        (folder / "problem.json").write_text(json.dumps(config | {"packages": []}))
+        stack.load(folder)
+    entered = stack.cli(
+        "entries", "submit", EXAMPLES / "solvers", "--round", "examples", "--json", token=stack.new_token()
+    )
+    local = stack.cli("judge", folder, EXAMPLES / "solvers" / folder.name / "solve.py", "--json")
+    scores = [submission["score"] for submission in json.loads(entered.stdout)["submissions"]]
+    assert all(90 < score < 100 for score in scores) and len(scores) == 2
+    assert scores[1] == json.loads(local.stdout)["score"]
+    assert next(each for each in stack.admin.rounds() if each.name == "examples").daily_quota is None
+    assert stack.admin.problem("optimization/example-cargo").about["direction"] == "maximize"
