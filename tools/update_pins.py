@@ -17,6 +17,7 @@ SETS = {
     "servers": ["rabbitmq-server=4.2", "minio-server", "postgresql=18", "socat"],
     "network": ["passt"],
     **{runtime.set_name(version): [f"python={version}", *_TOOLS.split()] for version in runtime.VERSIONS},
+    runtime.set_name(runtime.WITH_COMPILERS): f"python=3.12 gxx=13 sysroot_linux-64=2.34 make git {_TOOLS}".split(),
 }
 OLDEST_HOST = {"__glibc": ".".join(map(str, conda.OLDEST_GLIBC)), "__linux": "5.14", "__unix": "0"}
 

@@ -51,7 +51,13 @@ def result(shown: api.Result, as_json: bool) -> None:
 
 
 def describe(shown: api.Result) -> None:
-    if shown.cases:
+    if shown.checks:
+        figures = (
+            (c.workload, c.check, *map(_figure, (c.candidate, c.reference, c.margin)), "pass" if c.passed else "FAIL")
+            for c in shown.checks
+        )
+        table(("workload", "check", "candidate", "reference", "margin", ""), figures)
+    elif shown.cases and shown.verdict not in ("rejected", "compile_error"):
         table(
             ("case", "verdict", "ratio", "cpu", "memory", ""),
             (
@@ -81,7 +87,13 @@ def describe(shown: api.Result) -> None:
         line += f"  score {shown.score:.10g}"
     if shown.score_unbounded != shown.score:
         line += f"  (unbounded {shown.score_unbounded:.10g})"
+    if shown.passed is not None:
+        line += "  passes" if shown.passed else "  does not pass"
     click.echo(line)
+
+
+def _figure(value: float | None) -> str | None:
+    return None if value is None else f"{value:.6g}"
 
 
 def _describe_evaluation(shown: api.Result) -> None:
@@ -93,6 +105,8 @@ def _describe_evaluation(shown: api.Result) -> None:
     for name, value in (shown.metrics or {}).items():
         if not isinstance(value, dict | list):
             say(f"{name}: {str(value)[:300]}")
+    for name, value in shown.progress.items() if not shown.checks else ():
+        say(f"{name}: {value}")
     for flag in shown.flags:
         say(f"flag: {flag}")
     if shown.isolation == "in_process" and shown.cases:

@@ -10,6 +10,7 @@ MAX_WAIT_S = 60
 
 State = Literal["queued", "running", "done", "error", "cancelled"]
 Track = Literal["main", "self_hosted"]
+Ending = Literal["final_named", "stored_final", "no_final", "ended_by_harness", "cancelled"]
 Role = Literal["agent", "operator"]
 Label = Annotated[str, Meta(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f\x7f]*(?!\n)$")]
 Moment = Annotated[datetime.datetime, Meta(tz=True)]
@@ -72,6 +73,18 @@ class Case(Struct, frozen=True, kw_only=True):
     public: bool = False
 
 
+class Check(Struct, frozen=True, kw_only=True):
+    """One check on one workload. `bound` is what the candidate had to reach, and `margin` is by how much it did."""
+
+    workload: str
+    check: str
+    passed: bool
+    candidate: float | None = None
+    reference: float | None = None
+    bound: float | None = None
+    margin: float | None = None
+
+
 class Result(Struct, frozen=True, kw_only=True):
     """The scores are null unless `state` is `done`. `limitations` names what the sandbox could not enforce.
 
@@ -96,6 +109,9 @@ class Result(Struct, frozen=True, kw_only=True):
     flags: list[str] = []
     environment: dict[str, str] = {}
     metrics: dict[str, Any] | None = None
+    progress: dict[str, Any] = {}
+    passed: bool | None = None
+    checks: list[Check] = []
 
     @property
     def ended(self) -> bool:
@@ -302,3 +318,79 @@ class Standing(Struct, frozen=True, kw_only=True):
     problem_faults: int
     entry: str
     entered_at: datetime.datetime
+
+
+class NewRun(Struct, frozen=True, forbid_unknown_fields=True):
+    problem: Label
+    model: Label
+    harness: Label
+
+
+class NewVersion(Struct, frozen=True, forbid_unknown_fields=True):
+    """A patch to the task's repository, and what to do with it: score it, keep it as the fallback, or name it final."""
+
+    patch: bytes
+    purpose: Literal["train", "store", "final"] = "train"
+
+
+class RunEnd(Struct, frozen=True, forbid_unknown_fields=True):
+    """With no reason, the agent has simply exited."""
+
+    reason: Label | None = None
+
+
+class Version(Struct, frozen=True, kw_only=True):
+    """One patch of a run. `unofficial` is its result on the hidden workloads, if an operator has asked for it."""
+
+    number: int
+    digest: str
+    created_at: datetime.datetime
+    development: Submission | None = None
+    unofficial: Submission | None = None
+
+
+class Run(Struct, frozen=True, kw_only=True):
+    """One attempt of a model and its harness at a paper task. `token` is shown once, in the answer that creates it.
+
+    `stored` and `final` are numbers of versions. `result` is the final one's on the hidden workloads, for operators.
+    """
+
+    id: str
+    problem: str
+    model: str
+    harness: str
+    created_at: datetime.datetime
+    deadline: datetime.datetime
+    train_calls_left: int
+    train_seconds_left: float
+    ended_at: datetime.datetime | None = None
+    ending: Ending | None = None
+    reason: str | None = None
+    stored: int | None = None
+    final: int | None = None
+    versions: list[Version] = []
+    result: Submission | None = None
+    token: str | None = None
+
+
+class BoardRow(Struct, frozen=True, kw_only=True):
+    """The rate is `passes` over `counted`: the ended runs, less cancelled ones, `errors` and `judging`."""
+
+    model: str
+    harness: str
+    tasks: int
+    counted: int
+    passes: int
+    pass_rate: float | None
+    interval: tuple[float, float] | None
+    mean_score: float | None
+    endings: dict[str, int]
+    errors: int
+    judging: int
+    running: int
+    date: datetime.date
+
+
+class Board(Struct, frozen=True):
+    date: datetime.date
+    items: list[BoardRow]

@@ -11,7 +11,7 @@ import os
 import ssl
 import time
 import uuid
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, Self
 from urllib.parse import quote
@@ -211,12 +211,7 @@ class Client:
 
     def entry(self, entry_id: str, *, wait_s: float = 0) -> api.Entry:
         """The entry, once it has ended or `wait_s` has passed. One that is open comes at once."""
-        deadline = time.monotonic() + wait_s
-        while True:
-            left_s = max(0.0, deadline - time.monotonic())
-            entry = self._call(api.Entry, "GET", _path("entries", entry_id), params={"wait": f"{left_s:.3f}"})
-            if entry.ended or entry.state == "open" or time.monotonic() >= deadline:
-                return entry
+        return self._await(api.Entry, _path("entries", entry_id), wait_s, lambda it: it.ended or it.state == "open")
 
     def entries(self) -> Iterator[api.Entry]:
         return self._pages(api.Page[api.Entry], "entries", {})
@@ -231,6 +226,40 @@ class Client:
 
     def finish_entry(self, entry_id: str) -> api.Entry:
         return self._call(api.Entry, "POST", _path("entries", entry_id, "finish"))
+
+    def start_run(self, problem: str, *, model: str, harness: str) -> api.Run:
+        """Give its `token` to the agent."""
+        return self._call(api.Run, "POST", "runs", api.NewRun(problem, model, harness))
+
+    def run(self, run_id: str = "current", *, wait_s: float = 0) -> api.Run:
+        """The run, once the results that you may see are in or `wait_s` has passed."""
+
+        def judged(run: api.Run) -> bool:
+            results = [run.result, *(each for one in run.versions for each in (one.development, one.unofficial))]
+            return all(result.ended for result in results if result)
+
+        return self._await(api.Run, _path("runs", run_id), wait_s, judged)
+
+    def runs(self) -> Iterator[api.Run]:
+        return self._pages(api.Page[api.Run], "runs", {})
+
+    def add_version(
+        self, patch: str | bytes, purpose: Literal["train", "store", "final"] = "train", *, run_id: str = "current"
+    ) -> api.Version:
+        wanted = api.NewVersion(patch.encode() if isinstance(patch, str) else patch, purpose)
+        return self._call(api.Version, "POST", _path("runs", run_id, "versions"), wanted)
+
+    def end_run(self, run_id: str, reason: str | None = None) -> api.Run:
+        return self._call(api.Run, "POST", _path("runs", run_id, "end"), api.RunEnd(reason))
+
+    def cancel_run(self, run_id: str) -> api.Run:
+        return self._call(api.Run, "POST", _path("runs", run_id, "cancel"))
+
+    def score_other_versions(self, run_id: str) -> api.Run:
+        return self._call(api.Run, "POST", _path("runs", run_id, "score-others"))
+
+    def run_board(self, problem: str | None = None) -> api.Board:
+        return self._call(api.Board, "GET", "leaderboards/runs", params={"problem": problem} if problem else {})
 
     def create_webhook(self, url: str) -> api.Webhook:
         return self._call(api.Webhook, "POST", "webhooks", api.NewWebhook(url))
@@ -258,6 +287,13 @@ class Client:
 
     def workers(self) -> Iterator[api.Worker]:
         return self._pages(api.Page[api.Worker], "workers", {})
+
+    def _await[T](self, shape: type[T], path: str, wait_s: float, is_final: Callable[[T], bool]) -> T:
+        deadline = time.monotonic() + wait_s
+        while True:
+            found = self._call(shape, "GET", path, params={"wait": f"{max(0.0, deadline - time.monotonic()):.3f}"})
+            if is_final(found) or time.monotonic() >= deadline:
+                return found
 
     def _pages[Item](self, shape: type[api.Page[Item]], path: str, filters: Mapping[str, Any]) -> Iterator[Item]:
         params = {name: value for name, value in filters.items() if value is not None}

@@ -66,7 +66,7 @@ class LocalJudge:
         compiler = toolchain.name() if self._compiles else None
         return Provenance(socket.gethostname(), compiler, self._shop.sandbox.limitations)
 
-    async def evaluate(self, draft: Draft, source: bytes) -> Outcome:
+    async def evaluate(self, draft: Draft, source: bytes, suite: str) -> Outcome:
         await self._shop.sandbox.self_test()
         problem, kind = draft.problem, kind_of(draft.problem.id)
         submitted = Blob.of_bytes(Bucket.SUBMISSIONS, source)
@@ -76,7 +76,7 @@ class LocalJudge:
             (folder / "source").write_bytes(source)
             originals = {blob.digest: path for blob, path in {**draft.paths, submitted: folder / "source"}.items()}
             while True:
-                plan = kind.step(problem, problem.official_suite, {kind.submission_file: submitted}, results)
+                plan = kind.step(problem, suite, {kind.submission_file: submitted}, results)
                 if isinstance(plan, Outcome):
                     return plan
                 await self._prepare(plan)

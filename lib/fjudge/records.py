@@ -107,6 +107,12 @@ class Verdict(enum.StrEnum):
     INFEASIBLE = "infeasible"
     OBJECTIVE_MISMATCH = "objective_mismatch"
     NOT_RUN = "not_run"
+    REJECTED = "rejected"  # a patch that is malformed or out of scope
+
+
+def verdict_for_limit(limit: str) -> Verdict:
+    """Of a program that the sandbox stopped at that limit."""
+    return {"memory": Verdict.MEMORY_LIMIT, "output": Verdict.OUTPUT_LIMIT}.get(limit, Verdict.TIME_LIMIT)
 
 
 class CaseResult(Struct, frozen=True, kw_only=True):
@@ -123,6 +129,18 @@ class CaseResult(Struct, frozen=True, kw_only=True):
     public: bool = False  # its data is, so its details are too
 
 
+class CheckResult(Struct, frozen=True, kw_only=True):
+    """One check on one workload. The values are null where a task's own evaluator gives only its decision."""
+
+    workload: str
+    check: str
+    passed: bool
+    candidate: float | None = None
+    reference: float | None = None
+    bound: float | None = None  # what the candidate had to reach
+    margin: float | None = None  # by how much it did; below 0, by how much it fell short
+
+
 class Outcome(Struct, frozen=True, kw_only=True):
     """How an evaluation ended. With no score it is an error: the problem's or ours, never the submission's."""
 
@@ -137,6 +155,9 @@ class Outcome(Struct, frozen=True, kw_only=True):
     flags: tuple[str, ...] = ()  # our own words for reasons to doubt the score
     environment: dict[str, str] = {}  # the hardware and the libraries that it ran on
     metrics: dict[str, Any] = {}  # the evaluator's own; may reveal hidden data
+    progress: dict[str, Any] = {}  # those of them that the task gives its submitters
+    passed: bool | None = None  # for kinds that compare with a reference
+    checks: tuple[CheckResult, ...] = ()  # reveal hidden workloads
 
 
 class Provenance(Struct, frozen=True):

@@ -32,7 +32,11 @@ def result_fields(outcome: Outcome, runs: Sequence[Provenance], feedback: Feedba
             "reward": outcome.score / 100,
             "problem_fault": outcome.problem_fault,
             "flags": list(outcome.flags),
+            "progress": outcome.progress,
+            "passed": outcome.passed,
         }
+    if level == Feedback.FULL:
+        fields["checks"] = [api.Check(**asdict(check)) for check in outcome.checks]
     if level in (Feedback.FULL, Feedback.CASES):
         fields["cases"] = [_case(case, level) for case in outcome.cases]
         fields["message"] = outcome.message or _summary(outcome.cases)

@@ -22,8 +22,8 @@ OUTCOMES = {
     "os.symlink(given.instance, given.output); sys.exit()": ("no_output", 0),
     "answer['pad'] = 'x' * (16 << 20)": ("output_limit", 0),
     "write(); sys.exit(3)": ("runtime_error", 0),
-    "answer['after'] = 'del result[\"computed_objective_value\"]'": ("checker_failed", 0),
-    "answer['in_checker'] = 'import absent'": ("checker_failed", 0),
+    "answer['after'] = 'del result[\"computed_objective_value\"]'": ("checker_failed", None),
+    "answer['in_checker'] = 'open(\"absent\")'": ("checker_failed", None),
 }
 ONE_INSTANCE = {"private/main/limit7320.json": None, "references.json": '{"main": {"limit7310": 7310}}'}
 ONE_INSTANCE |= {f"private/self_hosted/limit{n}.json": None for n in (5510, 5520)}
@@ -38,6 +38,14 @@ def test_each_way_of_failing_has_its_own_outcome(new_round, agent):
     assert [result.problem_fault for result in results] == [
         verdict == "checker_failed" for verdict, _ in OUTCOMES.values()
     ]
+
+
+def test_checker_that_fails_on_one_instance_costs_that_one_and_a_nan_is_flagged(new_round, agent):
+    (problem,) = new_round(files={"instances/tiny.json": None}, daily_quota=None).problems
+    result = agent.wait(
+        agent.submit(problem, solver("answer.update(gap=float('nan'), after='result = 1' * (limit == 7320))")).id
+    )
+    assert (result.score, result.problem_fault, result.flags[-1]) == (50, True, "nan_in_solution")
 
 
 def test_solver_that_still_runs_at_the_limit_scores_nothing_though_it_wrote_a_solution(new_round, agent):

@@ -7,7 +7,7 @@ import pytest
 
 from fjudge import api
 from fjudge.client import ApiError
-from tests.support.challenge import SELF_HOSTED_LIMITS
+from tests.support.challenge import SELF_HOSTED_LIMITS, in_hours
 from tests.support.stack import eventually
 
 
@@ -51,7 +51,8 @@ def test_first_download_starts_the_clock_and_the_first_upload_is_final(new_round
 
 
 def test_late_upload_is_refused_and_expiry_scores_what_came_in_time(new_round, member, stack, agent):
-    entry = member.enter(api.NewEntry(round=new_round().name))
+    contest = new_round()
+    entry = member.enter(api.NewEntry(round=contest.name))
     for instance in ("1", "2"):
         member.download_instance(entry.id, instance)
     with pytest.raises(ApiError, match="your team has no entry"):
@@ -62,7 +63,7 @@ def test_late_upload_is_refused_and_expiry_scores_what_came_in_time(new_round, m
     with pytest.raises(ApiError, match="too late"):
         member.upload_solution(entry.id, "2", answer(SELF_HOSTED_LIMITS[1]))
 
-    stack.sql("UPDATE entries SET expires_at = now() WHERE id = $1", entry.id)
+    contest.change(opens_at=in_hours(-1), closes_at=in_hours(-0.1))
     with pytest.raises(ApiError, match="has closed"):
         member.download_instance(entry.id, "2")
     eventually(lambda: member.entry(entry.id).ended)

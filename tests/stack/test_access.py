@@ -78,7 +78,8 @@ def test_route_asks_for_the_right_token(stack, http, route):
     address = next(addresses(route, ["x"]))
     open_to_all = route.path in ("/healthz", "/readyz", "/frontiercs/health", "/frontieror/api/v1/device/code")
     for_agents = re.match(
-        r"\w+ /(api/v1/(submissions|webhooks|entries)|frontier)|GET /api/v1/(problems|rounds|team$)",
+        r"\w+ /(api/v1/(submissions|webhooks|entries|runs(?!.*score-others))|frontier)"
+        r"|GET /api/v1/(problems|rounds|team$)",
         f"{route.method} {address}",
     )
     assert (route.access == Access.ANYONE) == open_to_all

@@ -50,11 +50,12 @@ def test_ratio_when_minimising_and_its_mirror_image(objective, reference, ratio)
         ),
         *((text, "invalid_json") for text in (b"", b"\xff", b"{'objective_value': 1}", b"[" * 100_000)),
         (b'{"objective_value": 1, "gap": "wide"}', "invalid_format"),
+        (b'{"objective_value": 1, "count": NaN}', "invalid_format"),
     ],
     ids=lambda value: str(value)[:40],
 )
 def test_solution_file(content, verdict):
-    flaw = answers.flaw_of(content, '{"properties": {"gap": {"type": "number"}}}')
+    flaw = answers.flaw_of(content, '{"properties": {"gap": {"type": "number"}, "count": {"type": "integer"}}}')
     assert (flaw and flaw.verdict) == verdict
 
 
@@ -87,7 +88,9 @@ BAD_ARCHIVES = {
     "file as folder": (lambda: zipped({"a/b": "", "a": ""}), "both a file and a folder"),
     "many": (lambda: zipped(dict.fromkeys(map(str, range(10_001)), "")), "more than 10000"),
     "bomb": (lambda: tarred("a", size=257_000_000), "more than 256 MB"),
-    "header bomb": (lambda: tarred("a", tarfile.GNUTYPE_LONGNAME, 10**6), "too long"),
+    "header bomb": (lambda: tarred("a", tarfile.GNUTYPE_LONGNAME, 2 * 10**6), "too long"),
+    "global header": (lambda: tarred("a", tarfile.XGLTYPE, 5000), "too long"),
+    "sparse": (lambda: tarred("a", tarfile.GNUTYPE_SPARSE), "sparse"),
     "truncated": (lambda: zipped({"a": "x" * 100})[:-30], "not a whole"),
     "damaged": (lambda: (whole := zipped({"a": "0123456789" * 9}))[:35] + b"????" + whole[39:], "not a whole"),
     "text": (lambda: b"print(1)", "not a zip"),

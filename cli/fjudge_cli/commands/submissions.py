@@ -47,6 +47,7 @@ def submit(
 @click.option("--attach", "data", metavar="NAME=PATH", multiple=True, help="Data, as for `problems attach`.")
 @image_option
 @click.option("--set", "settings", metavar="KEY=VALUE", multiple=True, help="A setting, as for `problems set`.")
+@click.option("--suite", help="Another than the usual one, such as a paper task's `hidden`.")
 @display.json_option
 def judge(
     problem_dir: Path,
@@ -55,6 +56,7 @@ def judge(
     data: tuple[str, ...],
     image: Path | None,
     settings: tuple[str, ...],
+    suite: str | None,
     as_json: bool,
 ) -> None:
     """Judge FILE against a problem folder, here, with no servers."""
@@ -72,13 +74,14 @@ def judge(
     changes = Changes.read(data=data, image=image, settings=settings)
     draft = Draft(changes.to(problem_id).applied_to(draft.problem), {**draft.paths, **changes.paths}, draft.warnings)
     kind_of(problem_id).prepare(draft.problem)
+    if (suite := suite or draft.problem.official_suite) not in draft.problem.suites:
+        raise JudgeError(f"--suite: the problem has {', '.join(draft.problem.suites)}")
     for warning in draft.warnings:
         display.note(f"warning: {warning}")
     with tempfile.TemporaryDirectory(prefix="fjudge-") as scratch:
         local = LocalJudge(Path(scratch).resolve())
-        outcome = asyncio.run(local.evaluate(draft, source))
-    feedback = draft.problem.suites[draft.problem.official_suite]
-    fields = views.result_fields(outcome, [local.provenance], feedback, operator=True)
+        outcome = asyncio.run(local.evaluate(draft, source, suite))
+    fields = views.result_fields(outcome, [local.provenance], draft.problem.suites[suite], operator=True)
     state: api.State = "error" if outcome.score is None else "done"
     display.result(
         api.Result(problem=problem_id, problem_version=draft.problem.version, state=state, **fields), as_json

@@ -3,9 +3,10 @@
 import asyncio
 import json
 import resource
-from collections.abc import Mapping, Sequence
+import shutil
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Self
 from urllib.parse import urlsplit
 
@@ -23,7 +24,7 @@ MOUNT = "/env"
 OURS = "/judge"  # the folder for whatever else the judge adds to a jail
 _PARENT = f"{OURS}/parent"
 HOME = "/tmp/home"
-_NOT_FROM_IMAGES = {"proc", "sys", "dev", "tmp", "work", "init", "datasets", MOUNT[1:], OURS[1:]}
+_NOT_FROM_IMAGES = {"proc", "sys", "dev", "tmp", "work", "init", "datasets", "frontier", MOUNT[1:], OURS[1:]}
 _SETTINGS = (
     f"judge:x:{INSIDE_ID}:{INSIDE_ID}::{HOME}:/bin/bash\n",
     f"judge:x:{INSIDE_ID}:\n",
@@ -53,6 +54,13 @@ class System:
             {**self.devices, **other.devices},
         )
 
+    def with_room_in(self, at: str) -> "System":
+        """The same files, with a folder mounted entry by entry, so that more can be mounted within it."""
+        entries = {f"{at}/{path.name}": path for path in self.folders[at].iterdir()} if at in self.folders else {}
+        links = {name: str(path.readlink()) for name, path in entries.items() if path.is_symlink()}
+        folders = {name: path for name, path in {**self.folders, **entries}.items() if name != at and name not in links}
+        return System(folders, self.variables, {**self.links, **links}, self.devices)
+
     def plan(
         self,
         cores: Sequence[int],
@@ -79,7 +87,7 @@ async def mount(environment: Environment, bench: Bench) -> System:
 
 async def base_of(source: Recipe | Environment, bench: Bench) -> System:
     """All but the packages: an image, or a pinned Python with its tools and C library."""
-    if source.python not in runtime.VERSIONS or source.runtime != runtime.identity(source.python):
+    if source.python not in runtime.ALL or source.runtime != runtime.identity(source.python):
         raise TransientError(f"this worker does not have {source.runtime}; is it another release than the gateway?")
     if source.image is None:
         system = await pinned_system(source.python, bench.folder)
@@ -98,14 +106,11 @@ async def pinned_system(python: str, scratch: Path) -> System:
     folders = {
         runtime.MOUNT: await asyncio.to_thread(runtime.prefix, python),
         "/lib64": toolchain.prefix() / toolchain.SYSROOT / "lib64",
-        f"{OURS}/toolchain": toolchain.prefix(),  # Triton compiles a launcher, and some packages come as sources
     }
-    variables = {
-        "PATH": f"/usr/bin:{OURS}/toolchain/bin",
-        "LD_LIBRARY_PATH": "/usr/lib",
-        "CC": f"{OURS}/toolchain/bin/gcc",
-        "CXX": f"{OURS}/toolchain/bin/g++",
-    }
+    variables = {"PATH": "/usr/bin", "LD_LIBRARY_PATH": "/usr/lib"}
+    if python != runtime.WITH_COMPILERS:  # Triton compiles a launcher, and some packages come as sources
+        folders[tools := f"{OURS}/toolchain"] = toolchain.prefix()
+        variables |= {"PATH": f"/usr/bin:{tools}/bin", "CC": f"{tools}/bin/gcc", "CXX": f"{tools}/bin/g++"}
     return System(folders, variables, {"/bin": "usr/bin"}) | _settings(scratch)
 
 
@@ -131,6 +136,19 @@ def way_out(urls: Sequence[str] = ()) -> Network:
         allowed=tuple((at.hostname, at.port or (80 if at.scheme == "http" else 443)) for at in places if at.hostname),
         refused=tuple(filter(None, servers)),
     )
+
+
+async def copy_tree(files: Mapping[str, Path], folder: Path, executables: Container[str] = ()) -> Path:
+    """A new folder with copies of the files, by their relative paths, that jails can read."""
+
+    def copy() -> Path:
+        top = trees.make_folder(folder.parent, PurePosixPath(folder.name))
+        for name, path in files.items():
+            place = trees.make_folder(top, PurePosixPath(name).parent) / PurePosixPath(name).name
+            shutil.copyfile(path, place).chmod(0o755 if name in executables else 0o644)
+        return top
+
+    return await asyncio.to_thread(copy)
 
 
 def write_public(path: Path, content: str) -> Path:

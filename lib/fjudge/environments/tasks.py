@@ -5,11 +5,13 @@ from msgspec import Struct
 from fjudge.jobs import Action, Queue, Work
 from fjudge.records import Blob
 
+IMAGE = ":image"  # the name under which an operator attaches an image to a problem
+
 
 class Recipe(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Equal recipes share one build. Add fields with defaults only, or every environment is built again."""
 
-    python: str  # one of `runtime.VERSIONS`; with an image, it only runs the build
+    python: str  # one of `runtime.ALL`; with an image, it only runs the build
     runtime: str  # `runtime.identity` of that Python
     image: Blob | None = None  # an OCI archive, whose own Python is used
     parent: Blob | None = None  # the packages of an environment, to which this one adds what they lack

@@ -10,6 +10,8 @@ from fjudge.kinds.algorithmic import building, grading
 from fjudge.kinds.algorithmic.tasks import BUILD, GRADE
 from fjudge.kinds.optimization import checking, solving
 from fjudge.kinds.optimization.tasks import CHECK, INSPECT, SOLVE
+from fjudge.kinds.paper import judging
+from fjudge.kinds.paper.tasks import JUDGE_PATCH
 from fjudge.kinds.research import evaluating
 from fjudge.kinds.research.tasks import EVALUATE, FIND_GPU
 
@@ -18,4 +20,8 @@ OF_JUDGE: Handlers = {GRADE: grading.grade, SOLVE: solving.solve, CHECK: checkin
 
 
 def of_evaluator(gpus: GpuPool | None) -> Handlers:
-    return {EVALUATE: functools.partial(evaluating.evaluate, gpus=gpus), FIND_GPU: evaluating.find_gpu}
+    return {
+        EVALUATE: functools.partial(evaluating.evaluate, gpus=gpus),
+        FIND_GPU: evaluating.find_gpu,
+        JUDGE_PATCH: judging.judge,
+    }

@@ -9,6 +9,9 @@ from fjudge.kinds.base import Kind
 from fjudge.kinds.optimization import importer as optimization_importer
 from fjudge.kinds.optimization import plan as optimization
 from fjudge.kinds.optimization.tasks import SOLVER_FILE
+from fjudge.kinds.paper import importer as paper_importer
+from fjudge.kinds.paper import plan as paper
+from fjudge.kinds.paper.tasks import PATCH_FILE
 from fjudge.kinds.research import importer as research_importer
 from fjudge.kinds.research import plan as research
 
@@ -47,6 +50,17 @@ KINDS = {
             about=optimization.about,
             in_rounds=True,
         ),
+        Kind(
+            name="paper",
+            submission_file=PATCH_FILE,
+            find=paper_importer.find,
+            load=paper_importer.load,
+            prepare=paper.prepare,
+            fault=research.fault,
+            step=paper.step,
+            needs=paper.needs,
+            about=paper.about,
+        ),
     ]
 }
 
@@ -62,7 +76,5 @@ def find_problems(path: Path) -> Mapping[str, Path]:
     """The problem folders at or under `path`, by id."""
     found = {f"{kind.name}/{name}": folder for kind in KINDS.values() for name, folder in kind.find(path).items()}
     if not found:
-        raise ProblemError(
-            f"{path} holds no problem: expected a config.yaml or problem.json, folders with one, or a checkout"
-        )
+        raise ProblemError(f"{path} holds no problem: expected a config.yaml, problem.json or task.toml in or below it")
     return found

@@ -7,6 +7,8 @@ from pathlib import Path
 from fjudge.programs import conda
 
 VERSIONS = ("3.11", "3.12", "3.14")
+WITH_COMPILERS = "3.12-build"  # also has GCC 13, make and git, as FrontierCS 2's images do
+ALL = (*VERSIONS, WITH_COMPILERS)
 MOUNT = "/usr"
 
 

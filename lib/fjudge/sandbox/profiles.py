@@ -39,6 +39,9 @@ _SYSTEM = """
     sched_getparam sched_getscheduler sched_get_priority_max sched_get_priority_min get_robust_list
     rt_sigqueueinfo rt_tgsigqueueinfo
 """
+# For a sandbox of the program's own. The numbers are pidfd_open and Landlock's three, which nsjail has no names for.
+_NESTING = "seccomp umount pivot_root chroot sethostname SYSCALL[434] SYSCALL[444] SYSCALL[445] SYSCALL[446]"
+_CGROUP_NAMESPACE = 0x02000000  # in one of its own, a program could mount the cgroup that limits it
 _SOCKET_FAMILIES = (1, 2, 10, 16)  # Unix, IPv4, IPv6, netlink. Not vsock, which no namespace confines.
 
 
@@ -47,11 +50,15 @@ class Profile(Struct, frozen=True, kw_only=True):
     calls: tuple[str, ...]
     runs_programs: bool  # may it exec, and fork even where no cgroup can count its children?
     full_system: bool = False  # has /proc, /sys, /dev/shm, sockets and a loopback interface of its own
+    nests: bool = False  # may make namespaces, and mount within them
     work_folder: str = "/box"
 
     def seccomp_policy(self) -> str:
         """The filter in nsjail's Kafel language."""
-        rules = [*self.calls, "prlimit64 { pid == 0 }", f"clone {{ (clone_flags & {_OTHER_NAMESPACES}) == 0 }}"]
+        refused = _CGROUP_NAMESPACE if self.nests else _OTHER_NAMESPACES
+        rules = [*self.calls, "prlimit64 { pid == 0 }", f"clone {{ (clone_flags & {refused}) == 0 }}"]
+        if self.nests:
+            rules += [*_NESTING.split(), f"unshare {{ (unshare_flags & {refused}) == 0 }}"]
         if self.full_system:
             rules.append(f"socket {{ {' || '.join(f'family == {family}' for family in _SOCKET_FAMILIES)} }}")
         no_terminal = "" if self.full_system else "ERRNO(25) { ioctl }"

@@ -22,6 +22,7 @@ class Request:
         self.say("scratch_files", limits.scratch_files)
         self.say("work", plan.profile.work_folder)
         self.say("full_system", int(plan.profile.full_system))
+        self.say("nests", int(plan.profile.nests))
         self.say("processes", -1 if cgroup else limits.processes + 2)  # init and the runner count too
         self.say("may_exec", int(plan.profile.runs_programs))
         self.say("may_fork", int(plan.profile.runs_programs or cgroup is not None))

@@ -61,7 +61,13 @@ class Catalog:
         return _public_files(problem)
 
     async def _current_or_refuse(self, caller: Caller, problem_id: str) -> int:
-        if not (found := await self.current([problem_id], operator=caller.operator)):
+        found: dict[str, int]
+        if caller.run:  # its own task, at the version with which it started
+            own = await self._pool.fetch("SELECT problem, version_id FROM runs WHERE id = $1", caller.run)
+            found = {row["problem"]: row["version_id"] for row in own}
+        else:
+            found = await self.current([problem_id], operator=caller.operator)
+        if problem_id not in found:
             raise Refusal(404, f"there is no problem {problem_id!r}")
         return found[problem_id]
 

@@ -17,6 +17,8 @@ from fjudge_gateway.courier import Courier
 from fjudge_gateway.database import Pool
 from fjudge_gateway.intake import Entry, Group, Intake
 from fjudge_gateway.refusal import Refusal
+from fjudge_gateway.runs.conduct import Conduct
+from fjudge_gateway.runs.reading import Runs
 from fjudge_gateway.scheduler.loop import Scheduler
 from fjudge_gateway.submissions import Submissions
 from fjudge_gateway.tokens import Caller
@@ -39,6 +41,8 @@ class Gateway:
         self._intake = Intake(pool, store, self.catalog, self.max_source_bytes)
         self.entries = Entries(pool, self.submissions)
         self.clocks = Clocks(pool, store, self.scheduler.wake)
+        self.runs = Runs(pool, self.submissions)
+        self.conduct = Conduct(pool, store, self.catalog, self.scheduler)
         self._entering = Entering(pool, store, self.catalog)
 
     async def submit(

@@ -9,13 +9,13 @@ from fjudge_gateway.database import Connection
 
 _OF_JOBS = "SELECT work FROM jobs UNION ALL SELECT result FROM jobs WHERE result IS NOT NULL"
 _OF_SUBMISSIONS = """
-    SELECT files FROM submissions WHERE files IS NOT NULL UNION ALL
+    SELECT files FROM submissions WHERE files IS NOT NULL UNION ALL SELECT files FROM run_versions UNION ALL
     SELECT solution FROM clocks JOIN entries ON id = entry WHERE closed_at IS NULL AND solution IS NOT NULL"""
 # A version's files stay while it is current, or is younger than the retention, or judged anything that is.
 _OF_PROBLEMS = """
     SELECT manifest FROM problem_versions
     WHERE $1::float8 IS NULL OR created_at > now() - make_interval(secs => $1)
-       OR id IN (SELECT version_id FROM problems)
+       OR id IN (SELECT version_id FROM problems UNION SELECT version_id FROM runs WHERE ended_at IS NULL)
        OR id IN (SELECT value::bigint FROM entries, json_each_text(versions) WHERE closed_at IS NULL)
        OR id IN (SELECT version_id FROM evaluations
                  WHERE finished_at IS NULL OR finished_at > now() - make_interval(secs => $1))"""

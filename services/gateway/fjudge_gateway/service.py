@@ -62,6 +62,7 @@ async def _run(gateway: Gateway, changes: Changes) -> None:
             gateway.courier.run,
             gateway.collector.run,
             gateway.clocks.close_expired,
+            gateway.conduct.end_expired,
         )
         background = [group.create_task(loop()) for loop in loops]
         log.info("gateway started", host=host, port=port)

@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import astuple
 
 from fjudge import api
-from fjudge_gateway.database import Pool, new_id
+from fjudge_gateway.database import Connection, Pool, new_id
 from fjudge_gateway.paging import PageQuery
 from fjudge_gateway.refusal import Refusal
 
@@ -22,19 +22,20 @@ class Caller(Struct, frozen=True):
     id: str
     operator: bool
     has_quota: bool = False
+    run: str | None = None  # the run whose token it is
 
 
 async def authenticate(pool: Pool, secret: str | None) -> Caller:
     if not secret:
         raise _unknown("send a token, as `Authorization: Bearer TOKEN` or in the URL, as http://TOKEN:@HOST")
     row = await pool.fetchrow(
-        f"SELECT {_COLUMNS}, expires_at <= now() AS expired FROM tokens WHERE secret_hash = $1", _hash(secret)
+        f"SELECT {_COLUMNS}, run, expires_at <= now() AS expired FROM tokens WHERE secret_hash = $1", _hash(secret)
     )
     if row is None:
         raise _unknown("the token is not known")
     if row["revoked_at"] or row["expired"]:
         raise _unknown("the token was revoked" if row["revoked_at"] else "the token has expired")
-    return Caller(row["id"], row["role"] == "operator", _quota(row) != api.Quota())
+    return Caller(row["id"], row["role"] == "operator", _quota(row) != api.Quota(), row["run"])
 
 
 async def install_admin(pool: Pool, secret: str) -> None:
@@ -48,7 +49,7 @@ async def install_admin(pool: Pool, secret: str) -> None:
 
 
 async def create(pool: Pool, wanted: api.NewToken) -> api.Token:
-    secret = f"fj_{secrets.token_hex(24)}"
+    secret = _new_secret()
     team = await pool.fetchval("SELECT id FROM teams WHERE name = $1", wanted.team) if wanted.team else None
     if wanted.team and not team:
         raise Refusal(404, f"there is no team {wanted.team!r}", field="team")
@@ -67,9 +68,17 @@ async def create(pool: Pool, wanted: api.NewToken) -> api.Token:
     return _token(row, secret)
 
 
+async def create_for_run(db: Connection, run_id: str) -> tuple[str, str]:
+    """Its id and its secret."""
+    token_id, secret = new_id("tok"), _new_secret()
+    row = "INSERT INTO tokens (id, name, role, secret_hash, run) VALUES ($1, $2, 'agent', $3, $2)"
+    await db.execute(row, token_id, run_id, _hash(secret))
+    return token_id, secret
+
+
 async def listing(pool: Pool, query: PageQuery) -> api.Page[api.Token]:
     rows = await pool.fetch(
-        f"SELECT number, {_SHOWN} FROM tokens WHERE number > $1 ORDER BY number LIMIT $2",
+        f"SELECT number, {_SHOWN} FROM tokens WHERE number > $1 AND run IS NULL ORDER BY number LIMIT $2",
         query.number_cursor(0),
         query.limit + 1,
     )
@@ -100,6 +109,10 @@ def _token(row: asyncpg.Record, secret: str | None = None) -> api.Token:
 
 def _quota(row: asyncpg.Record) -> api.Quota:
     return api.Quota(*(row[name] for name in api.Quota.__struct_fields__))
+
+
+def _new_secret() -> str:
+    return f"fj_{secrets.token_hex(24)}"
 
 
 def _hash(secret: str) -> bytes:

@@ -9,7 +9,8 @@ import jsonschema_rs
 from fjudge.records import Verdict
 
 OBJECTIVE = "objective_value"
-_NOT_FINITE = {"NaN": 0.0, "Infinity": 1e308, "-Infinity": -1e308}  # Python writes these; to a schema they are numbers
+# Python writes these, and FrontierOR takes them. To a schema they are numbers, and no integers.
+_NOT_FINITE = {"NaN": 0.5, "Infinity": 1e15 + 0.5, "-Infinity": -1e15 - 0.5}
 
 
 class Flaw(NamedTuple):
@@ -43,6 +44,13 @@ def flaw_of(content: bytes, json_schema: str = "{}") -> Flaw | None:
     except ValueError as error:
         return Flaw(Verdict.INVALID_FORMAT, str(error)[:500])
     return None
+
+
+def has_nan(content: bytes) -> bool:
+    """Every comparison with one is false, so it can slip past a checker."""
+    constants: set[str] = set()
+    json.loads(content, parse_constant=constants.add)
+    return "NaN" in constants
 
 
 def validator(json_schema: str) -> jsonschema_rs.Draft202012Validator:

@@ -3,9 +3,9 @@
 import contextlib
 import gzip
 import io
-import lzma
 import posixpath
 import stat
+import struct
 import tarfile
 import zipfile
 import zlib
@@ -20,16 +20,10 @@ ENTRY_POINT = "solve.py"
 MAX_BYTES = 4 << 20
 _MAX_ENTRIES, _MAX_UNPACKED_BYTES, _MAX_NAME_BYTES = 10_000, 256_000_000, 250
 _MAX_TAR_BYTES = _MAX_UNPACKED_BYTES + 4096 * _MAX_ENTRIES  # with the headers
-_CHUNK_BYTES = 1 << 20
+_MAX_HEADER_BYTES = _CHUNK_BYTES = 1 << 20
 _DAMAGE = (
-    zipfile.BadZipFile,
-    tarfile.TarError,
-    zlib.error,
-    lzma.LZMAError,
-    EOFError,
-    ValueError,
-    RuntimeError,
-    OSError,
+    *(zipfile.BadZipFile, tarfile.TarError, zlib.error, struct.error),
+    *(EOFError, ValueError, RuntimeError, OSError, LookupError, OverflowError),
 )
 
 type _Member = tuple[str, str, Callable[[], IO[bytes] | None]]  # its name, "file" or "folder" or other, its content
@@ -116,9 +110,9 @@ def _members(content: bytes) -> Iterator[_Member]:
                 sort = "other" if special else "folder" if entry.orig_filename.endswith("/") else "file"
                 yield entry.orig_filename, sort, lambda entry=entry: archive.open(entry)  # type: ignore[misc]
         else:
-            tar = held.enter_context(tarfile.open(fileobj=_Bounded(content), mode="r|", tarinfo=_ShortHeaders))
+            tar = held.enter_context(tarfile.open(fileobj=_Bounded(content), mode="r|", tarinfo=_with_short_headers()))
             for member in tar:
-                sort = "folder" if member.isdir() else "file" if member.isreg() else "other"
+                sort = "folder" if member.isdir() else "file" if member.isreg() and not member.issparse() else "other"
                 yield member.name, sort, lambda member=member: tar.extractfile(member)  # type: ignore[misc]
 
 
@@ -134,10 +128,17 @@ class _Bounded(io.BytesIO):
         return self._source.read(size or 0)
 
 
-class _ShortHeaders(tarfile.TarInfo):
-    """The library reads an extended header whole, whatever size it claims."""
+def _with_short_headers() -> type[tarfile.TarInfo]:
+    """The library reads an extended header whole, whatever size it claims, and copies a global one to every member."""
+    room = _MAX_HEADER_BYTES
 
-    def _proc_member(self, tar: tarfile.TarFile) -> tarfile.TarInfo:
-        if not self.isreg() and self.size > 64 * 1024:
-            raise BadArchive("a header of the archive is too long")
-        return super()._proc_member(tar)  # type: ignore[misc, no-any-return]
+    class Member(tarfile.TarInfo):
+        def _proc_member(self, tar: tarfile.TarFile) -> tarfile.TarInfo:
+            nonlocal room
+            if not self.isreg():
+                room -= abs(self.size) * (1000 if self.type == tarfile.XGLTYPE else 1)
+            if room < 0 or self.type == tarfile.GNUTYPE_SPARSE:
+                raise BadArchive("the archive's headers are too long, or it has a sparse file; send a zip file")
+            return super()._proc_member(tar)  # type: ignore[misc, no-any-return]
+
+    return Member

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import math
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,7 @@ from fjudge.records import CaseResult, Verdict, ending_of, excerpt
 
 _CHECKER_S = 120
 _MOST_VIOLATIONS = 20
-_CANNOT_START = (b"ModuleNotFoundError", b"ImportError", b"SyntaxError", b"IndentationError")
+_OWN_FAULT = re.compile(rb"^(ModuleNotFound|Import|Syntax|Indentation|FileNotFound|Permission)Error\b", re.MULTILINE)
 
 
 async def check_upload(task: CheckTask, bench: Bench) -> Checked:
@@ -51,7 +52,7 @@ async def check(checker: Checker, system: System, solution: Path, bench: Bench, 
         accepted = (
             _refused(Verdict.OBJECTIVE_MISMATCH, mismatch).case if differs else CaseResult(verdict=Verdict.ACCEPTED)
         )
-        return Checked(accepted, computed)
+        return Checked(accepted, computed, ("nan_in_solution",) if answers.has_nan(content) else ())
     if differs:  # the checker does not say whether that is all, so it is asked again without it
         corrected = json.dumps(document | {answers.OBJECTIVE: said["computed_objective_value"]})
         again = await _run(system, mounting.write_public(bench.folder / "corrected", corrected), bench, cores)
@@ -75,7 +76,7 @@ async def _run(system: System, solution: Path, bench: Bench, cores: Sequence[int
     if not run.report.clean:
         last_line = run.stderr.strip().rpartition(b"\n")[2]
         # FrontierOR takes any other crash for a refusal: its checkers raise on a solution that lacks a field.
-        verdict = Verdict.CHECKER_FAILED if last_line.startswith(_CANNOT_START) else Verdict.INFEASIBLE
+        verdict = Verdict.CHECKER_FAILED if run.report.signal or _OWN_FAULT.search(run.stderr) else Verdict.INFEASIBLE
         # Its last line alone: a traceback would quote a private checker's source.
         return _refused(verdict, f"the checker failed: {ending_of(last_line, 500)}")
     try:

@@ -12,9 +12,9 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct
 
+from fjudge.data_files import read_json
 from fjudge.environments.requirements import checked
 from fjudge.errors import ProblemError
-from fjudge.json_file import read_json
 from fjudge.kinds import folders
 from fjudge.kinds.base import Draft
 from fjudge.kinds.optimization import answers, instances, packages

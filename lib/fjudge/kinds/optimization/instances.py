@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
+from fjudge.data_files import read_json
 from fjudge.errors import ProblemError
-from fjudge.json_file import read_json
 from fjudge.kinds.optimization.answers import number
 from fjudge.kinds.optimization.tasks import MAIN, PUBLIC, SELF_HOSTED, Instance
 

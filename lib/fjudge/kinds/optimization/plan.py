@@ -95,7 +95,7 @@ def _self_hosted(
     }
     if not checks.keys() <= results.keys():
         return checks
-    return scoring.total((), _scored(spec, instances, results, _NOT_UPLOADED))
+    return replace(scoring.total((), _scored(spec, instances, results, _NOT_UPLOADED)), flags=_flags(results))
 
 
 def _main(
@@ -136,10 +136,12 @@ def _main(
     outcome = scoring.total(
         list(map(scoring.tried, spec.public, trials)), _scored(spec, spec.scored(MAIN), results, _NOT_RUN)
     )
-    cores = {SOLVE.read(results[f"private-{each.name}"]).cores for each in private}
-    return replace(
-        outcome, environment=environment.describe(), flags=("fewer_cores",) if cores - {SOLVER_CORES} else ()
-    )
+    return replace(outcome, environment=environment.describe(), flags=_flags(results))
+
+
+def _flags(results: Results) -> tuple[str, ...]:
+    private = (CHECK.read(result) for name, result in results.items() if name.startswith("private-"))
+    return tuple(sorted({flag for checked in private for flag in checked.flags}))
 
 
 def _scored(spec: Spec, instances: tuple[Instance, ...], results: Results, absent: Checked) -> list[CaseResult]:

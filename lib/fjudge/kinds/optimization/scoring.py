@@ -48,6 +48,11 @@ def stops_the_rest(checked: Checked) -> bool:
 
 
 def total(public: Sequence[CaseResult], private: Sequence[CaseResult]) -> Outcome:
+    cases = (*public, *private)
+    if any(case.verdict == Verdict.CHECKER_FAILED for case in cases) and not any(
+        "objective" in case.details for case in cases
+    ):
+        return Outcome(message="the problem's checker failed, and scored no solution", problem_fault=True, cases=cases)
     unbounded = 100 * statistics.fmean(case.ratio for case in private)
     failed = [case for case in (*private, *public) if case.verdict not in (Verdict.ACCEPTED, Verdict.NOT_RUN)]
     return Outcome(
@@ -55,7 +60,7 @@ def total(public: Sequence[CaseResult], private: Sequence[CaseResult]) -> Outcom
         score=min(100.0, unbounded),
         score_unbounded=unbounded,
         problem_fault=any(case.verdict == Verdict.CHECKER_FAILED for case in failed),
-        cases=(*public, *private),
+        cases=cases,
     )
 
 

@@ -14,16 +14,10 @@ from fjudge.errors import TransientError
 from fjudge.kinds.optimization import archives, checking, jails, packages
 from fjudge.kinds.optimization.plan import SOLVER_CORES
 from fjudge.kinds.optimization.tasks import Checked, Inspected, InspectTask, SolveTask
-from fjudge.records import CaseResult, Verdict, excerpt
-from fjudge.sandbox import Limit, Report
+from fjudge.records import CaseResult, Verdict, excerpt, verdict_for_limit
+from fjudge.sandbox import Report
 
 _FOLDER = "/work/algorithm"
-_LIMITS = {
-    Limit.WALL: Verdict.TIME_LIMIT,
-    Limit.CPU: Verdict.TIME_LIMIT,
-    Limit.MEMORY: Verdict.MEMORY_LIMIT,
-    Limit.OUTPUT: Verdict.OUTPUT_LIMIT,
-}
 
 
 async def inspect(task: InspectTask, bench: Bench) -> Inspected:
@@ -72,13 +66,13 @@ async def solve(task: SolveTask, bench: Bench) -> Checked:
         memory_bytes=report.memory_bytes,
         details=checked.case.details | {name: text for name, text in printed.items() if text},
     )
-    return Checked(case, checked.objective, len(cores))
+    return Checked(case, checked.objective, (*checked.flags, *(["fewer_cores"] if len(cores) < SOLVER_CORES else [])))
 
 
 def _failure(report: Report) -> CaseResult | None:
     """A solver that is stopped or exits badly fails even if it has written a solution."""
     if report.exceeded:
-        return CaseResult(verdict=_LIMITS[report.exceeded])
+        return CaseResult(verdict=verdict_for_limit(report.exceeded))
     if not report.clean:
         ending = f"signal {report.signal}" if report.signal else f"exit code {report.exit_code}"
         return CaseResult(verdict=Verdict.RUNTIME_ERROR, details={"solution_ending": ending})

@@ -77,7 +77,7 @@ class SolveTask(Struct, frozen=True, kw_only=True):
 class Checked(Struct, frozen=True):
     case: CaseResult  # with no ratio yet
     objective: float | None = None  # the checker's own, of a solution that it accepted
-    cores: int | None = None
+    flags: tuple[str, ...] = ()
 
 
 INSPECT = Action("optimization.inspect", Queue.COMPILE, InspectTask, Inspected)

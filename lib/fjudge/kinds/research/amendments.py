@@ -9,15 +9,13 @@ import msgspec
 from msgspec.structs import replace
 
 from fjudge.environments.requirements import checked
-from fjudge.environments.tasks import Recipe
+from fjudge.environments.tasks import IMAGE, Recipe
 from fjudge.errors import ProblemError
 from fjudge.kinds.research import values
 from fjudge.kinds.research.config import name_in
 from fjudge.kinds.research.tasks import Spec
 from fjudge.programs import runtime
 from fjudge.records import Blob, Bucket, Manifest
-
-IMAGE = ":image"  # the attachment that is an image; the others are data, by their path from the task's folder
 
 _SETTINGS: dict[str, Callable[[str, str], Any]] = {
     "network": values.read_switch,

@@ -20,7 +20,8 @@ from fjudge.environments.mounting import OURS, System
 from fjudge.errors import TransientError
 from fjudge.gpus.finding import Gpu
 from fjudge.gpus.pool import GpuPool, try_out
-from fjudge.kinds.research import proxy, reading, staging, verdicts
+from fjudge.kinds import leavings
+from fjudge.kinds.research import proxy, staging, verdicts
 from fjudge.kinds.research.tasks import REPORTS, Evaluated, EvaluateTask, Nothing
 from fjudge.records import excerpt
 from fjudge.sandbox import Collect, Command, Jail, Limit, Report, Sink
@@ -125,7 +126,7 @@ class _Run:
 
     async def _serve(self, jail: Jail, listener: io.FileIO) -> _Side:
         command = self._command("serve", self.task.spec.timeout_s + _SOLUTION_GRACE_S)
-        sink = Sink(_OUTPUT_BYTES, keep_bytes=reading.LOG_BYTES)
+        sink = Sink(_OUTPUT_BYTES, keep_bytes=leavings.LOG_BYTES)
         return await self._collecting(jail, replace(command, stdin=listener, stdout=sink, stderr=sink), _NOTES)
 
     def _command(self, side: str, wall_s: int, *arguments: str) -> Command:
@@ -150,18 +151,18 @@ class _Run:
         sides = [side for side in (evaluator, solution) if side]
         if evaluator.report.was_starved(*(side.report for side in sides[1:])):
             raise TransientError("something outside the judge took the evaluator's cores")
-        logs = {name: reading.log_of(self.bench.folder / name) for name in ("stdout", "stderr")}
+        logs = {name: leavings.log_of(self.bench.folder / name) for name in ("stdout", "stderr")}
         if solution:
-            logs["solution_stdout"] = excerpt(solution.report.stdout.removeprefix(proxy.GREETING), reading.LOG_BYTES)
-            logs["solution_stderr"] = excerpt(solution.report.stderr, reading.LOG_BYTES)
-        reports = (reading.report_of(path) for name, path in evaluator.files.items() if name not in _NOTES)
+            logs["solution_stdout"] = excerpt(solution.report.stdout.removeprefix(proxy.GREETING), leavings.LOG_BYTES)
+            logs["solution_stderr"] = excerpt(solution.report.stderr, leavings.LOG_BYTES)
+        reports = (leavings.report_of(path) for name, path in evaluator.files.items() if name not in _NOTES)
         # In one process the solution could have written any event.
         events = set(re.findall(r"^[a-z_]{1,40}$", evaluator.note("events"), re.MULTILINE)) if solution else set()
         solution_exceeded = solution.report.exceeded if solution else None
         imported = (side.note("unavailable") for side in sides)
         return Evaluated(
             stage=_stage(evaluator.note("stage")),
-            scores=verdicts.read_scores(reading.tail(self.bench.folder / "stdout", 4 * MIB)),
+            scores=verdicts.read_scores(leavings.tail(self.bench.folder / "stdout", 4 * MIB)),
             exit_code=evaluator.report.exit_code,
             exceeded=evaluator.report.exceeded,
             solution_exceeded=None if solution_exceeded == Limit.WALL else solution_exceeded,  # that was our stop

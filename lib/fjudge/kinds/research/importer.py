@@ -19,8 +19,6 @@ _SUITE = "hidden"
 _STATEMENTS = ("readme", "readme.md", "README.md", "README")
 _SCRIPT = "evaluate.sh"
 _DEPTH = 3
-_LEFT_OUT = ("__pycache__", ".git", ".venv", ".DS_Store")
-_MOST_FILES = 50_000
 _LFS_POINTER = b"version https://git-lfs"
 
 
@@ -53,7 +51,9 @@ def load(problem_id: str, folder: Path, include: Sequence[Path]) -> Draft:
     config = read_config(folder, home)
     _check_scripts(folder)
     commons = [above / "common" for above in folder.parents if top in above.parents and (above / "common").is_dir()]
-    paths = {path.relative_to(top).as_posix(): path for start in (folder, *commons) for path in _files_below(start)}
+    paths = {
+        path.relative_to(top).as_posix(): path for start in (folder, *commons) for path in folders.files_below(start)
+    }
     warnings = list(config.warnings)
     for name in (f"{home}/{report}" for report in REPORTS):
         if stale := paths.pop(name, None):
@@ -88,7 +88,7 @@ def load(problem_id: str, folder: Path, include: Sequence[Path]) -> Draft:
 
 def _tasks_below(folder: Path, depth: int) -> Iterator[Path]:
     for entry in sorted(folder.glob("[!.]*/")) if depth else ():
-        if entry.name != "common":
+        if entry.name != "common" and not os.path.isfile(folder / "task.toml"):  # a paper task has an evaluator too
             yield from [entry] if is_task(entry) else _tasks_below(entry, depth - 1)
 
 
@@ -108,23 +108,6 @@ def _check_scripts(folder: Path) -> None:
     for script in (folder / name for name in (_SCRIPT, SET_UP, "run_evaluator.sh")):
         if script.is_file() and ((text := script.read_bytes()).startswith(b"\xef\xbb\xbf") or b"\r\n" in text):
             raise ProblemError(f"{script}: bash cannot run a file with a byte order mark or Windows line endings")
-
-
-def _files_below(start: Path) -> list[Path]:
-    """Links are followed, since the files go elsewhere."""
-
-    def refuse(error: OSError) -> None:
-        raise ProblemError(f"{error.filename}: {error.strerror}")
-
-    found: list[Path] = []
-    for here, below, names in os.walk(start, onerror=refuse, followlinks=True):
-        below[:] = [name for name in below if name not in _LEFT_OUT]
-        found += [Path(here, name) for name in names if name not in _LEFT_OUT]
-        if len(found) > _MOST_FILES:
-            raise ProblemError(f"{start}: more than {_MOST_FILES} files; pack its data into an archive")
-    if odd := next((path for path in found if not str(path.relative_to(start)).isprintable()), None):
-        raise ProblemError(f"{odd!a}: its name is not printable text")
-    return found
 
 
 def _is_placeholder(path: Path) -> bool:

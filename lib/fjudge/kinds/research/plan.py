@@ -11,24 +11,24 @@ from fjudge.kinds.research.tasks import EVALUATE, FIND_GPU, EvaluateTask, Nothin
 from fjudge.records import Blob, Manifest, Outcome
 
 SOLUTION_FILE = "solution.py"
-_ENVIRONMENT = "environment"
+ENVIRONMENT = "environment"
 
 
 def prepare(problem: Manifest) -> Plan:
     """A GPU task's environment runs to gigabytes, so it waits for a submission and a GPU."""
     setup = setup_of(problem)
-    return {} if setup.lacks or setup.spec.gpus else {_ENVIRONMENT: build_work(setup.recipe, locked=True)}
+    return {} if setup.lacks or setup.spec.gpus else {ENVIRONMENT: build_work(setup.recipe, locked=True)}
 
 
 def fault(problem: Manifest, results: Results) -> Outcome | None:
-    if _ENVIRONMENT not in results or (built := BUILD_ENVIRONMENT.read(results[_ENVIRONMENT])).environment:
+    if ENVIRONMENT not in results or (built := BUILD_ENVIRONMENT.read(results[ENVIRONMENT])).environment:
         return None
     return Outcome(message="the task's environment does not build", detail=built.log, problem_fault=True)
 
 
 def needs(problem: Manifest, results: Results) -> Needs:
     setup = setup_of(problem)
-    built = BUILD_ENVIRONMENT.read(results[_ENVIRONMENT]).environment if _ENVIRONMENT in results else None
+    built = BUILD_ENVIRONMENT.read(results[ENVIRONMENT]).environment if ENVIRONMENT in results else None
     unavailable = built.unavailable if built else {}
     return Needs(
         lacks=setup.lacks,
@@ -57,11 +57,11 @@ def step(problem: Manifest, suite: str, files: Mapping[str, Blob], results: Resu
     queue = gpu_queue(spec.gpu_model) if spec.gpus else Queue.EVAL_CPU
     if spec.gpus and "gpu" not in results:
         return {"gpu": FIND_GPU.work(Nothing(), shared=True, pinned=True, queue=queue)}
-    if _ENVIRONMENT not in results:
-        return {_ENVIRONMENT: build_work(recipe, locked=True)}
+    if ENVIRONMENT not in results:
+        return {ENVIRONMENT: build_work(recipe, locked=True)}
     if broken := fault(problem, results):
         return broken
-    environment = BUILD_ENVIRONMENT.read(results[_ENVIRONMENT]).environment
+    environment = BUILD_ENVIRONMENT.read(results[ENVIRONMENT]).environment
     assert environment
     if "evaluation" in results:
         return verdicts.conclude(spec, environment, EVALUATE.read(results["evaluation"]))

@@ -1,8 +1,6 @@
 """What each of an evaluation's jails holds. An isolated solution's has the public files and no others."""
 
-import asyncio
 import posixpath
-import shutil
 from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 
@@ -72,14 +70,7 @@ async def solution_side(task: EvaluateTask, bench: Bench) -> System:
 async def _with_files(files: Mapping[str, Blob], solution: Path, bench: Bench, side: str) -> System:
     paths = {name: await bench.files.fetch(blob) for name, blob in files.items()}
     datasets = {name: paths.pop(name) for name in files if name.startswith(DATASETS)}
-    tree = _folder(bench.folder / f"{side}-files")
-
-    def copy() -> None:
-        for name, path in paths.items():
-            place = trees.make_folder(tree, PurePosixPath(name).parent) / PurePosixPath(name).name
-            shutil.copyfile(path, place).chmod(0o644)
-
-    await asyncio.to_thread(copy)
+    tree = await mounting.copy_tree(paths, bench.folder / f"{side}-files")
     return System({f"{OURS}/task": tree, f"{OURS}/solution": solution, **datasets})
 
 

@@ -10,16 +10,10 @@ from msgspec.structs import replace
 from fjudge.environments.tasks import Environment
 from fjudge.kinds.research.groups import GROUPS, Group
 from fjudge.kinds.research.tasks import Evaluated, Spec
-from fjudge.records import CaseResult, Outcome, Verdict
+from fjudge.records import CaseResult, Outcome, Verdict, verdict_for_limit
 
 _NUMBER = rb"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|nan|inf)"
 _SCORE_LINE = re.compile(rb"\s*(%s)(?:\s+(%s))?\s*" % (_NUMBER, _NUMBER), re.IGNORECASE)
-_LIMITS = {
-    "wall": Verdict.TIME_LIMIT,
-    "cpu": Verdict.TIME_LIMIT,
-    "memory": Verdict.MEMORY_LIMIT,
-    "output": Verdict.OUTPUT_LIMIT,
-}
 _BROKEN = {
     "set_up": "the task's set-up failed",
     "no_data": "the task's set-up did not unpack its data",
@@ -84,7 +78,7 @@ def conclude(spec: Spec, environment: Environment, facts: Evaluated) -> Outcome:
 
 def _why_nothing(spec: Spec, facts: Evaluated) -> Verdict:
     if limit := facts.exceeded or facts.solution_exceeded:
-        return _LIMITS[limit]
+        return verdict_for_limit(limit)
     report = facts.report or {}
     reports_failure = report.get("status") != "success" and any(
         (report.get("error"), report.get("runs_successfully") == 0, report.get("od_anchor", True) is None)

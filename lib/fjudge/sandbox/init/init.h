@@ -47,7 +47,7 @@ struct stream {
 struct request {
     int64_t cpu_ns, wall_ns, stack, address_space, open_files, processes, scratch, scratch_files;
     char *work;
-    int may_fork, may_exec, full_system, cores, input, usage;
+    int may_fork, may_exec, full_system, nests, cores, input, usage;
     struct stream streams[2];
     int joins[MAX_FDS], n_joins;
     struct { int sink; int64_t limit; char *path; } collects[MAX_FDS];

@@ -25,14 +25,16 @@ static void limit(int resource, int64_t value, const char *what) {
 static void confine(const struct request *r, const uint32_t pass[2]) {
     const uint32_t deny = SECCOMP_RET_ERRNO | EPERM, allow = SECCOMP_RET_ALLOW;
     const uint32_t on_fork = r->may_fork ? allow : SECCOMP_RET_ERRNO | EAGAIN;
-    const uint32_t if_full = r->full_system ? allow : deny;
+    const uint32_t if_full = r->full_system ? allow : deny, if_nests = r->nests ? allow : deny;
+    /* A nested sandbox pins what it runs, and gives up if it cannot. So it is told that it has. */
+    const uint32_t on_pinning = r->nests ? SECCOMP_RET_ERRNO : deny;
     struct sock_filter filter[] = {
         LOAD(nr),
-        ON(sched_setaffinity, deny), ON(sched_setscheduler, deny), ON(mount, deny), ON(capset, deny),
+        ON(sched_setaffinity, on_pinning), ON(sched_setscheduler, deny), ON(mount, if_nests), ON(capset, if_nests),
         ON(prctl, if_full), ON(recvmsg, if_full), ON(signalfd4, if_full),
         ON(fork, on_fork), ON(vfork, on_fork),
         UNLESS(SYS_clone, 6),
-            LOAD(args[0]), ON_ANY(CLONE_NEWPID | CLONE_NEWNS, deny), ON_ANY(CLONE_THREAD, allow), RETURN(on_fork),
+            LOAD(args[0]), ON_ANY(CLONE_NEWPID | CLONE_NEWNS, if_nests), ON_ANY(CLONE_THREAD, allow), RETURN(on_fork),
         UNLESS(SYS_execve, 6),
             LOAD(args[3]), UNLESS(pass[0], 3), LOAD(args[4]), UNLESS(pass[1], 1),
             RETURN(allow), RETURN(r->may_exec ? allow : deny),

@@ -26,6 +26,7 @@ static void parse(char *word, char *end, const int *fds, struct request *r) {
         else if (IS("scratch_files")) r->scratch_files = number(&value);
         else if (IS("work")) r->work = value;
         else if (IS("full_system")) r->full_system = number(&value);
+        else if (IS("nests")) r->nests = number(&value);
         else if (IS("may_fork")) r->may_fork = number(&value);
         else if (IS("may_exec")) r->may_exec = number(&value);
         else if (IS("stdin")) r->input = fds[number(&value)];

@@ -23,6 +23,8 @@ from fjudge_gateway.tokens import Caller
 MAX_UPLOAD_BYTES = 4 << 20
 _GRACE_S = 60
 _LOOK_EVERY_S = 1
+# A little late, so that an upload that arrived in time has been stored.
+_EXPIRED = "SELECT id FROM entries WHERE closed_at IS NULL AND expires_at < now() - interval '30 s'"
 
 
 @dataclass(frozen=True)
@@ -84,9 +86,7 @@ class Clocks:
         while True:
             await asyncio.sleep(_LOOK_EVERY_S)
             try:
-                for row in await self.pool.fetch(
-                    "SELECT id FROM entries WHERE closed_at IS NULL AND expires_at < now()"
-                ):
+                for row in await self.pool.fetch(_EXPIRED):
                     await self.close(row["id"])
             except (*database.UNAVAILABLE, asyncpg.PostgresError) as error:
                 log.debug("cannot close expired entries", cause=describe(error))

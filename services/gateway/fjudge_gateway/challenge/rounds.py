@@ -49,7 +49,10 @@ async def put(pool: Pool, caller: Caller, name: str, plan: api.RoundPlan) -> api
     if odd := [problem for problem in plan.problems if problem not in known or not problem.startswith(kinds)]:
         raise Refusal(422, f"{odd[0]!r} is no imported problem of the kind {' or '.join(kinds)}", field="problems")
     await pool.execute(
-        """INSERT INTO rounds VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT (name) DO UPDATE
+        """WITH cut_short AS (
+               UPDATE entries SET expires_at = least(expires_at, $4) WHERE round = $1 AND closed_at IS NULL
+           )
+           INSERT INTO rounds VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT (name) DO UPDATE
            SET problems = $2, opens_at = $3, closes_at = $4, daily_quota = $5, self_hosted_window_s = $6""",
         name,
         list(dict.fromkeys(plan.problems)),

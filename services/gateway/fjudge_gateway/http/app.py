@@ -16,18 +16,26 @@ from fjudge_gateway.gateway import Gateway
 from fjudge_gateway.http import (
     challenge_routes,
     frontiercs,
+    frontiercs2,
     frontieror,
     openapi,
     operator_routes,
     problem_routes,
     reading,
+    run_routes,
     submission_routes,
 )
 from fjudge_gateway.http.routing import Access, Call, Route
 from fjudge_gateway.refusal import Refusal
 
-API = [*submission_routes.routes, *problem_routes.routes, *challenge_routes.routes, *operator_routes.routes]
-ADAPTERS = [*frontiercs.routes, *frontieror.routes]
+API = [
+    *submission_routes.routes,
+    *problem_routes.routes,
+    *challenge_routes.routes,
+    *run_routes.routes,
+    *operator_routes.routes,
+]
+ADAPTERS = [*frontiercs.routes, *frontieror.routes, *frontiercs2.routes]
 _NOBODY = tokens.Caller("", operator=False)
 
 
@@ -44,6 +52,10 @@ async def _serve(gateway: Gateway, route: Route, request: web.Request) -> web.St
         caller = await tokens.authenticate(gateway.pool, reading.secret(request))
     if route.access == Access.OPERATOR and not caller.operator:
         raise Refusal(403, "this needs an operator's token")
+    if caller.run and route.access not in (Access.RUN, Access.TOKEN_OR_RUN):
+        raise Refusal(403, "a run's token serves only for its run and its task")
+    if route.access == Access.RUN and not caller.run:
+        raise Refusal(403, "this needs a run's token; `fjudge runs start` gives one")
     for name, value in request.match_info.items():
         reading.label(value, name)
     query = reading.query(request, route.query) if route.query else None

@@ -26,14 +26,16 @@ async def list_problems(call: Call) -> api.Page[api.Problem]:
     return await call.gateway.catalog.listing(call.caller, call.query)
 
 
-@routes.add("GET", "/api/v1/problems/{id:.+?}/-/files/{name:.+}", answer="application/octet-stream")
+@routes.add(
+    "GET", "/api/v1/problems/{id:.+?}/-/files/{name:.+}", access=Access.TOKEN_OR_RUN, answer="application/octet-stream"
+)
 async def get_public_file(call: Call) -> web.Response:
     """Get one of a problem's public files"""
     content = await call.gateway.read_public_file(call.caller, call.path("id"), call.path("name"))
     return web.Response(body=content, content_type="application/octet-stream")
 
 
-@routes.add("GET", "/api/v1/problems/{id:.+}", answer=api.Problem)
+@routes.add("GET", "/api/v1/problems/{id:.+}", access=Access.TOKEN_OR_RUN, answer=api.Problem)
 async def get_problem(call: Call) -> api.Problem:
     """Get a problem's statement and limits"""
     return await call.gateway.catalog.get(call.caller, call.path("id"))

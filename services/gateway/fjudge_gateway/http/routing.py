@@ -15,6 +15,8 @@ class Access(enum.Enum):
     ANYONE = enum.auto()
     TOKEN = enum.auto()
     OPERATOR = enum.auto()
+    RUN = enum.auto()  # a run's token alone
+    TOKEN_OR_RUN = enum.auto()
 
 
 @dataclass(frozen=True)

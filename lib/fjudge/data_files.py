@@ -1,6 +1,7 @@
-"""JSON files that people write by hand: errors name the file, and a key that is given twice is one."""
+"""JSON and TOML files that people write by hand: errors name the file, and a key that is given twice is one."""
 
 import json
+import tomllib
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,13 @@ import msgspec
 
 from fjudge.errors import ProblemError
 from fjudge.yaml_file import read_text
+
+
+def read_toml(path: Path, shape: Any) -> Any:
+    try:
+        return msgspec.convert(tomllib.loads(read_text(path)), shape)
+    except (ValueError, RecursionError, msgspec.ValidationError) as error:
+        raise ProblemError(f"{path}: {error}") from error
 
 
 def read_json(path: Path, shape: Any) -> Any:

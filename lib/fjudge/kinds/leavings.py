@@ -29,7 +29,7 @@ def log_of(path: Path) -> str:
         return f"{start}\n{ending_of(file.read(), LOG_BYTES * 3 // 4)}"
 
 
-def report_of(path: Path) -> dict[str, Any] | None:
+def report_of(path: Path, room: int = _METRICS_BYTES) -> dict[str, Any] | None:
     """A JSON object as we can store it. If it is too large, its largest entries are left out."""
     try:
         report = _storable(json.loads(path.read_bytes()), _DEPTH)
@@ -37,7 +37,7 @@ def report_of(path: Path) -> dict[str, Any] | None:
         return None
     if not isinstance(report, dict):
         return None
-    sizes, kept, room = {key: len(json.dumps([key, value])) for key, value in report.items()}, set(), _METRICS_BYTES
+    sizes, kept = {key: len(json.dumps([key, value])) for key, value in report.items()}, set()
     for key in sorted(sizes, key=sizes.__getitem__):
         if (room := room - sizes[key]) >= 0:
             kept.add(key)

@@ -1,0 +1,2 @@
+bench: bench.cpp queue.h
+	g++ -O2 -o $@ bench.cpp

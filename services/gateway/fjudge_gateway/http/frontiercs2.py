@@ -1,0 +1,104 @@
+"""FrontierCS 2's driver protocol, for its `frontier-submit` client. The token says which run is meant.
+
+A payload is a version of the run, and a verification is a submission. Every call is safe to repeat, so the
+client's idempotency keys are not needed.
+"""
+
+import datetime
+import hashlib
+import io
+import posixpath
+import tarfile
+from typing import Annotated, Any
+
+from msgspec import Meta, Struct
+
+from fjudge_gateway.http import reading
+from fjudge_gateway.http.routing import Access, Call, Routes
+from fjudge_gateway.refusal import Refusal
+from fjudge_gateway.runs.reading import OWN, row
+
+routes = Routes()
+
+_PAYLOAD, _VERIFICATION, _SUBMISSION = "payload_", "verification_", "sub_"
+_PATCH = "payload/solution.patch"
+_MOST_MEMBERS = 4096
+
+
+class _Named(Struct):
+    payload_id: Annotated[str, Meta(pattern=r"^payload_[0-9]{1,9}(?!\n)$")]
+
+    @property
+    def number(self) -> int:
+        return int(self.payload_id.removeprefix(_PAYLOAD))
+
+
+@routes.add("POST", "/v1/payloads", access=Access.RUN, status=201)
+async def upload(call: Call) -> dict[str, str]:
+    content = await reading.whole(call.request, await call.gateway.conduct.max_bytes(call.caller, OWN))
+    digest = f"sha256:{hashlib.sha256(content).hexdigest()}"
+    if call.request.headers.get("X-Content-SHA256", digest) != digest:
+        raise Refusal(422, f"the body's is {digest}", field="X-Content-SHA256")
+    return {"payload_id": f"{_PAYLOAD}{await call.gateway.conduct.add_version(call.caller, OWN, _patch_in(content))}"}
+
+
+@routes.add("POST", "/v1/verifier-train", access=Access.RUN, status=202, body=_Named)
+async def train(call: Call) -> dict[str, Any]:
+    return await _verification(call, await call.gateway.conduct.train(call.caller, OWN, call.body.number))
+
+
+@routes.add("GET", "/v1/verifications/{id}", access=Access.RUN)
+async def status(call: Call) -> dict[str, Any]:
+    return await _verification(call, _SUBMISSION + call.path("id").removeprefix(_VERIFICATION))
+
+
+@routes.add("POST", "/v1/submissions/checkpoint", access=Access.RUN, body=_Named)
+async def store_final(call: Call) -> dict[str, Any]:
+    await call.gateway.conduct.store_final(call.caller, OWN, call.body.number)
+    left = (await row(call.gateway.pool, call.caller, OWN))["deadline"] - datetime.datetime.now(datetime.UTC)
+    return {"remaining_runtime_s": max(0, int(left.total_seconds())), "remaining_checkpoint_submissions": None}
+
+
+@routes.add("POST", "/v1/submissions", access=Access.RUN, status=202, body=_Named)
+async def final(call: Call) -> dict[str, str]:
+    await call.gateway.conduct.name_final(call.caller, OWN, call.body.number)
+    result = (await row(call.gateway.pool, call.caller, OWN))["result"]
+    return {"verification_id": _VERIFICATION + result.removeprefix(_SUBMISSION)}
+
+
+async def _verification(call: Call, submission_id: str) -> dict[str, Any]:
+    """`passed` means that the judge ran, whatever the score."""
+    if not (found := await call.gateway.runs.training(call.caller, submission_id)):
+        raise Refusal(404, "the run has no such train call; its final result is never shown")
+    number, submission = found
+    answer: dict[str, Any] = {
+        "verification_id": _VERIFICATION + submission.id.removeprefix(_SUBMISSION),
+        "payload_id": f"{_PAYLOAD}{number}",
+        "mode": "train",
+        "state": submission.state,
+        "remaining_train_calls": (await row(call.gateway.pool, call.caller, OWN))["train_calls_left"],
+    }
+    if submission.score is not None:
+        metrics = {"score_unbounded": submission.score_unbounded} | submission.progress
+        return answer | {"state": "passed", "raw_score": submission.score, "metrics": metrics}
+    if submission.ended:
+        code = "evaluator_error" if submission.problem_fault else "platform_error"
+        failure = {"code": code, "message": submission.message, "retryable": not submission.problem_fault}
+        return answer | {"state": "failed", "metrics": {}, "failure": failure}
+    return answer
+
+
+def _patch_in(content: bytes) -> bytes:
+    found = []
+    try:
+        with tarfile.open(fileobj=io.BytesIO(content), mode="r:") as tar:
+            for count, member in enumerate(tar):
+                if count == _MOST_MEMBERS or member.issparse() or not (member.isreg() or member.isdir()):
+                    raise Refusal(422, f"a payload holds at most {_MOST_MEMBERS} plain files and folders, and no links")
+                if posixpath.normpath(member.name) == _PATCH and (file := tar.extractfile(member)):
+                    found.append(file.read(len(content)))
+    except (tarfile.TarError, ValueError, OverflowError, MemoryError, RecursionError) as error:
+        raise Refusal(422, f"a payload is an uncompressed tar file: {error}") from error
+    if len(found) != 1:
+        raise Refusal(422, f"a payload holds {_PATCH}, once")
+    return found[0]

@@ -1,0 +1,85 @@
+"""Routes for runs on paper tasks. A run's token may call its own run `current`."""
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from fjudge import api
+from fjudge_gateway.http import reading
+from fjudge_gateway.http.routing import Access, Call, Routes
+from fjudge_gateway.http.submission_routes import WaitQuery
+from fjudge_gateway.paging import PageQuery
+from fjudge_gateway.runs import board
+
+routes = Routes()
+
+_RUN = "/api/v1/runs/{id}"
+
+
+class _BoardQuery(Struct, frozen=True, forbid_unknown_fields=True):
+    problem: api.Label | None = None
+
+
+@routes.add("POST", "/api/v1/runs", status=201, body=api.NewRun, answer=api.Run)
+async def start_run(call: Call) -> api.Run:
+    """Start a run; its token is in this answer only"""
+    run_id, secret = await call.gateway.conduct.start(call.caller, call.body)
+    return replace(await call.gateway.runs.get(call.caller, run_id), token=secret)
+
+
+@routes.add("GET", "/api/v1/runs", query=PageQuery, answer=api.Page[api.Run])
+async def list_runs(call: Call) -> api.Page[api.Run]:
+    """List the runs that you started, newest first; an operator sees everyone's"""
+    return await call.gateway.runs.listing(call.caller, call.query)
+
+
+@routes.add("GET", "/api/v1/leaderboards/runs", access=Access.OPERATOR, query=_BoardQuery, answer=api.Board)
+async def get_board(call: Call) -> api.Board:
+    """Get the pass rate of each model with its harness"""
+    return await board.board(call.gateway.pool, call.query.problem)
+
+
+@routes.add("GET", _RUN, access=Access.TOKEN_OR_RUN, query=WaitQuery, answer=api.Run)
+async def get_run(call: Call) -> api.Run:
+    """Get a run with its versions, waiting for their results if asked"""
+    return await call.gateway.runs.get(call.caller, call.path("id"), call.query.wait)
+
+
+@routes.add(
+    "POST",
+    f"{_RUN}/versions",
+    access=Access.TOKEN_OR_RUN,
+    status=202,
+    other_bodies={"application/json": msgspec.json.schema(api.NewVersion)["$defs"]["NewVersion"]},
+    answer=api.Version,
+)
+async def add_version(call: Call) -> api.Version:
+    """Give a patch: to be scored on the development workloads, to be kept as the fallback, or as the final version"""
+    conduct, run_id = call.gateway.conduct, call.path("id")
+    content = await reading.whole(call.request, 2 * await conduct.max_bytes(call.caller, run_id) + 1024)
+    wanted: api.NewVersion = reading.parse_json(content, api.NewVersion)
+    number = await conduct.add_version(call.caller, run_id, wanted.patch)
+    uses = {"train": conduct.train, "store": conduct.store_final, "final": conduct.name_final}
+    await uses[wanted.purpose](call.caller, run_id, number)
+    return (await call.gateway.runs.get(call.caller, run_id)).versions[number - 1]
+
+
+@routes.add("POST", f"{_RUN}/end", body=api.RunEnd, answer=api.Run)
+async def end_run(call: Call) -> api.Run:
+    """End a run, as its harness; its stored version, if it has one, is its final"""
+    await call.gateway.conduct.end(call.caller, call.path("id"), call.body.reason)
+    return await call.gateway.runs.get(call.caller, call.path("id"))
+
+
+@routes.add("POST", f"{_RUN}/cancel", answer=api.Run)
+async def cancel_run(call: Call) -> api.Run:
+    """End a run with no final version, and leave it out of the pass rate"""
+    await call.gateway.conduct.cancel(call.caller, call.path("id"))
+    return await call.gateway.runs.get(call.caller, call.path("id"))
+
+
+@routes.add("POST", f"{_RUN}/score-others", access=Access.OPERATOR, status=202, answer=api.Run)
+async def score_other_versions(call: Call) -> api.Run:
+    """Score an ended run's other versions on the hidden workloads, apart from its official result"""
+    await call.gateway.conduct.score_others(call.caller, call.path("id"))
+    return await call.gateway.runs.get(call.caller, call.path("id"))

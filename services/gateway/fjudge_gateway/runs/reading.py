@@ -1,0 +1,95 @@
+"""Reading runs. A run's token and its starter see its development results; only operators see the rest."""
+
+from dataclasses import dataclass
+
+import asyncpg
+
+from fjudge import api
+from fjudge.kinds.paper.tasks import DEVELOPMENT
+from fjudge_gateway.database import Connection, Pool
+from fjudge_gateway.paging import PageQuery
+from fjudge_gateway.refusal import Refusal
+from fjudge_gateway.submissions import Submissions
+from fjudge_gateway.tokens import Caller
+
+OWN = "current"  # a run's token may say this for its run's id
+_TRAINING = (
+    f"""FROM submissions s JOIN evaluations e ON e.submission = s.id AND e.official AND e.suite = '{DEVELOPMENT}'"""
+)
+_SELECT = f"""
+    SELECT r.*, deadline < clock_timestamp() AS expired,
+           (SELECT s.id {_TRAINING} WHERE s.group_id = r.id AND e.finished_at IS NULL LIMIT 1) AS training,
+           train_budget_s - (SELECT coalesce(sum((c.result ->> 'wall_ms')::float8), 0) / 1000
+                             {_TRAINING} JOIN cases c ON c.evaluation = e.id WHERE s.group_id = r.id
+                            ) AS train_seconds_left
+    FROM runs r JOIN groups g USING (id) WHERE ($1 OR $2 IN (g.owner, r.token))"""
+_PLAIN = "id problem model harness created_at deadline train_calls_left ended_at ending reason stored final"
+
+
+async def row(db: Connection | Pool, caller: Caller, run_id: str) -> asyncpg.Record:
+    wanted = caller.run if run_id == OWN else run_id
+    if found := await db.fetchrow(f"{_SELECT} AND r.id = $3", caller.operator, caller.id, wanted):
+        return found
+    raise Refusal(404, f"you have no run {run_id!r}")
+
+
+@dataclass(frozen=True)
+class Runs:
+    pool: Pool
+    submissions: Submissions
+
+    async def get(self, caller: Caller, run_id: str, wait_s: float = 0) -> api.Run:
+        """It waits only for what the caller may see, so its timing says nothing of the hidden workloads."""
+        run = await row(self.pool, caller, run_id)
+        versions = await self.pool.fetch("SELECT * FROM run_versions WHERE run = $1 ORDER BY number", run["id"])
+        ids = [version["development"] for version in versions]
+        ids += [run["result"], *(version["unofficial"] for version in versions)] if caller.operator else []
+        found = await self._submissions(caller, run, ids, wait_s)
+        shown = [
+            api.Version(
+                number=version["number"],
+                digest=version["digest"],
+                created_at=version["created_at"],
+                development=found.get(version["development"]),
+                unofficial=found.get(version["unofficial"]),
+            )
+            for version in versions
+        ]
+        return _view(await row(self.pool, caller, run_id) if wait_s else run, shown, found)
+
+    async def training(self, caller: Caller, submission_id: str) -> tuple[int, api.Submission] | None:
+        """One train call of the caller's own run, with its version's number."""
+        run = await row(self.pool, caller, OWN)
+        number = await self.pool.fetchval(
+            f"""SELECT v.number {_TRAINING} JOIN run_versions v ON v.run = s.group_id AND v.files::text = s.files::text
+                WHERE s.id = $1 AND s.group_id = $2""",
+            submission_id,
+            run["id"],
+        )
+        return (number, (await self._submissions(caller, run, [submission_id], 0))[submission_id]) if number else None
+
+    async def listing(self, caller: Caller, query: PageQuery) -> api.Page[api.Run]:
+        """Without their versions."""
+        rows = await self.pool.fetch(
+            f"{_SELECT} AND r.number < $3 ORDER BY r.number DESC LIMIT $4",
+            *(caller.operator, caller.id, query.number_cursor(2**63 - 1), query.limit + 1),
+        )
+        rows, following = query.cut(rows, lambda run: run["number"])
+        ids = [run["result"] for run in rows if run["result"] and caller.operator]
+        found = {each.id: each for each in await self.submissions.get(caller, ids)}
+        return api.Page([_view(run, [], found) for run in rows], following)
+
+    async def _submissions(
+        self, caller: Caller, run: asyncpg.Record, ids: list[str | None], wait_s: float
+    ) -> dict[str, api.Submission]:
+        as_owner = Caller(run["token"], caller.operator)
+        return {each.id: each for each in await self.submissions.wait(as_owner, list(filter(None, ids)), wait_s, "all")}
+
+
+def _view(run: asyncpg.Record, versions: list[api.Version], found: dict[str, api.Submission]) -> api.Run:
+    return api.Run(
+        **{name: run[name] for name in _PLAIN.split()},
+        train_seconds_left=max(0, run["train_seconds_left"]),
+        versions=versions,
+        result=found.get(run["result"]),
+    )

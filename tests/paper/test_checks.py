@@ -1,0 +1,65 @@
+"""A pass beats the reference on every metric of every hidden workload."""
+
+from tests.support.papers import RUN, diff, patch
+from tests.support.problems import ROOT
+
+EXAMPLES = ROOT / "examples/paper/patches"
+
+
+def failed(result):
+    return [
+        (row.workload, row.check, row.candidate, row.reference, round(row.margin, 6))
+        for row in result.checks
+        if not row.passed
+    ]
+
+
+def test_margins_and_slack(new_task, official):
+    barely, lossy, exact = official(new_task(), patch(97), patch(90, 29.7), patch(96, 29.75))
+    assert (barely.passed, failed(barely)) == (False, [("secret0", "latency <= 0.96 x reference", 97, 100, -1)])
+    assert (lossy.passed, failed(lossy)) == (False, [("secret0", "quality >= reference - 0.25", 29.7, 30, -0.05)])
+    assert (exact.passed, [row.margin for row in exact.checks]) == (True, [0, 0])
+
+
+def test_top_mean_score_fails_if_it_loses_on_2_of_24_workloads(new_task, official):
+    top, steady = official(new_task(hidden=24), patch(20, secret3=101, secret17=101), patch(95))
+    assert top.score > steady.score > 50
+    assert (top.passed, steady.passed, len(top.checks)) == (False, True, 48)
+    assert [row[0] for row in failed(top)] == ["secret3", "secret17"]
+
+
+def test_each_run_starts_afresh_in_a_jail_with_nothing_of_the_other_side(new_task, official):
+    looking = "! grep -rqs 'latency.: 10[0]' /repo /judge /tmp /work && mkdir /tmp/seen || exit 1\n"
+    (result,) = official(new_task(repeats=2), patch(90) + diff("run.sh", RUN, looking + RUN))
+    assert result.passed, result.detail
+
+
+def test_failures_of_a_patch_are_zeros_and_those_of_the_task_are_errors(new_task, official):
+    patches = {
+        diff("README.md", "Be quicker.\n", "Done.\n"): "rejected",
+        "not a patch": "rejected",
+        diff("run.sh", RUN, "exit 1\n"): "runtime_error",
+        diff("run.sh", RUN, 'echo \'x: {"error": "wrong"}\'\n'): "wrong_answer",
+        diff("run.sh", RUN, 'echo \'x: {"latency": NaN, "quality": 30}\'\n'): "checker_failed",
+    }
+    results = official(new_task(), *patches)
+    assert [(each.verdict, each.score, each.passed) for each in results] == [
+        (each, 0, False) for each in patches.values()
+    ]
+    assert [each.progress["rejected"] for each in results[:2]] == ["out_of_scope", "malformed"]
+    (broken,) = official(new_task(files={"judge/reference.patch": diff("run.sh", RUN, "exit 1\n")}), patch(1))
+    assert (broken.state, broken.passed, broken.problem_fault) == ("error", None, True)
+
+
+def test_scheduler_example(stack, official):
+    passing, overfit = ((EXAMPLES / f"example-scheduler/{name}.patch").read_text() for name in ("passes", "overfits"))
+    assert stack.admin.wait(stack.admin.submit("paper/example-scheduler", overfit).id).passed
+    assert [result.passed for result in official("paper/example-scheduler", passing, overfit)] == [True, False]
+
+
+def test_queue_example_builds_and_its_memory_is_measured_from_outside(official):
+    """Its check of CPU time is left to people, since tests do not time."""
+    patches = ((EXAMPLES / f"example-queue/{name}.patch").read_text() for name in ("passes", "overfits"))
+    results = official("paper/example-queue", *patches)
+    memory = [[row.passed for row in result.checks if row.check.startswith("memory")] for result in results]
+    assert memory == [[True, True], [True, False]], results

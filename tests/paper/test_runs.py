@@ -1,0 +1,121 @@
+"""The agent names its final version, and a leaderboard row is a model and its harness."""
+
+import datetime
+import io
+import re
+import tarfile
+import uuid
+
+import pytest
+
+from fjudge.client import ApiError
+from fjudge_gateway.http import app
+from tests.support.papers import RUN, diff, patch
+from tests.support.stack import eventually
+
+GOOD, OVERFIT = patch(90), patch(50, secret0=987654)
+
+
+def test_only_the_named_version_counts_and_the_others_can_be_scored_apart(stack, agent, new_task, new_run):
+    task, model = new_task(calls=2), uuid.uuid4().hex
+    player = new_run(task, model, by=agent)
+    for source in (GOOD, GOOD, OVERFIT):
+        player.add_version(source)
+    with pytest.raises(ApiError, match="no train calls left"):
+        player.add_version(patch(80))
+    first, second, _ = player.run(wait_s=100).versions
+    assert second.development.score > first.development.score
+    assert first.development.progress["beat_spec_progress"]["latency"]["passed"] == 1
+    with pytest.raises(ApiError, match="not ended"):
+        stack.admin.score_other_versions(player.run_id)
+
+    assert player.add_version(OVERFIT, "final").number == player.add_version(OVERFIT, "final").number == 2
+    with pytest.raises(ApiError, match="has ended"):
+        player.add_version(GOOD, "final")
+    stack.admin.score_other_versions(player.run_id)
+    stack.admin.score_other_versions(player.run_id)
+    run = stack.admin.run(player.run_id, wait_s=100)
+    assert (run.ending, run.final, run.result.passed) == ("final_named", 2, False)
+    assert [version.unofficial and version.unofficial.passed for version in run.versions] == [True, None, True]
+    assert [each.model for each in stack.admin.submissions(problem=task)].count(model) == 3
+    (row,) = stack.admin.run_board(task).items
+    assert (row.passes, row.counted) == (0, 1)
+
+    hidden = [run.result.id, run.versions[0].unofficial.id]
+    names = ["current", run.id, task, *hidden, f"verification_{hidden[0][4:]}", "judge/checks.toml", "repo/run.sh"]
+    paths = [route.path for route in (*app.API, *app.ADAPTERS) if route.method == "GET"]
+    addresses = {re.sub(r"\{[^}]*\}", name, path.replace("{id:.+?}", task)) for path in paths for name in names}
+    for client in (player, agent):
+        answers = [answer.text for answer in map(client._http.get, addresses) if answer.is_success]
+        assert any(run.id in answer for answer in answers) and RUN in answers
+        assert [answer for answer in answers if re.search(f'secret0|{"|".join(hidden)}|"passed":false', answer)] == []
+
+
+def test_board_counts_each_ending_for_a_model_with_its_harness(stack, new_task, new_run):
+    task = new_task()
+    named, stored, silent, refused, cancelled, _ = (new_run(task) for _ in range(6))
+    other = new_run(task, harness="another")
+    named.add_version(GOOD, "final")
+    stored.add_version(OVERFIT, "store"), stored.add_version(GOOD, "store")
+    silent.add_version(GOOD)  # a train call is never promoted
+    cancelled.add_version(GOOD, "store")
+    stack.sql("UPDATE runs SET deadline = now() WHERE id = ANY($1)", [stored.run_id, silent.run_id])
+    with pytest.raises(ApiError, match="has ended"):
+        silent.add_version(GOOD, "final")
+    with pytest.raises(ApiError, match="only for its run"):
+        cancelled.cancel_run(cancelled.run_id)
+    assert stack.admin.end_run(refused.run_id, "the provider refused").reason == "the provider refused"
+    assert stack.admin.cancel_run(cancelled.run_id).result is None
+    assert stack.admin.end_run(other.run_id).ending == "no_final"
+
+    board = eventually(lambda: (seen := stack.admin.run_board(task)).items[0].counted == 4 and seen)
+    row, other_row = board.items
+    assert (row.harness, row.passes, row.pass_rate, row.running, other_row.harness) == ("harness", 2, 0.5, 1, "another")
+    assert row.interval == pytest.approx((0.150, 0.850), abs=0.001)
+    assert row.endings == dict.fromkeys(("final_named", "stored_final", "no_final", "ended_by_harness", "cancelled"), 1)
+    assert abs(board.date - row.date) <= datetime.timedelta(days=1)
+    assert "2/4" in stack.cli("runs", "board", "--problem", task).stdout
+
+
+def tarred(text, name="payload/solution.patch"):
+    member = tarfile.TarInfo(name)
+    member.size = len(text)
+    with tarfile.open(fileobj=(content := io.BytesIO()), mode="w") as tar:
+        tar.addfile(member, io.BytesIO(text.encode()))
+    return content.getvalue()
+
+
+def test_frontiercs2_protocol(stack, new_task, new_run):
+    player = new_run(new_task())
+    with stack.http(player.token) as http:
+
+        def upload(text):
+            return http.post("/v1/payloads", content=tarred(text)).json()
+
+        bad = (b"no tar", tarred(GOOD, "solution.patch"), tarred("x" * 30_000))
+        assert [http.post("/v1/payloads", content=content).status_code for content in bad] == [422, 422, 413]
+        made = http.post("/v1/verifier-train", json=upload(GOOD)).json()
+        assert re.fullmatch(r"verification_[A-Za-z0-9]{1,64}", made["verification_id"])
+        place = f"/v1/verifications/{made['verification_id']}"
+        done = eventually(lambda: (seen := http.get(place).json())["state"] == "passed" and seen)
+        assert (done["mode"], done["raw_score"], done["remaining_train_calls"]) == ("train", 52.5, 4)
+        assert http.post("/v1/verifier-train", json=upload(GOOD)).json() == done
+
+        http.post("/v1/verifier-train", json=upload(diff("run.sh", RUN, "sleep 60\n"))).raise_for_status()
+        assert http.post("/v1/verifier-train", json=upload(OVERFIT)).status_code == 429
+        stored = http.post("/v1/submissions/checkpoint", json=upload(OVERFIT)).json()
+        assert 0 < stored["remaining_runtime_s"] <= 3600 and stored["remaining_checkpoint_submissions"] is None
+        final = http.post("/v1/submissions", json=upload(GOOD)).json()
+        assert http.get(f"/v1/verifications/{final['verification_id']}").status_code == 404
+    run = stack.admin.run(player.run_id)
+    stack.admin.cancel(run.versions[1].development.id)
+    assert (run.train_calls_left, stack.admin.wait(run.result.id).passed) == (3, True)
+
+
+def test_train_calls_share_a_budget_of_time(stack, new_task, new_run):
+    player = new_run(new_task())
+    player.add_version(GOOD)
+    assert 0 < player.run(wait_s=100).train_seconds_left < 600
+    stack.sql("UPDATE runs SET train_budget_s = 0 WHERE id = $1", player.run_id)
+    with pytest.raises(ApiError, match="no train time left"):
+        player.add_version(OVERFIT)
