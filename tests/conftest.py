@@ -8,6 +8,23 @@ from tests.support.problems import TEST_PROBLEMS, write_problem
 from tests.support.receiver import Receiver
 from tests.support.stack import Stack
 
+# Tests run in two lanes. The second holds those that mind a busy core least. It ends at about the time
+# at which the first, having done its long waits, comes to those that mind it most.
+_SECOND_LANE = ("tests/unit/", "tests/research/", "tests/optimization/", "tests/paper/")
+_EARLY = ("tests/faults/", "tests/stack/test_install", "tests/stack/test_up")
+
+
+def pytest_configure(config):
+    if lane := os.environ.get("PYTEST_XDIST_WORKER"):  # or one lane's sleeping programs would hold up the other
+        os.environ["FJUDGE_CORE_LOCKS"] = f"{os.environ.get('FJUDGE_CORE_LOCKS', '/tmp/fjudge-cores')}-{lane}"
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: not item.nodeid.startswith(_EARLY))
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group("second" if item.nodeid.startswith(_SECOND_LANE) else "first"))
+
 
 @pytest.fixture(scope="session")
 def receiver():
