@@ -374,7 +374,10 @@ class Run(Struct, frozen=True, kw_only=True):
 
 
 class BoardRow(Struct, frozen=True, kw_only=True):
-    """The rate is `passes` over `counted`: the ended runs, less cancelled ones, `errors` and `judging`."""
+    """The rate is `passes` over `counted`: the ended runs, less cancelled ones, `errors` and `judging`.
+
+    `problem_faults` are fails on which the task's own code failed. `owners` are the tokens that started the runs.
+    """
 
     model: str
     harness: str
@@ -386,6 +389,8 @@ class BoardRow(Struct, frozen=True, kw_only=True):
     mean_score: float | None
     endings: dict[str, int]
     errors: int
+    problem_faults: int
+    owners: list[str]
     judging: int
     running: int
     date: datetime.date

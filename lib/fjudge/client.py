@@ -258,8 +258,8 @@ class Client:
     def score_other_versions(self, run_id: str) -> api.Run:
         return self._call(api.Run, "POST", _path("runs", run_id, "score-others"))
 
-    def run_board(self, problem: str | None = None) -> api.Board:
-        return self._call(api.Board, "GET", "leaderboards/runs", params={"problem": problem} if problem else {})
+    def run_board(self, problem: str | None = None, *, owner: str | None = None) -> api.Board:
+        return self._call(api.Board, "GET", "leaderboards/runs", params=_given({"problem": problem, "owner": owner}))
 
     def create_webhook(self, url: str) -> api.Webhook:
         return self._call(api.Webhook, "POST", "webhooks", api.NewWebhook(url))
@@ -296,7 +296,7 @@ class Client:
                 return found
 
     def _pages[Item](self, shape: type[api.Page[Item]], path: str, filters: Mapping[str, Any]) -> Iterator[Item]:
-        params = {name: value for name, value in filters.items() if value is not None}
+        params = _given(filters)
         while True:
             page = self._call(shape, "GET", path, params=params)
             yield from page.items
@@ -357,6 +357,10 @@ def _whole_lines(chunks: Iterator[bytes]) -> Iterator[bytes]:
 
 def _path(*parts: str) -> str:
     return "/".join(quote(part, safe="") for part in parts)
+
+
+def _given(filters: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in filters.items() if value is not None}
 
 
 def _keyed(key: str | None) -> dict[str, str]:

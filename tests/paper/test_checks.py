@@ -1,9 +1,12 @@
 """A pass beats the reference on every metric of every hidden workload."""
 
-from tests.support.papers import RUN, diff, patch
+import pytest
+
+from tests.support.papers import CHECKS, RUN, TASK, diff, patch, write_task
 from tests.support.problems import ROOT
 
 EXAMPLES = ROOT / "examples/paper/patches"
+WORKLOAD = '[[workloads]]\nname = "only"\nsuite = "both"\n'
 
 
 def failed(result):
@@ -29,7 +32,8 @@ def test_top_mean_score_fails_if_it_loses_on_2_of_24_workloads(new_task, officia
 
 
 def test_each_run_starts_afresh_in_a_jail_with_nothing_of_the_other_side(new_task, official):
-    looking = "! grep -rqs 'latency.: 10[0]' /repo /judge /tmp /work && mkdir /tmp/seen || exit 1\n"
+    looking = "python -Sc 'import ctypes; exit(ctypes.CDLL(None).shmget(77, 4096, 0o3600) < 0)' || exit 1\n"
+    looking += "! grep -rqs 'latency.: 10[0]' /repo /judge /tmp /work && mkdir /tmp/seen || exit 1\n"
     (result,) = official(new_task(repeats=2), patch(90) + diff("run.sh", RUN, looking + RUN))
     assert result.passed, result.detail
 
@@ -49,6 +53,27 @@ def test_failures_of_a_patch_are_zeros_and_those_of_the_task_are_errors(new_task
     assert [each.progress["rejected"] for each in results[:2]] == ["out_of_scope", "malformed"]
     (broken,) = official(new_task(files={"judge/reference.patch": diff("run.sh", RUN, "exit 1\n")}), patch(1))
     assert (broken.state, broken.passed, broken.problem_fault) == ("error", None, True)
+
+
+def test_memory_counts_files_too(stack, new_task, official):
+    if any("no cgroup" in line for worker in stack.admin.workers() for line in worker.limitations):
+        pytest.skip("needs a cgroup")
+    checks = 'run = "bash run.sh"\nrepeats = 1\nchecks = [{metric = "memory_bytes", better = "lower"}]\n'
+    task = new_task(files={"judge/checks.toml": checks + WORKLOAD, "judge/measure.py": "print({})"})
+    (result,) = official(task, diff("run.sh", RUN, "head -c 100M /dev/zero >/tmp/kept\n"))
+    assert (result.passed, result.checks[0].candidate > 100 << 20) == (False, True)
+
+
+def test_a_build_that_fails_for_the_reference_too_is_the_tasks_fault(new_task, official):
+    checks = 'build = "cmakee ."\n' + CHECKS.format(repeats=1) + WORKLOAD
+    (result,) = official(new_task(files={"judge/checks.toml": checks}), patch(50))
+    assert (result.state, result.score, result.problem_fault) == ("error", None, True)
+
+
+def test_the_references_time_is_not_the_candidates(stack, tmp_path, official):
+    settings = TASK.format(name="slow-reference", calls=1).replace("= 120", "= 6")
+    files = {"task.toml": settings, "judge/reference.patch": patch(100) + diff("run.sh", RUN, "sleep 6\n" + RUN)}
+    assert official(stack.load(write_task(tmp_path / "slow-reference", files=files)), patch(50))[0].passed
 
 
 def test_scheduler_example(stack, official):

@@ -119,3 +119,13 @@ def test_train_calls_share_a_budget_of_time(stack, new_task, new_run):
     stack.sql("UPDATE runs SET train_budget_s = 0 WHERE id = $1", player.run_id)
     with pytest.raises(ApiError, match="no train time left"):
         player.add_version(OVERFIT)
+
+
+def test_run_belongs_to_the_token_that_started_it(stack, new_task, new_run, agent):
+    task = new_task()
+    player, _ = new_run(task, by=agent), new_run(task)
+    owner = next(each for each in stack.admin.run_board(task).items[0].owners if each != "tok_admin")
+    assert [row.running for row in stack.admin.run_board(task, owner=owner).items] == [1]
+    stack.admin.revoke_token(owner)
+    with pytest.raises(ApiError, match="started this run was revoked"):
+        player.run()

@@ -1,7 +1,6 @@
 """Checks, scopes, turns and task folders."""
 
 import stat
-import time
 
 import pytest
 
@@ -22,6 +21,8 @@ BEFORE = {"src/a.c": (FILE, b"old\nsystem()\n"), "src/fixed.c": (FILE, b""), "Ma
         ({"better": "lower", "slack": 0}, 5, 5, True),
         ({"better": "higher"}, 5.001, 5, True),
         ({"better": "lower", "ratio": 0.96}, 2.4, 2.5, True),
+        ({"better": "lower", "ratio": 0.96}, -97, -100, False),
+        ({"better": "lower", "ratio": 0.96}, -104, -100, True),
         ({"better": "higher", "ratio": 1.1}, 10.9, 10, False),
         ({"better": "higher", "slack": 0.01}, 0.56, 0.57, True),
         ({"better": "lower", "slack": 0.005}, 0.1051, 0.1, False),
@@ -40,7 +41,7 @@ async def test_sides_take_turns_and_each_goes_first_in_turn():
             order.append(side[0])
 
     declared = Comparison(run="", repeats=3, workloads=(), checks=())
-    await Recording(None, declared, *[None] * 6).take_turns(time.monotonic() + 999)
+    await Recording(None, declared, *[None] * 6, 999).take_turns()
     assert "".join(order) == "rccrrc"
 
 
@@ -48,6 +49,7 @@ async def test_sides_take_turns_and_each_goes_first_in_turn():
     ("changes", "options", "category"),
     [
         ({"src/a.c": (FILE, b"system()\nnew\n"), "src/deep/b.c": (FILE, b"")}, {"forbidden_added": ("system",)}, None),
+        ({"src/a.c": (FILE, b"system()\nsystem()\n")}, {"forbidden_added": ("system",)}, "content_policy"),
         ({}, {}, "empty"),
         ({"Makefile": (FILE, b"x")}, {}, "out_of_scope"),
         ({"src2/a.c": (FILE, b"x")}, {}, "out_of_scope"),
@@ -68,6 +70,11 @@ def test_scope_is_judged_by_the_tree(changes, options, category):
     scope = Scope(**{"max_bytes": 99, "allowed_paths": ("./src/",)} | options)
     after = {name: entry for name, entry in (BEFORE | changes).items() if entry}
     assert patching.breach(scope.rules(), b"", BEFORE, after) == category
+
+
+def test_binary_patch_is_rejected():
+    scope, after = Scope(max_bytes=99, allowed_paths=("src/",)), BEFORE | {"src/b.c": (FILE, b"")}
+    assert patching.breach(scope.rules(), b"diff\nGIT binary patch\n", BEFORE, after) == "forbidden_file_type"
 
 
 @pytest.mark.parametrize(

@@ -119,19 +119,31 @@ def list_(as_json: bool) -> None:
 
 @runs.command()
 @click.option("--problem", help="One task alone.")
+@click.option("--owner", metavar="TOKEN_ID", help="Only the runs that this token started.")
 @display.json_option
-def board(problem: str | None, as_json: bool) -> None:
+def board(problem: str | None, owner: str | None, as_json: bool) -> None:
     """Print the pass rate of each model with its harness."""
     with Client() as client:
-        found = client.run_board(problem)
+        found = client.run_board(problem, owner=owner)
     if as_json:
         return display.print_json(found)
     rows = (
-        (row.model, row.harness, f"{row.passes}/{row.counted}", _rate(row), *row.endings.values(), row.errors, row.date)
+        (
+            row.model,
+            row.harness,
+            f"{row.passes}/{row.counted}",
+            _rate(row),
+            *row.endings.values(),
+            row.errors,
+            row.problem_faults,
+            row.date,
+        )
         for row in found.items
     )
     endings = ("named", "stored", "no final", "by harness", "cancelled")
-    display.table(("model", "harness", "passes", "rate (95%)", *endings, "errors", "last run"), rows)
+    display.table(("model", "harness", "passes", "rate (95%)", *endings, "errors", "task's faults", "last run"), rows)
+    for row in (row for row in found.items if len(row.owners) > 1):
+        display.say(f"{row.model} with {row.harness} has runs from several tokens: {', '.join(row.owners)}")
     return display.say(f"as of {found.date}")
 
 

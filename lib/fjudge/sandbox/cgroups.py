@@ -84,6 +84,11 @@ class Cgroup(Struct, frozen=True):
             raise TransientError("the host ran out of memory and killed the program")
         return True
 
+    def peak_bytes(self) -> int | None:
+        """None on v2 before Linux 5.19."""
+        path = self.memory / ("memory.max_usage_in_bytes" if self.version == 1 else "memory.peak")
+        return int(path.read_text()) if path.exists() else None
+
     def remove_leftovers(self) -> None:
         """Remove the cgroups of workers that were killed in the middle of a run."""
         for folder in self.folders:

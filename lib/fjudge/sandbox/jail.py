@@ -120,7 +120,9 @@ class Jail:
             finally:
                 contention = observer.finish()
             killed_for_memory = cgroup.ran_out_of_memory() if cgroup else observer.outgrew
-        return self._report(command, answer, _exceeded(limits, answer, killed_for_memory), contention)
+            peak_bytes = cgroup.peak_bytes() if cgroup and self._plan.profile.full_system else None
+        report = self._report(command, answer, _exceeded(limits, answer, killed_for_memory), contention)
+        return replace(report, peak_bytes=peak_bytes)
 
     def _request(self, command: Command, cgroup: Cgroup | None, held: contextlib.ExitStack) -> Request:
         def opened(path: Path, mode: str) -> io.FileIO:

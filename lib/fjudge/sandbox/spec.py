@@ -52,7 +52,10 @@ class Network(Struct, frozen=True):
 
 
 class Plan(Struct, frozen=True, kw_only=True):
-    """What a jail is made of. It serves any number of commands, and each starts from nothing."""
+    """What a jail is made of. It serves any number of commands, and each starts with new processes and files.
+
+    The commands of a full system share its System V objects and its network.
+    """
 
     profile: Profile
     cores: tuple[int, ...]
@@ -102,6 +105,7 @@ class Report(Struct, frozen=True, kw_only=True):
     stderr: bytes
     collected: tuple[Collected, ...]  # for each of the command's `collect`
     contention: Contention
+    peak_bytes: int | None = None  # of a full system's cgroup: all processes, their files, and what they read from disk
 
     @property
     def clean(self) -> bool:

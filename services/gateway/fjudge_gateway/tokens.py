@@ -16,6 +16,8 @@ ADMIN = "tok_admin"
 _PLAIN = ("id", "name", "role", "created_at", "expires_at", "revoked_at")
 _COLUMNS = ", ".join((*_PLAIN, *api.Quota.__struct_fields__))
 _SHOWN = f"{_COLUMNS}, (SELECT name FROM teams WHERE id = team) AS team"
+_STARTER_IS_GONE = """SELECT revoked_at IS NOT NULL OR expires_at <= now()
+                      FROM groups g JOIN tokens t ON t.id = g.owner WHERE g.id = $1"""
 
 
 class Caller(Struct, frozen=True):
@@ -35,6 +37,8 @@ async def authenticate(pool: Pool, secret: str | None) -> Caller:
         raise _unknown("the token is not known")
     if row["revoked_at"] or row["expired"]:
         raise _unknown("the token was revoked" if row["revoked_at"] else "the token has expired")
+    if row["run"] and await pool.fetchval(_STARTER_IS_GONE, row["run"]):
+        raise _unknown("the token that started this run was revoked, or has expired")
     return Caller(row["id"], row["role"] == "operator", _quota(row) != api.Quota(), row["run"])
 
 

@@ -42,6 +42,11 @@ def names_in(content: bytes) -> set[str]:
     return {name for name, _ in _pieces(content)}
 
 
+def file_in(content: bytes, name: str) -> bytes | None:
+    pieces = [piece for found, piece in _pieces(content) if found == name]
+    return b"".join(pieces) if pieces else None
+
+
 def solver_folder(content: bytes, slug: str) -> str:
     """What the names of a problem's files start with: its slug or, for one solver alone, nothing."""
     names = names_in(content)

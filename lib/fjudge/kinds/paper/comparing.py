@@ -1,6 +1,5 @@
 """Runs a candidate and the reference in turn, each in a jail of its own, and measures them from outside."""
 
-import contextlib
 import hashlib
 import shlex
 import statistics
@@ -8,8 +7,6 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-
-from msgspec.structs import replace
 
 from fjudge.bench import Bench
 from fjudge.environments import mounting
@@ -31,7 +28,7 @@ from fjudge.kinds.paper.tasks import (
     Workload,
 )
 from fjudge.records import Outcome, Verdict, ending_of, verdict_for_limit
-from fjudge.sandbox import Command, Jail, Sink
+from fjudge.sandbox import Command, Report, Sandbox, Sink
 from fjudge.sandbox.spec import MIB
 
 _CANDIDATE, _REFERENCE = "candidate", "reference"
@@ -51,11 +48,15 @@ async def compare(
 ) -> Outcome:
     spec, declared = task.spec, task.spec.comparison
     assert declared
-    deadline, builder = time.monotonic() + spec.quota.eval_timeout_seconds, Builder(spec, system, files, bench, cores)
-    if isinstance(candidate := await builder.build(_CANDIDATE, patch, spec.scope.rules()), Outcome):
+    builder, started = Builder(spec, system, files, bench, cores), time.monotonic()
+    candidate = await builder.build(_CANDIDATE, patch, spec.scope.rules())
+    seconds_left = spec.quota.eval_timeout_seconds - (time.monotonic() - started)  # only the candidate spends them
+    if isinstance(candidate, Outcome) and candidate.verdict == Verdict.REJECTED:
         return candidate
     if isinstance(reference := await builder.build(_REFERENCE, files[REFERENCE], None), Outcome):
         return Outcome(message="the task's reference does not build", detail=reference.message, problem_fault=True)
+    if isinstance(candidate, Outcome):
+        return candidate
     hidden = {name.removeprefix(JUDGE): path for name, path in files.items() if name.startswith(JUDGE)}
     public = {name.removeprefix(REPO): path for name, path in files.items() if name.startswith(REPO)}
     starter = await mounting.copy_tree(public, bench.folder / "starter")
@@ -64,28 +65,21 @@ async def compare(
         _REFERENCE: {patching.TREE: reference},
         MEASURER: {f"{OURS}/task": await mounting.copy_tree(hidden, bench.folder / "hidden"), "/starter": starter},
     }
+    systems = {side: system | System(folders) for side, folders in mounted.items()}
     empty, output = (write_public(bench.folder / name, "") for name in ("empty", "output"))
     samples: dict[str, dict[str, list[_Values]]] = {}
     failures: list[_Failed] = []
     for workload in declared.of(task.suite):
         given = hidden[workload.input] if workload.input else empty
-        async with contextlib.AsyncExitStack() as opened:
-            jails = {}
-            for side, folders in mounted.items():
-                plan = (system | System(folders)).plan(cores, [given, output] if side == MEASURER else [given])
-                jails[side] = await opened.enter_async_context(bench.sandbox.open(plan))
-                await jails[side].ready()  # so that no jail is still starting while another is timed
-            trial = _Trial(spec, declared, workload, system, jails, given, output, len(cores))
-            try:
-                await trial.take_turns(deadline)
-            except _Failed as failure:
-                detail = f"{workload.name}: {failure}"
-                return Outcome(
-                    message="the task's reference fails on its own workload", detail=detail, problem_fault=True
-                )
+        trial = _Trial(spec, declared, workload, systems, bench.sandbox, cores, given, output, seconds_left)
+        try:
+            await trial.take_turns()
+        except _Failed as failure:
+            detail = f"{workload.name}: {failure}"
+            return Outcome(message="the task's reference fails on its own workload", detail=detail, problem_fault=True)
         samples[workload.name] = trial.samples
         failures += trial.failures
-        if time.monotonic() > deadline:
+        if (seconds_left := trial.seconds_left) < 0:
             return rules.failure(Verdict.TIME_LIMIT, detail=f"the time was up at {workload.name}")
     return _conclude(declared, samples, failures)
 
@@ -97,16 +91,17 @@ class _Trial:
     spec: Spec
     declared: Comparison
     workload: Workload
-    system: System
-    jails: Mapping[str, Jail]
+    systems: Mapping[str, System]
+    sandbox: Sandbox
+    cores: Sequence[int]
     given: Path
     output: Path
-    cores: int
+    seconds_left: float
     samples: dict[str, list[_Values]] = field(default_factory=lambda: {_CANDIDATE: [], _REFERENCE: []})
     failures: list[_Failed] = field(default_factory=list)  # the candidate's; the reference's is raised
     _measured: dict[bytes, _Values] = field(default_factory=dict)  # by the output's digest
 
-    async def take_turns(self, deadline: float) -> None:
+    async def take_turns(self) -> None:
         """Each goes first every other time, so that a drift of the host's speed favours neither."""
         for turn in range(self.declared.repeats):
             for side in (_CANDIDATE, _REFERENCE) if turn % 2 else (_REFERENCE, _CANDIDATE):
@@ -118,16 +113,16 @@ class _Trial:
                     self.samples[side].clear()
                     self.failures.append(_Failed(failure.verdict, f"{self.workload.name}: {failure}"))
                     return
-            if time.monotonic() > deadline:
+            if self.seconds_left < 0:
                 return
 
     async def _run(self, side: str) -> _Values:
         line = f"exec </work/input && cd {patching.TREE} && {self.declared.run} {shlex.join(self.workload.arguments)}"
-        command = self._command(line, self.declared.run_seconds, {"input": self.given})
         made = self.output.with_name(f"output-of-{side}")
-        report = await self.jails[side].run(replace(command, stdout=Sink(_OUTPUT_BYTES, made)))
-        if report.was_starved():
-            raise TransientError(f"something outside the judge took the {side}'s cores")
+        files, stdout = {"input": self.given}, Sink(_OUTPUT_BYTES, made)
+        report = await self._in_new_jail(side, line, self.declared.run_seconds, files, stdout)
+        if side == _CANDIDATE:
+            self.seconds_left -= report.wall_ms / 1000
         if not report.clean:
             verdict = verdict_for_limit(report.exceeded) if report.exceeded else Verdict.RUNTIME_ERROR
             raise _Failed(verdict, f"{verdict}\n{ending_of(report.stderr, 2000)}")
@@ -135,14 +130,13 @@ class _Trial:
         if (digest := hashlib.sha256(content).digest()) not in self._measured:
             self.output.write_bytes(content)
             self._measured[digest] = await self._measure()
-        outside = (report.wall_ms / 1000, report.cpu_ms / 1000, report.memory_bytes)
+        outside = (report.wall_ms / 1000, report.cpu_ms / 1000, report.peak_bytes or report.memory_bytes)
         return self._measured[digest] | dict(zip(MEASURED_OUTSIDE, outside, strict=True))
 
     async def _measure(self) -> _Values:
         line = f"cd {OURS}/task && python measure.py /work/input /work/output {shlex.join(self.workload.arguments)}"
-        command = self._command(line, _MEASURE_S, {"input": self.given, "output": self.output})
-        said = self.output.with_name("measured")
-        report = await self.jails[MEASURER].run(replace(command, stdout=Sink(MIB, said)))
+        files, said = {"input": self.given, "output": self.output}, self.output.with_name("measured")
+        report = await self._in_new_jail(MEASURER, line, _MEASURE_S, files, Sink(MIB, said))
         found = leavings.report_of(said) if report.clean else None
         if found is None:
             raise _Failed(Verdict.CHECKER_FAILED, f"measure.py gave no JSON object\n{ending_of(report.stderr, 2000)}")
@@ -153,14 +147,22 @@ class _Trial:
             raise _Failed(Verdict.CHECKER_FAILED, f"measure.py gave no finite number for {min(missing)}")
         return values
 
-    def _command(self, line: str, wall_s: int, files: Mapping[str, Path]) -> Command:
-        return Command(
+    async def _in_new_jail(self, side: str, line: str, wall_s: int, files: Mapping[str, Path], stdout: Sink) -> Report:
+        """In a jail that was used before, a run could find what an earlier one had worked out."""
+        system = self.systems[side]
+        command = Command(
             argv=("/bin/bash", "-c", line),
-            limits=mounting.limits(wall_s, self.spec.memory_bytes, self.cores),
+            limits=mounting.limits(wall_s, self.spec.memory_bytes, len(self.cores)),
             files=files,
-            env=self.system.variables,
+            env=system.variables,
+            stdout=stdout,
             stderr=Sink(_OUTPUT_BYTES, keep_bytes=64 * 1024),
         )
+        async with self.sandbox.open(system.plan(self.cores, list(files.values()))) as jail:
+            report = await jail.run(command)
+        if report.was_starved():
+            raise TransientError(f"something outside the judge took the cores of the {side}")
+        return report
 
 
 def _conclude(declared: Comparison, samples: dict[str, dict[str, list[_Values]]], failures: list[_Failed]) -> Outcome:

@@ -3,6 +3,7 @@
 The scope is judged by what the patch did to the tree, not by what it says. Uses the standard library alone.
 """
 
+import collections
 import json
 import re
 import shutil
@@ -53,7 +54,8 @@ def breach(rules: dict[str, Any], patch: bytes, before: Tree, after: Tree) -> st
         "empty": not changed and not rules["allow_empty"],
         "too_large": len(patch) > rules["max_patch_bytes"]
         or any(len(content) > (rules["max_file_bytes"] or len(content)) for _, content in kept.values()),
-        "forbidden_file_type": any(
+        "forbidden_file_type": re.search(rb"\0|^GIT binary patch|^Binary files ", patch, re.MULTILINE)
+        or any(
             not stat.S_ISREG(mode) or (mode != before.get(name, (stat.S_IFREG,))[0] and not rules["allow_executable"])
             for name, (mode, _) in kept.items()
         ),
@@ -79,10 +81,10 @@ def _in_scope(name: str, rules: dict[str, Any]) -> bool:
 
 
 def _is_forbidden(rules: dict[str, Any], old: bytes, new: bytes) -> bool:
-    known = set(old.splitlines())
+    surplus = collections.Counter(new.splitlines()) - collections.Counter(old.splitlines())
     texts = {
         "forbidden_content": new,
-        "forbidden_added": b"\n".join(line for line in new.splitlines() if line not in known),
+        "forbidden_added": b"\n".join(line for line in new.splitlines() if line in surplus),
     }
     flags = re.MULTILINE | (re.IGNORECASE if rules["ignore_case"] else 0)
     return any(

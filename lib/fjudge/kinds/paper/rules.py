@@ -14,16 +14,17 @@ _ROUNDING = 1e-12  # so that 0.96 x 2.5 is reached by 2.4
 def label(check: Check) -> str:
     sign, towards_worse = ("<", "+") if check.better == "lower" else (">", "-")
     if check.ratio is not None:
-        return f"{check.metric} {sign}= {check.ratio:g} x reference"
+        return f"{check.metric} {sign}= {check.ratio:.12g} x reference"
     if check.slack is not None:
-        return f"{check.metric} {sign}= reference" + (f" {towards_worse} {check.slack:g}" if check.slack else "")
+        return f"{check.metric} {sign}= reference" + (f" {towards_worse} {check.slack:.12g}" if check.slack else "")
     return f"{check.metric} {sign} reference"
 
 
 def compare(workload: str, check: Check, candidate: float | None, reference: float) -> CheckResult:
     """A candidate with no value failed on that workload."""
     better = -1 if check.better == "lower" else 1
-    bound = reference * (check.ratio or 1) - better * (check.slack or 0)
+    ratio = check.ratio or 1  # below 0 too, 0.96 means 4% lower
+    bound = reference * (ratio if reference >= 0 else 2 - ratio) - better * (check.slack or 0)
     margin = None
     if candidate is not None:
         margin = 0.0 if math.isclose(candidate, bound, rel_tol=_ROUNDING) else better * (candidate - bound)

@@ -4,15 +4,14 @@ A payload is a version of the run, and a verification is a submission. Every cal
 client's idempotency keys are not needed.
 """
 
+import asyncio
 import datetime
 import hashlib
-import io
-import posixpath
-import tarfile
 from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 
+from fjudge.kinds.optimization import archives
 from fjudge_gateway.http import reading
 from fjudge_gateway.http.routing import Access, Call, Routes
 from fjudge_gateway.refusal import Refusal
@@ -22,7 +21,6 @@ routes = Routes()
 
 _PAYLOAD, _VERIFICATION, _SUBMISSION = "payload_", "verification_", "sub_"
 _PATCH = "payload/solution.patch"
-_MOST_MEMBERS = 4096
 
 
 class _Named(Struct):
@@ -39,7 +37,8 @@ async def upload(call: Call) -> dict[str, str]:
     digest = f"sha256:{hashlib.sha256(content).hexdigest()}"
     if call.request.headers.get("X-Content-SHA256", digest) != digest:
         raise Refusal(422, f"the body's is {digest}", field="X-Content-SHA256")
-    return {"payload_id": f"{_PAYLOAD}{await call.gateway.conduct.add_version(call.caller, OWN, _patch_in(content))}"}
+    patch = await asyncio.to_thread(_patch_in, content)
+    return {"payload_id": f"{_PAYLOAD}{await call.gateway.conduct.add_version(call.caller, OWN, patch)}"}
 
 
 @routes.add("POST", "/v1/verifier-train", access=Access.RUN, status=202, body=_Named)
@@ -89,16 +88,10 @@ async def _verification(call: Call, submission_id: str) -> dict[str, Any]:
 
 
 def _patch_in(content: bytes) -> bytes:
-    found = []
     try:
-        with tarfile.open(fileobj=io.BytesIO(content), mode="r:") as tar:
-            for count, member in enumerate(tar):
-                if count == _MOST_MEMBERS or member.issparse() or not (member.isreg() or member.isdir()):
-                    raise Refusal(422, f"a payload holds at most {_MOST_MEMBERS} plain files and folders, and no links")
-                if posixpath.normpath(member.name) == _PATCH and (file := tar.extractfile(member)):
-                    found.append(file.read(len(content)))
-    except (tarfile.TarError, ValueError, OverflowError, MemoryError, RecursionError) as error:
-        raise Refusal(422, f"a payload is an uncompressed tar file: {error}") from error
-    if len(found) != 1:
-        raise Refusal(422, f"a payload holds {_PATCH}, once")
-    return found[0]
+        patch = archives.file_in(content, _PATCH) if content[257:262] == b"ustar" else None
+    except archives.BadArchive as error:
+        raise Refusal(422, str(error)) from error
+    if patch is None:
+        raise Refusal(422, f"a payload is an uncompressed tar file that holds {_PATCH}")
+    return patch

@@ -18,6 +18,7 @@ _RUN = "/api/v1/runs/{id}"
 
 class _BoardQuery(Struct, frozen=True, forbid_unknown_fields=True):
     problem: api.Label | None = None
+    owner: api.Label | None = None
 
 
 @routes.add("POST", "/api/v1/runs", status=201, body=api.NewRun, answer=api.Run)
@@ -36,7 +37,7 @@ async def list_runs(call: Call) -> api.Page[api.Run]:
 @routes.add("GET", "/api/v1/leaderboards/runs", access=Access.OPERATOR, query=_BoardQuery, answer=api.Board)
 async def get_board(call: Call) -> api.Board:
     """Get the pass rate of each model with its harness"""
-    return await board.board(call.gateway.pool, call.query.problem)
+    return await board.board(call.gateway.pool, call.query.problem, call.query.owner)
 
 
 @routes.add("GET", _RUN, access=Access.TOKEN_OR_RUN, query=WaitQuery, answer=api.Run)

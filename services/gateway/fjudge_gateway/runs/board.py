@@ -16,13 +16,16 @@ from fjudge_gateway.database import Pool
 _Z = statistics.NormalDist().inv_cdf(0.975)
 _RUNS = """
     SELECT model, harness, problem, ending, coalesce(ended_at, created_at) AS at, e.state, e.score,
-           (e.outcome ->> 'passed')::boolean AS passed
-    FROM runs LEFT JOIN evaluations e ON e.submission = result AND e.official
-    WHERE $1::text IS NULL OR problem = $1 ORDER BY model COLLATE "C", harness COLLATE "C" """
+           (e.outcome ->> 'passed')::boolean AS passed, g.owner,
+           (e.outcome ->> 'problem_fault')::boolean AS problem_fault
+    FROM runs JOIN (SELECT id, owner FROM groups) g USING (id)
+    LEFT JOIN evaluations e ON e.submission = result AND e.official
+    WHERE ($1::text IS NULL OR problem = $1) AND ($2::text IS NULL OR g.owner = $2)
+    ORDER BY model COLLATE "C", harness COLLATE "C" """
 
 
-async def board(pool: Pool, problem: str | None) -> api.Board:
-    runs = await pool.fetch(_RUNS, problem)
+async def board(pool: Pool, problem: str | None, owner: str | None) -> api.Board:
+    runs = await pool.fetch(_RUNS, problem, owner)
     rows = [_row(list(own)) for _, own in itertools.groupby(runs, lambda run: (run["model"], run["harness"]))]
     rows.sort(key=lambda row: (row.pass_rate is None, -(row.pass_rate or 0), -(row.mean_score or 0)))
     return api.Board(datetime.datetime.now(datetime.UTC).date(), rows)
@@ -49,6 +52,8 @@ def _row(runs: Sequence[asyncpg.Record]) -> api.BoardRow:
         mean_score=statistics.fmean(run["score"] or 0 for run in counted) if counted else None,
         endings={ending: endings[ending] for ending in get_args(api.Ending)},
         errors=states["error"] + states["cancelled"],
+        problem_faults=sum(bool(run["problem_fault"]) for run in counted),
+        owners=sorted({run["owner"] for run in runs}),
         judging=states["queued"] + states["running"],
         running=endings[None],
         date=max(run["at"] for run in runs).date(),
