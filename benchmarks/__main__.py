@@ -9,13 +9,14 @@ from pathlib import Path
 import click
 import httpx
 
-from benchmarks import latency, load
+from benchmarks import episodes, latency, load
 from benchmarks.rig import PROGRAMS, Judge, Peer, Rig
 
 MEASURES = (
     "pipeline",
     "round-trip",
     "large-case",
+    "episodes",
     "real",
     "steadiness",
     "burst",
@@ -54,6 +55,7 @@ def main(
         "pipeline": latency.pipeline,
         "round-trip": latency.round_trip,
         "large-case": load.large_case,
+        "episodes": lambda _, judge: episodes.measure(judge.client),
         "real": real,
         "steadiness": load.steadiness,
         "burst": lambda rig, judge: load.burst(rig, judge, burst_size, PROGRAMS / "typical_sum.cpp"),

@@ -28,8 +28,8 @@ def note(text: object) -> None:
     click.echo(plain(text), err=True)
 
 
-def print_json(record: object) -> None:
-    text = msgspec.json.format(msgspec.json.encode(record)).decode()
+def print_json(record: object, indent: int = 2) -> None:
+    text = msgspec.json.format(msgspec.json.encode(record), indent=indent).decode()
     click.echo(_CONTROLS.sub(lambda match: f"\\u{ord(match[0]):04x}", text))
 
 
@@ -38,6 +38,13 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     for line in lines:
         click.echo("  ".join(map(str.ljust, line, widths)).rstrip())
+
+
+def listing(records: object, as_json: bool, headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    if as_json:
+        print_json(records)
+    else:
+        table(headings, rows)
 
 
 def result(shown: api.Result, as_json: bool) -> None:

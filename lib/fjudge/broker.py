@@ -2,6 +2,7 @@
 
     gateway -> JOBS -> a queue for each sort of worker -> worker -> REPORTS -> RESULTS -> gateway
     gateway -> CONTROL -> a private queue for each worker
+    gateway -> WORKSPACES -> one workspace worker's private queue -> worker -> ANSWERS -> ANSWERED -> gateway
 
 The broker is never the record. Whatever it loses is sent again when its lease lapses.
 """
@@ -24,7 +25,8 @@ from fjudge.jobs import Queue
 from fjudge.logs import describe, log
 
 JOBS, REPORTS, CONTROL = "fjudge.jobs", "fjudge.reports", "fjudge.control"
-RESULTS = "fjudge.results"
+WORKSPACES, ANSWERS = "fjudge.workspaces", "fjudge.answers"
+RESULTS, ANSWERED = "fjudge.results", "fjudge.answered"
 _PATIENCE_S = 15
 _RECONNECT_S = 0.5
 _CHECK_EVERY_S = 0.5
@@ -43,7 +45,9 @@ async def declare(channel: AbstractChannel, further: Iterable[str] = ()) -> None
     jobs = await channel.declare_exchange(JOBS, "direct", durable=True)
     reports = await channel.declare_exchange(REPORTS, "fanout", durable=True)
     await channel.declare_exchange(CONTROL, "fanout", durable=True)
+    await channel.declare_exchange(WORKSPACES, "direct", durable=True)
     for name, exchange, key in [
+        (ANSWERED, await channel.declare_exchange(ANSWERS, "fanout", durable=True), ""),
         (RESULTS, reports, ""),
         *((job_queue(queue), jobs, queue) for queue in {*Queue, *further}),
     ]:

@@ -70,6 +70,10 @@ class Manifest(Struct, frozen=True, kw_only=True, omit_defaults=True):
         return self.id.partition("/")[0]
 
     @property
+    def public_files(self) -> dict[str, Blob]:
+        return public_among(self.files | self.attached)
+
+    @property
     def version(self) -> str:
         return digest_of(self)
 
@@ -166,6 +170,10 @@ class Provenance(Struct, frozen=True):
     worker: str
     toolchain: str | None = None
     limitations: tuple[str, ...] = ()  # what that host's sandbox could not enforce
+
+
+def public_among(files: dict[str, Blob]) -> dict[str, Blob]:
+    return {name: blob for name, blob in files.items() if blob.bucket == Bucket.PUBLIC}
 
 
 def blobs_in(record: object) -> Iterator[Blob]:

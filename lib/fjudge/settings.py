@@ -3,6 +3,7 @@
 import math
 import os
 import re
+import resource
 import ssl
 from pathlib import Path
 
@@ -21,6 +22,18 @@ def text(name: str, default: str | None = None) -> str:
 
 def listed(name: str) -> list[str]:
     return text(name, "").replace(",", " ").split()
+
+
+def switch(name: str, default: bool) -> bool:
+    written = text(name, "on" if default else "off")
+    if written not in ("on", "off"):
+        raise HostError(f"FJUDGE_{name} must be on or off, not {written!r}")
+    return written == "on"
+
+
+def lift_open_file_limit() -> None:
+    """The usual soft limit is only 1,024."""
+    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
 
 
 def number[N: (int, float)](name: str, default: N) -> N:

@@ -144,6 +144,7 @@ def test_one_agent_is_not_stuck_behind_anothers_5000(stack, agent):
 
 def test_agent_keeps_its_turn_behind_jobs_that_outlast_a_lease(stack, agent, slow_problem):
     with stack.without("judge"), stack.extra("judge", FJUDGE_SLOTS="1") as judge, stack.agent("slow") as slow:
+        eventually(lambda: [each.slots for each in stack.admin.workers() if each.queue == "judge"] == [1])
         backlog = [slow.submit(slow_problem, PATIENT).id for _ in range(4)]
         (first,) = eventually(lambda: patients(judge.process.pid))
         waiting = agent.submit(SUM, ADDER)

@@ -10,7 +10,7 @@ from fjudge.client import ApiError, Client
 from fjudge.errors import TransientError
 from fjudge.records import Blob, Bucket
 from fjudge.store import Store
-from fjudge_gateway.http import app
+from fjudge_gateway.http import app, ors
 from fjudge_gateway.http.routing import Access
 from tests.support.problems import ADDER, CHECKER, SUM, TEST_PROBLEMS
 from tests.support.stack import eventually
@@ -21,9 +21,9 @@ PARROT = "#include <cstdio>\nint main() { for (int c; (c = getchar()) > 0;) putc
 
 
 def addresses(route, candidates):
-    names = re.findall(r"\{(\w+)", route.path)
-    for candidate in candidates if names else [""]:
-        yield re.sub(r"\{[^}]*\}", candidate, route.path.replace("{bucket}", "hidden"))
+    path = re.sub(r"\{env:[^}]*\}", "FrontierCSResearch", route.path).replace("{bucket}", "hidden")
+    for candidate in candidates if "{" in path else [""]:
+        yield re.sub(r"\{[^}]*\}", candidate, path)
 
 
 def test_no_route_gives_an_agent_anything_hidden(stack, agent, http):
@@ -77,11 +77,13 @@ def test_tokens_of_one_name_share_nothing(stack):
 def test_route_asks_for_the_right_token(stack, http, route):
     address = next(addresses(route, ["x"]))
     open_to_all = route.path in ("/healthz", "/readyz", "/frontiercs/health", "/frontieror/api/v1/device/code")
+    open_to_all |= route.path in ("/health", "/list_environments")
     for_agents = re.match(
-        r"\w+ /(api/v1/(submissions|webhooks|entries|runs(?!.*score-others))|frontier)"
+        r"\w+ /(api/v1/(submissions|webhooks|entries|episodes|runs(?!.*score-others))|frontier)"
         r"|GET /api/v1/(problems|rounds|team$)",
         f"{route.method} {address}",
     )
+    for_agents = for_agents or route in ors.routes
     assert (route.access == Access.ANYONE) == open_to_all
     for token in (None, "fj_wrong"):
         assert (stack.http(token).request(route.method, address).status_code == 401) != open_to_all
@@ -126,9 +128,18 @@ async def test_compilers_store_user_cannot_read_a_hidden_test(stack):
             await store.put(Blob.of_bytes(Bucket.HIDDEN, b"x"), b"x")
 
 
+async def test_workspaces_store_user_reads_neither_tests_nor_checkers(stack):
+    store = Store(stack.settings("workspace")["FJUDGE_STORE_URL"])
+    assert await store.read(Blob.of_file(Bucket.PUBLIC, TEST_PROBLEMS / "sum/statement.txt"))
+    for blob in (HIDDEN_INPUT, Blob.of_bytes(Bucket.CHECKERS, CHECKER.encode())):
+        with pytest.raises(TransientError, match="AccessDenied"):
+            await store.read(blob)
+
+
+@pytest.mark.parametrize("service", ["compiler", "workspace"])
 @pytest.mark.parametrize("overreach", ["read the judge's jobs", "read results", "send a job", "send an order"])
-async def test_compilers_broker_user_is_held_to_its_own_queue(stack, overreach):
-    async with await aio_pika.connect(stack.settings("compiler")["FJUDGE_BROKER_URL"]) as connection:
+async def test_broker_user_is_held_to_its_own_queue(stack, service, overreach):
+    async with await aio_pika.connect(stack.settings(service)["FJUDGE_BROKER_URL"]) as connection:
         channel = await connection.channel()
         with pytest.raises(aio_pika.exceptions.ChannelClosed, match="ACCESS_REFUSED"):
             if overreach.startswith("read"):
@@ -139,7 +150,7 @@ async def test_compilers_broker_user_is_held_to_its_own_queue(stack, overreach):
                 await (await channel.get_exchange(name, ensure=False)).publish(aio_pika.Message(b"{}"), "judge")
 
 
-@pytest.mark.parametrize("service", ["compiler", "judge"])
+@pytest.mark.parametrize("service", ["compiler", "judge", "workspace"])
 def test_worker_is_given_no_other_services_secret(stack, service):
     with open(f"/proc/{stack.pid(service)}/environ") as file:
         environment = file.read()

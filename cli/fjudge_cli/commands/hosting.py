@@ -14,6 +14,7 @@ _SERVICES = {
     "compiler": "fjudge_compiler",
     "judge": "fjudge_judge",
     "gpu-eval": "fjudge_gpu_eval",
+    "workspace": "fjudge_workspace",
 }
 
 _PEM = click.Path(exists=True, dir_okay=False, resolve_path=True, path_type=Path)

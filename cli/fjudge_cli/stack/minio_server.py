@@ -1,4 +1,4 @@
-"""MinIO on loopback, with a user for each service. The compiler's cannot read the hidden bucket."""
+"""MinIO on loopback, with a user for each service. Only those that judge can read the hidden bucket."""
 
 import asyncio
 import time
@@ -25,6 +25,7 @@ _RIGHTS: dict[str, Mapping[Bucket, Iterable[str]]] = {
     | dict.fromkeys((Bucket.ARTIFACTS, Bucket.CHECKERS, Bucket.ENVIRONMENTS), _WRITE),
     "judge": dict.fromkeys(Bucket, _READ),
     "gpu-eval": dict.fromkeys((Bucket.PUBLIC, Bucket.HIDDEN, Bucket.SUBMISSIONS, Bucket.ENVIRONMENTS), _READ),
+    "workspace": dict.fromkeys((Bucket.PUBLIC, Bucket.ENVIRONMENTS), _READ),
 }
 
 

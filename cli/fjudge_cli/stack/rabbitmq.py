@@ -15,7 +15,8 @@ from fjudge_cli.stack.server import SERVICES, Server, until_listening
 
 _VHOST = "fjudge"
 _USER = {"hashing_algorithm": "rabbit_password_hashing_sha256", "tags": ""}
-_QUEUES = {"compiler": Queue.COMPILE, "judge": Queue.JUDGE, "gpu-eval": "eval"}  # each with those below it
+# Each with those below it.
+_QUEUES = {"compiler": Queue.COMPILE, "judge": Queue.JUDGE, "gpu-eval": "eval", "workspace": "workspace"}
 _ERLANG_OPTIONS = (
     "-start_epmd false -kernel inet_dist_use_interface {127,0,0,1} +sbwt none +sbwtdcpu none +sbwtdio none"
 )
@@ -73,13 +74,15 @@ class RabbitMQ(Server):
 
 
 def _rights(service: str) -> dict[str, str]:
-    if service not in _QUEUES:
+    if service == "gateway":
         return dict.fromkeys(("configure", "write", "read"), r"^fjudge\.")
     own = re.escape(broker.control_queue(_QUEUES[service], "")) + ".+"
-    jobs = re.escape(broker.job_queue(_QUEUES[service])) + r"(\..+)?"
+    jobs, reports = re.escape(broker.job_queue(_QUEUES[service])) + r"(\..+)?", re.escape(broker.REPORTS)
+    if service == "workspace":
+        jobs, reports = re.escape(broker.WORKSPACES), f"{reports}|{re.escape(broker.ANSWERS)}"
     return {
         "configure": f"^{own}$",
-        "write": f"^({own}|{re.escape(broker.REPORTS)})$",
+        "write": f"^({own}|{reports})$",
         "read": f"^({own}|{re.escape(broker.CONTROL)}|{jobs})$",
     }
 

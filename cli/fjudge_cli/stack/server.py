@@ -11,7 +11,7 @@ from fjudge.programs import conda
 from fjudge_cli.stack.children import Child, Program
 from fjudge_cli.stack.data_folder import DataFolder
 
-SERVICES = ("gateway", "compiler", "judge", "gpu-eval")
+SERVICES = ("gateway", "compiler", "judge", "gpu-eval", "workspace")
 
 
 class Server(abc.ABC):

@@ -15,6 +15,7 @@ from fjudge.jobs import Queue
 from fjudge.kinds.registry import find_problems, kind_of
 from fjudge.programs import conda
 from fjudge.sandbox import Sandbox
+from fjudge.workspaces import orders
 from fjudge_cli import display
 from fjudge_cli.importing import examples_folder, import_all
 from fjudge_cli.stack.children import Family, Program
@@ -168,6 +169,7 @@ class Stack:
 
 def _has_workers(client: Client) -> bool:
     try:
-        return {worker.queue for worker in client.workers() if worker.slots} >= {Queue.COMPILE, Queue.JUDGE}
+        serving = {worker.queue for worker in client.workers() if worker.slots or worker.queue == orders.QUEUE}
+        return serving >= {Queue.COMPILE, Queue.JUDGE, orders.QUEUE}
     except JudgeError:  # the gateway is still starting
         return False

@@ -134,7 +134,7 @@ def way_out(urls: Sequence[str] = ()) -> Network:
     servers = [urlsplit(settings.text(name, "")).hostname for name in ("BROKER_URL", "STORE_URL")]
     return Network(
         allowed=tuple((at.hostname, at.port or (80 if at.scheme == "http" else 443)) for at in places if at.hostname),
-        refused=tuple(filter(None, servers)),
+        refused=(*filter(None, servers), *settings.listed("NETWORK_REFUSE")),
     )
 
 

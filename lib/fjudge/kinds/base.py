@@ -7,6 +7,7 @@ from typing import Any
 
 from fjudge.jobs import Work
 from fjudge.records import Blob, Manifest, Outcome
+from fjudge.workspaces.orders import Layout
 
 type Results = Mapping[str, bytes]  # of the jobs that have ended, by the names that the plan gave them
 type Plan = Mapping[str, Work]
@@ -63,6 +64,12 @@ class Kind:
 
     about: Callable[[Manifest], dict[str, Any]] = lambda problem: {}
     """Pure: what else anyone may know of it."""
+
+    workspace: Callable[[Manifest, Results], Plan | Outcome | Layout] | None = None
+    """Pure, for kinds that have episodes: the jobs still wanted, why there can be no workspace, or what one holds."""
+
+    briefing: Callable[[Manifest], str] = lambda problem: ""
+    """Pure: what an episode's prompt says of limits and scoring."""
 
     in_rounds: bool = False
     """Whether its problems are hidden until a round that has them opens."""

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from fjudge.errors import ProblemError
-from fjudge.kinds.algorithmic import importer, plan
+from fjudge.kinds.algorithmic import importer, plan, workspace
 from fjudge.kinds.base import Kind
 from fjudge.kinds.optimization import importer as optimization_importer
 from fjudge.kinds.optimization import plan as optimization
@@ -14,6 +14,7 @@ from fjudge.kinds.paper import plan as paper
 from fjudge.kinds.paper.tasks import PATCH_FILE
 from fjudge.kinds.research import importer as research_importer
 from fjudge.kinds.research import plan as research
+from fjudge.kinds.research import workspace as research_workspace
 
 KINDS = {
     kind.name: kind
@@ -26,6 +27,8 @@ KINDS = {
             prepare=plan.prepare,
             fault=plan.fault,
             step=plan.step,
+            workspace=workspace.layout,
+            briefing=workspace.briefing,
         ),
         Kind(
             name="research",
@@ -37,6 +40,8 @@ KINDS = {
             step=research.step,
             needs=research.needs,
             limits=research.limits,
+            workspace=research_workspace.layout,
+            briefing=research_workspace.briefing,
         ),
         Kind(
             name="optimization",

@@ -13,6 +13,7 @@ from fjudge.sandbox.spec import Plan
 INSIDE_ID = 1000
 OUTSIDE_ID = 61000  # what jails run as when the worker is root: an id that no account should have
 _DEVICES = ("/dev/null", "/dev/zero", "/dev/random", "/dev/urandom")
+_LASTING_FILES = 100_000
 _DESCRIPTOR_LINKS = {"/dev/fd": "", "/dev/stdin": "/0", "/dev/stdout": "/1", "/dev/stderr": "/2"}
 
 
@@ -21,9 +22,7 @@ def nsjail_config(plan: Plan, init: Path, control_fd: int) -> str:
     profile, devices = plan.profile, {device: Path(device) for device in _DEVICES} | dict(plan.devices)
     folders = {at for at, path in plan.folders.items() if path.is_dir()}
     mounts = [
-        *(
-            MountPt(dst=at, fstype="tmpfs", is_dir=True) for at in (profile.work_folder, "/tmp")
-        ),  # each run covers these
+        *(_scratch(at, plan.lasting_bytes) for at in (profile.work_folder, "/tmp")),
         *(MountPt(src=str(path), dst=at, is_bind=True, rw=True, is_dir=False) for at, path in devices.items()),
         *(
             MountPt(src=str(path), dst=at, is_bind=True, is_dir=at in folders, nosuid=True, nodev=True)
@@ -50,6 +49,13 @@ def nsjail_config(plan: Plan, init: Path, control_fd: int) -> str:
         exec_bin=Exe(path="/init", arg=[str(number) for number in (control_fd, *plan.cores)]),
     )
     return to_textproto(config)
+
+
+def _scratch(at: str, lasting_bytes: int) -> MountPt:
+    if not lasting_bytes:
+        return MountPt(dst=at, fstype="tmpfs", is_dir=True)  # each run covers it
+    options = f"size={lasting_bytes},nr_inodes={_LASTING_FILES},mode=755"
+    return MountPt(dst=at, fstype="tmpfs", is_dir=True, rw=True, nosuid=True, nodev=True, options=options)
 
 
 def _system_mounts() -> list[MountPt]:

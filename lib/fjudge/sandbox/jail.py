@@ -105,7 +105,8 @@ class Jail:
             request = self._request(command, cgroup, held)
             await self.ready()
             self._ready = False
-            observer = Observer(self._process.pid, self._plan.cores, limits, None if cgroup else self.stop)
+            cores = self._plan.cores if command.core is None else (command.core,)
+            observer = Observer(self._process.pid, cores, limits, None if cgroup else self.stop)
             try:
                 request.send(self._control)
                 for end in (command.stdin, command.stdout):

@@ -5,22 +5,20 @@ Routes would not do for the firewall. A program that names the interface goes ro
 
 import asyncio
 import contextlib
+import functools
 import ipaddress
-import json
 import os
 import socket
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
 from fjudge.errors import HostError, OutsideError
-from fjudge.programs import conda
+from fjudge.programs import conda, toolchain
 from fjudge.sandbox.spec import Network
 
 NAME_SERVER = "10.0.2.3"  # stands for the host's
 _ADDRESS, _GATEWAY = "10.0.2.15", "10.0.2.2"
-_FIREWALL = Path(__file__).with_name("firewall.py")
 _PATIENCE_S = 30
 _REMEDY = "let this user open /dev/net/tun, and load the kernel's tun and nf_tables modules"
 
@@ -30,11 +28,7 @@ async def connect(nsjail: int, network: Network, scratch: Path, owned: contextli
     init = Path(f"/proc/{nsjail}/task/{nsjail}/children").read_text().split()[0]
     allowed = [(address, port) for host, port in network.allowed for address in await _addresses(host)]
     refused = [address for host in network.refused for address in await _addresses(host)]
-    rules = json.dumps({"name_server": NAME_SERVER, "allowed": allowed, "refused": refused})
-    fencing = [sys.executable, "-P", str(_FIREWALL), init, rules]
-    fenced = await asyncio.to_thread(lambda: subprocess.run(fencing, capture_output=True, timeout=_PATIENCE_S))
-    if fenced.returncode != 0:
-        raise _failure(fenced.stderr)
+    await asyncio.to_thread(_fence, init, tuple(allowed), refused)
 
     folder = Path(owned.enter_context(tempfile.TemporaryDirectory(dir=scratch)))
     on_loopback = sorted({str(port) for address, port in allowed if ipaddress.ip_address(address).is_loopback})
@@ -50,13 +44,27 @@ async def connect(nsjail: int, network: Network, scratch: Path, owned: contextli
         pasta = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env={})
     owned.callback(pasta.wait)
     owned.callback(pasta.kill)
-    for _ in range(_PATIENCE_S * 100):
+    for _ in range(_PATIENCE_S * 500):
         if (folder / "ready").exists() and (folder / "ready").stat().st_size:
             return
         if pasta.poll() is not None:
             break
-        await asyncio.sleep(0.01)
+        await asyncio.sleep(0.002)
     raise _failure((folder / "log").read_bytes())
+
+
+def _fence(init: str, allowed: tuple[tuple[str, int], ...], refused: list[str]) -> None:
+    from fjudge.sandbox import firewall  # slow to import, and most workers never need it
+
+    rules = firewall.batch(NAME_SERVER, allowed, (*firewall.own_addresses(), *refused))
+    fenced = subprocess.run([_fence_program(), init], input=rules, capture_output=True, timeout=_PATIENCE_S)
+    if fenced.returncode != 0:
+        raise _failure(fenced.stderr)
+
+
+@functools.cache
+def _fence_program() -> Path:
+    return toolchain.build_static(Path(__file__).with_name("fence"))
 
 
 async def _addresses(host: str) -> list[str]:

@@ -5,6 +5,7 @@ features, and a score must not depend on which probe a C library happens to make
 """
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 _COMPUTE = """
     read write readv writev pread64 pwrite64 lseek close dup dup2 dup3 pipe pipe2 fcntl poll ppoll select pselect6
@@ -42,6 +43,7 @@ _SYSTEM = """
 # For a sandbox of the program's own. The numbers are pidfd_open and Landlock's three, which nsjail has no names for.
 _NESTING = "seccomp umount pivot_root chroot sethostname SYSCALL[434] SYSCALL[444] SYSCALL[445] SYSCALL[446]"
 _CGROUP_NAMESPACE = 0x02000000  # in one of its own, a program could mount the cgroup that limits it
+_IPC_NAMESPACE = 0x08000000
 _SOCKET_FAMILIES = (1, 2, 10, 16)  # Unix, IPv4, IPv6, netlink. Not vsock, which no namespace confines.
 
 
@@ -59,6 +61,8 @@ class Profile(Struct, frozen=True, kw_only=True):
         rules = [*self.calls, "prlimit64 { pid == 0 }", f"clone {{ (clone_flags & {refused}) == 0 }}"]
         if self.nests:
             rules += [*_NESTING.split(), f"unshare {{ (unshare_flags & {refused}) == 0 }}"]
+        elif self.full_system:  # for the runner; the program lacks the capability
+            rules.append(f"unshare {{ unshare_flags == {_IPC_NAMESPACE} }}")
         if self.full_system:
             rules.append(f"socket {{ {' || '.join(f'family == {family}' for family in _SOCKET_FAMILIES)} }}")
         no_terminal = "" if self.full_system else "ERRNO(25) { ioctl }"
@@ -76,3 +80,4 @@ EVALUATOR = Profile(
     full_system=True,
     work_folder="/work",
 )
+WORKSPACE = replace(EVALUATOR, name="workspace")

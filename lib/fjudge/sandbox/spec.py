@@ -52,10 +52,7 @@ class Network(Struct, frozen=True):
 
 
 class Plan(Struct, frozen=True, kw_only=True):
-    """What a jail is made of. It serves any number of commands, and each starts with new processes and files.
-
-    The commands of a full system share its System V objects and its network.
-    """
+    """What a jail is made of. It serves any number of commands, and each starts from nothing but its network."""
 
     profile: Profile
     cores: tuple[int, ...]
@@ -64,6 +61,7 @@ class Plan(Struct, frozen=True, kw_only=True):
     links: Mapping[str, str] = {}  # symbolic ones, by their path
     devices: Mapping[str, Path] = {}
     network: Network | None = None
+    lasting_bytes: int = 0  # if above 0, the work folder and /tmp have this size each, and outlast the commands
 
 
 class Command(Struct, frozen=True, kw_only=True):
@@ -77,6 +75,7 @@ class Command(Struct, frozen=True, kw_only=True):
     stdout: Sink | io.FileIO = Sink(MIB)
     stderr: Sink = Sink(MIB)
     collect: tuple[Collect, ...] = ()
+    core: int | None = None  # one of the plan's, in place of all
 
 
 class Limit(enum.StrEnum):

@@ -12,7 +12,7 @@ from fjudge.errors import ProblemError
 from fjudge.jobs import gpu_of
 from fjudge.kinds.registry import KINDS, kind_of
 from fjudge.logs import log
-from fjudge.records import Amendment, Blob, Bucket, Manifest, Outcome
+from fjudge.records import Amendment, Blob, Manifest, Outcome
 from fjudge.store import Store, for_each
 from fjudge_gateway import database
 from fjudge_gateway.database import Connection, Pool
@@ -58,7 +58,7 @@ class Catalog:
 
     async def public_files(self, caller: Caller, problem_id: str) -> dict[str, Blob]:
         problem, _ = await self.version(self._pool, await self._current_or_refuse(caller, problem_id))
-        return _public_files(problem)
+        return problem.public_files
 
     async def _current_or_refuse(self, caller: Caller, problem_id: str) -> int:
         found: dict[str, int]
@@ -153,6 +153,10 @@ class Catalog:
     async def get(self, caller: Caller, problem_id: str) -> api.Problem:
         return (await self._describe(caller, [await self._current_or_refuse(caller, problem_id)]))[0]
 
+    async def get_many(self, caller: Caller, problem_ids: Sequence[str]) -> list[api.Problem]:
+        versions = await self.current(problem_ids, operator=caller.operator)
+        return await self._describe(caller, [versions[each] for each in problem_ids if each in versions])
+
     async def listing(self, caller: Caller, query: PageQuery) -> api.Page[api.Problem]:
         rows = await self._pool.fetch(
             f"SELECT id, version_id FROM problems WHERE id > $2 AND {_VISIBLE} ORDER BY id LIMIT $3",
@@ -172,10 +176,6 @@ class Catalog:
             preparations[job["version_id"]].append(job)
         served = await workers.served_queues(self._pool)
         return [_view(caller, *await self.version(self._pool, at), preparations[at], served) for at in version_ids]
-
-
-def _public_files(problem: Manifest) -> dict[str, Blob]:
-    return {name: blob for name, blob in (problem.files | problem.attached).items() if blob.bucket == Bucket.PUBLIC}
 
 
 def _view(
@@ -198,6 +198,6 @@ def _view(
         detail=((fault.detail if fault else needs.detail) or None) if caller.operator else None,
         lacks=lacks,
         settings=problem.settings,
-        files=list(_public_files(problem)),
+        files=list(problem.public_files),
         about=kind.about(problem),
     )

@@ -1,4 +1,4 @@
-"""Wakes the requests that wait on a submission when any gateway changes it."""
+"""Wakes the requests that wait on a submission or an episode when any gateway changes it."""
 
 import asyncio
 import collections
@@ -35,7 +35,7 @@ class Changes:
         self._url = url
         self._watches: dict[str, set[Watch]] = collections.defaultdict(set)
         self._closing = asyncio.Event()
-        self.anything = Watch(self._closing)  # for one reader, which wants to hear of every change
+        self.anything = Watch(self._closing)  # for one reader, which wants to hear of every submission
 
     @contextlib.contextmanager
     def watch(self, submission_ids: Collection[str]) -> Iterator[Watch]:
@@ -70,6 +70,7 @@ class Changes:
                 await asyncio.sleep(1)
 
     def _wake(self, submission_id: str) -> None:
-        self.anything.changed.set()
+        if submission_id.startswith("sub_"):
+            self.anything.changed.set()
         for watch in self._watches.get(submission_id, ()):
             watch.changed.set()

@@ -15,7 +15,7 @@ else:
     Pool, Connection = asyncpg.Pool, asyncpg.Connection
 
 MIGRATION_LOCK, SCHEDULE_LOCK, COLLECTION_LOCK, ENTRY_LOCK = 0x666A01, 0x666A02, 0x666A03, 0x666A04
-CHANGES = "submission_changed"  # a notification channel; the payload is a submission's id
+CHANGES = "submission_changed"  # a notification channel; the payload is a submission's id, or an episode's
 
 # What a database that is down, starting or out of room raises.
 UNAVAILABLE = (

@@ -15,6 +15,8 @@ from fjudge_gateway.changes import Changes
 from fjudge_gateway.collector import Collector
 from fjudge_gateway.courier import Courier
 from fjudge_gateway.database import Pool
+from fjudge_gateway.episodes.driver import Driver
+from fjudge_gateway.episodes.operations import Episodes
 from fjudge_gateway.intake import Entry, Group, Intake
 from fjudge_gateway.refusal import Refusal
 from fjudge_gateway.runs.conduct import Conduct
@@ -43,6 +45,8 @@ class Gateway:
         self.clocks = Clocks(pool, store, self.scheduler.wake)
         self.runs = Runs(pool, self.submissions)
         self.conduct = Conduct(pool, store, self.catalog, self.scheduler)
+        self.driver = Driver(pool, store, self.catalog, self.scheduler, self.submissions, self.max_source_bytes)
+        self.episodes = Episodes(pool, self.catalog, self.submissions, changes, self.driver)
         self._entering = Entering(pool, store, self.catalog)
 
     async def submit(

@@ -16,6 +16,8 @@ _USAGE = """
            extract(epoch FROM date_trunc('day', at, 'UTC') + interval '24 hours' - at) AS day_left_s,
            CASE WHEN in_flight IS NOT NULL
                 THEN (SELECT count(*) FROM evaluations WHERE owner = $1 AND official AND finished_at IS NULL)
+                   + (SELECT count(*) FROM episodes
+                      WHERE ended_at IS NULL AND (owner = $1 AND state <> 'judging') IS TRUE)
            END AS open
     FROM tokens, clock_timestamp() AS at WHERE id = $1"""
 

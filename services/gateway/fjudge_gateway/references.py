@@ -16,6 +16,7 @@ _OF_PROBLEMS = """
     SELECT manifest FROM problem_versions
     WHERE $1::float8 IS NULL OR created_at > now() - make_interval(secs => $1)
        OR id IN (SELECT version_id FROM problems UNION SELECT version_id FROM runs WHERE ended_at IS NULL)
+       OR id IN (SELECT version_id FROM episodes WHERE ended_at IS NULL)
        OR id IN (SELECT value::bigint FROM entries, json_each_text(versions) WHERE closed_at IS NULL)
        OR id IN (SELECT version_id FROM evaluations
                  WHERE finished_at IS NULL OR finished_at > now() - make_interval(secs => $1))"""

@@ -1,7 +1,6 @@
 """Starts a gateway from its FJUDGE_* settings, and stops it on SIGTERM or SIGINT."""
 
 import asyncio
-import resource
 import signal
 import ssl
 from collections.abc import Awaitable, Callable
@@ -23,8 +22,7 @@ _MIN_TOKEN_LENGTH = 20
 
 
 async def serve() -> None:
-    # Each waiting client holds a connection, and the usual soft limit is only 1,024.
-    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    settings.lift_open_file_limit()  # each waiting client holds a connection
     database_url, store = settings.text("DATABASE_URL"), Store(settings.text("STORE_URL"))
     admin_secret = settings.text("ADMIN_TOKEN", "")
     if 0 < len(admin_secret) < _MIN_TOKEN_LENGTH:
@@ -63,6 +61,8 @@ async def _run(gateway: Gateway, changes: Changes) -> None:
             gateway.collector.run,
             gateway.clocks.close_expired,
             gateway.conduct.end_expired,
+            gateway.driver.run,
+            gateway.driver.link.run,
         )
         background = [group.create_task(loop()) for loop in loops]
         log.info("gateway started", host=host, port=port)

@@ -10,7 +10,7 @@ from fjudge.environments import inside, mounting
 from fjudge.environments.mounting import OURS, System, write_public
 from fjudge.kinds.research import proxy
 from fjudge.kinds.research.tasks import DATASETS, EvaluateTask, Proxy
-from fjudge.records import Blob, Bucket
+from fjudge.records import Blob, public_among
 
 SCRIPT = f"{OURS}/run.sh"
 UNAVAILABLE = f"{proxy.NOTES}/unavailable"
@@ -63,8 +63,7 @@ async def evaluator_side(task: EvaluateTask, bench: Bench) -> System:
 
 
 async def solution_side(task: EvaluateTask, bench: Bench) -> System:
-    public = {name: blob for name, blob in task.files.items() if blob.bucket == Bucket.PUBLIC}
-    return await _with_files(public, await bench.files.fetch(task.solution), bench, "solution")
+    return await _with_files(public_among(task.files), await bench.files.fetch(task.solution), bench, "solution")
 
 
 async def _with_files(files: Mapping[str, Blob], solution: Path, bench: Bench, side: str) -> System:

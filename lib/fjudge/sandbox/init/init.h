@@ -4,7 +4,8 @@
  *   nsjail -> init -> runner -> program
  *
  * Init is the jail's PID 1. For each run it makes a runner: PID 1 of new process and mount
- * namespaces, with a new work folder and /tmp. So nothing of one run is left for the next.
+ * namespaces, with a new work folder and /tmp. So nothing of one run is left for the next,
+ * unless the jail's folders are lasting ones.
  * The runner gives up its one capability, starts the program in a cgroup that it stays out of,
  * holds it to its limits, and reports.
  *
@@ -47,7 +48,7 @@ struct stream {
 struct request {
     int64_t cpu_ns, wall_ns, stack, address_space, open_files, processes, scratch, scratch_files;
     char *work;
-    int may_fork, may_exec, full_system, nests, cores, input, usage;
+    int may_fork, may_exec, full_system, nests, lasting, cores, core, input, usage;
     struct stream streams[2];
     int joins[MAX_FDS], n_joins;
     struct { int sink; int64_t limit; char *path; } collects[MAX_FDS];

@@ -21,7 +21,7 @@ static void mount_scratch(const char *at, const struct request *r) {
 
 /* All the jail's files wait, read-only, at /tmp/NUMBER. This run's get their names, and the new /tmp hides the rest. */
 static void lay_out_files(const struct request *r) {
-    mount_scratch(r->work, r);
+    if (!r->lasting) mount_scratch(r->work, r);
     if (chdir(r->work)) fail("enter the work folder");
     for (int i = 0; i < r->n_files; i++) {
         char source[32], *name = r->files[i].name;
@@ -32,10 +32,18 @@ static void lay_out_files(const struct request *r) {
         sprintf(source, "/tmp/%d", r->files[i].number);
         if (close(creat(name, 0444)) || mount(source, name, NULL, MS_BIND, NULL)) fail("lay out a file");
     }
-    mount_scratch("/tmp", r);
+    if (!r->lasting) mount_scratch("/tmp", r);
     if (!r->full_system) return;
+    if (unshare(CLONE_NEWIPC)) fail("leave the last run's shared memory behind");
     mount_scratch("/dev/shm", r);
     if (mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL)) fail("mount /proc");
+}
+
+static void move_to(int core) {
+    cpu_set_t cores;
+    CPU_ZERO(&cores);
+    CPU_SET(core, &cores);
+    if (sched_setaffinity(0, sizeof cores, &cores)) fail("move to the run's core");
 }
 
 static void be_runner(void) {
@@ -44,6 +52,7 @@ static void be_runner(void) {
     struct __user_cap_data_struct none[2] = {{0}};
     if (write(control, "ready", 5) != 5) _exit(1);
     receive(&r);
+    if (r.core >= 0) move_to(r.core);
     lay_out_files(&r);
     if (syscall(SYS_capset, &header, none)) fail("give up capabilities");
     run(&r);

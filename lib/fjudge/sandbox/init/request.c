@@ -33,6 +33,8 @@ static void parse(char *word, char *end, const int *fds, struct request *r) {
         else if (IS("usage")) r->usage = fds[number(&value)];
         else if (IS("join")) r->joins[r->n_joins++] = fds[number(&value)];
         else if (IS("cores")) r->cores = number(&value);
+        else if (IS("core")) r->core = number(&value);
+        else if (IS("lasting")) r->lasting = number(&value);
         else if (IS("stdout") || IS("stderr")) {
             struct stream *s = &r->streams[IS("stderr")];
             s->sink = fds[number(&value)];

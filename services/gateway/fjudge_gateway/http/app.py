@@ -15,11 +15,13 @@ from fjudge_gateway import database, tokens
 from fjudge_gateway.gateway import Gateway
 from fjudge_gateway.http import (
     challenge_routes,
+    episode_routes,
     frontiercs,
     frontiercs2,
     frontieror,
     openapi,
     operator_routes,
+    ors,
     problem_routes,
     reading,
     run_routes,
@@ -33,9 +35,10 @@ API = [
     *problem_routes.routes,
     *challenge_routes.routes,
     *run_routes.routes,
+    *episode_routes.routes,
     *operator_routes.routes,
 ]
-ADAPTERS = [*frontiercs.routes, *frontieror.routes, *frontiercs2.routes]
+ADAPTERS = [*frontiercs.routes, *frontieror.routes, *frontiercs2.routes, *ors.routes]
 _NOBODY = tokens.Caller("", operator=False)
 
 

@@ -22,7 +22,9 @@ _NAMED_FIELD = re.compile(r"Object (?:missing required|contains unknown) field `
 
 
 def secret(request: web.Request) -> str | None:
-    """A bearer token or, for clients that can only be given a URL, the URL's user part."""
+    """A bearer token, an API key or, for clients that can only be given a URL, the URL's user part."""
+    if "Authorization" not in request.headers:
+        return request.headers.get("X-API-Key")
     scheme, _, value = request.headers.get("Authorization", "").partition(" ")
     if scheme.lower() != "basic":
         return value.strip() if scheme.lower() == "bearer" else None

@@ -17,9 +17,11 @@ from fjudge.errors import TransientError
 from fjudge.jobs import gpu_of
 from fjudge.logs import describe, log
 from fjudge.messages import Abandoned, Cancel, Control, Failed, Finished, Heartbeat, Job, Report
+from fjudge.workspaces import orders
 from fjudge_gateway import database
 from fjudge_gateway.catalog import Catalog
 from fjudge_gateway.database import Connection, Pool
+from fjudge_gateway.episodes import records
 from fjudge_gateway.scheduler import dispatch, evaluations, jobs, workers
 
 _REPORTS = msgspec.json.Decoder[Report](Report)
@@ -33,7 +35,7 @@ class Scheduler:
     def __init__(self, pool: Pool, catalog: Catalog, broker_url: str, lease_s: float) -> None:
         self._pool = pool
         self._catalog = catalog
-        self._lease_s = lease_s
+        self.lease_s = lease_s
         self.link = broker.Link(broker_url, "gateway", self._session)
         self._inbox: list[tuple[AbstractIncomingMessage, Report]] = []
         self._wanted = asyncio.Event()
@@ -44,6 +46,12 @@ class Scheduler:
         self._hearing_since = time.monotonic()
         self.connected = False
 
+    @property
+    def has_been_listening(self) -> bool:
+        """Whether a worker that has not been heard for a lease's length is really gone."""
+        now = time.monotonic()
+        return self.connected and now - self._swept_at < self.lease_s / 2 and now - self._hearing_since > self.lease_s
+
     def wake(self) -> None:
         self._wanted.set()
 
@@ -51,7 +59,7 @@ class Scheduler:
         # One at a time, or a flood of them would take every connection just to wait for the schedule.
         async with self._cancelling, database.scheduling(self._pool) as db:
             dropped = await evaluations.cancel(db, submission_id)
-        await self._cancel_jobs(dropped)
+        await self.call_off(dropped)
         self.wake()
 
     async def order(self, order: Control) -> None:
@@ -81,13 +89,13 @@ class Scheduler:
             await self._sweep(db)
             if await evaluations.advance_due(db, self._catalog):
                 self.wake()
-            claimed = await dispatch.claim(db, self._lease_s) if self.connected else []
+            claimed = await dispatch.claim(db, self.lease_s) if self.connected else []
         del self._inbox[: len(received)]
         published = await asyncio.gather(*map(self._publish, claimed))
         for message, _ in received:
             with contextlib.suppress(*CONNECTION_EXCEPTIONS):  # then it comes again, and changes nothing
                 await message.ack()
-        await self._cancel_jobs(unwanted)
+        await self.call_off(unwanted)
         if unsent := [job for job, sent in zip(claimed, published, strict=True) if not sent]:
             async with database.scheduling(self._pool) as db:
                 for job in unsent:
@@ -102,17 +110,19 @@ class Scheduler:
             await jobs.put_back(db, report.job, report.attempt)
         else:
             await workers.record(db, report)
-            return await jobs.renew(db, report, self._lease_s)
+            if report.queue == orders.QUEUE:
+                return await records.unwanted(db, report)
+            return await jobs.renew(db, report, self.lease_s)
         return []
 
     async def _sweep(self, db: Connection) -> None:
         now = time.monotonic()
         if now - self._swept_at < _SWEEP_EVERY_S:
             return
-        if not self.connected or now - self._swept_at > self._lease_s / 2:  # the second: we were frozen
+        if not self.connected or now - self._swept_at > self.lease_s / 2:  # the second: we were frozen
             self._hearing_since = now
         self._swept_at = now
-        if now - self._hearing_since > self._lease_s:
+        if self.has_been_listening:
             await jobs.lapse(db)
         await dispatch.close_idle_lanes(db)
         await workers.forget_old(db)
@@ -120,14 +130,15 @@ class Scheduler:
     async def _publish(self, job: Job) -> bool:
         try:
             # It expires with its lease, so a job that is sent again leaves no copy in the queue.
-            await self.link.publish(broker.JOBS, job.work.queue, job, expires_s=self._lease_s)
+            await self.link.publish(broker.JOBS, job.work.queue, job, expires_s=self.lease_s)
         except TransientError as error:
             log.warning("job not sent", submission=job.submission, job=job.id, cause=describe(error))
             return False
         log.info("job sent", submission=job.submission, job=job.id, action=job.work.action, attempt=job.attempt)
         return True
 
-    async def _cancel_jobs(self, job_ids: list[str]) -> None:
+    async def call_off(self, job_ids: list[str]) -> None:
+        """Have workers drop these jobs, or these episodes' workspaces."""
         if job_ids:
             with contextlib.suppress(TransientError):  # the worker's next heartbeat brings it up again
                 await self.order(Cancel(tuple(job_ids)))

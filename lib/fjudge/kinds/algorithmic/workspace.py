@@ -1,0 +1,23 @@
+"""An algorithmic problem's workspace, and what its agent is told."""
+
+from fjudge.kinds.base import Results
+from fjudge.records import Manifest
+from fjudge.workspaces.orders import Layout
+
+_MEMORY_BYTES = 2 << 30
+
+
+def layout(problem: Manifest, results: Results) -> Layout:
+    return Layout(folder="/task", files=problem.public_files, memory_bytes=_MEMORY_BYTES)
+
+
+def briefing(problem: Manifest) -> str:
+    limits = problem.limits
+    talks = "It talks to an interactor over stdin and stdout; flush after each message."
+    return f"""Write one C++17 source file. {talks if limits["interactive"] else "It reads stdin and writes stdout."}
+It is built with `g++ -O2 -std=gnu++17`, by the same g++ as in your workspace.
+There are {limits["cases"]} hidden cases. Each allows up to {limits["time_ms"] / 1000:g} s of CPU time and \
+{limits["memory_bytes"] / 2**20:g} MiB of memory.
+Each case earns from 0 to 1, as the statement says, and your reward is their mean. A case that crashes or passes a \
+limit earns 0.
+Your workspace has one core, {_MEMORY_BYTES >> 30} GiB of memory and Python."""

@@ -1,0 +1,33 @@
+"""A research task's workspace, and what its agent is told."""
+
+from fjudge.environments.tasks import BUILD_ENVIRONMENT, build_work
+from fjudge.kinds.base import Plan, Results
+from fjudge.kinds.research import plan
+from fjudge.kinds.research.amendments import setup_of
+from fjudge.records import Manifest, Outcome, public_among
+from fjudge.workspaces.orders import Layout
+
+_FOLDER = "/work/research"  # as in an evaluation
+
+
+def layout(problem: Manifest, results: Results) -> Plan | Outcome | Layout:
+    setup = setup_of(problem)
+    if plan.ENVIRONMENT not in results:
+        return {plan.ENVIRONMENT: build_work(setup.recipe, locked=True)}
+    return plan.fault(problem, results) or Layout(
+        folder=_FOLDER,
+        files=public_among(setup.files),
+        memory_bytes=setup.spec.memory_bytes,
+        environment=BUILD_ENVIRONMENT.read(results[plan.ENVIRONMENT]).environment,
+    )
+
+
+def briefing(problem: Manifest) -> str:
+    spec = setup_of(problem).spec
+    return f"""Write one file, `solution.{spec.extension}`, with the interface that the statement gives.
+The task's evaluator scores it from 0 to 100, and your reward is that score over 100.
+The evaluation has {spec.timeout_s} s, {spec.memory_bytes / 2**30:g} GiB of memory, {"a" if spec.gpus else "no"} GPU \
+and {"a" if spec.network else "no"} network.
+Your workspace has the evaluation's Python packages, one core and no GPU. What you install there is not in the \
+evaluation.
+The task's public files are in {_FOLDER}/{spec.home}, read-only. The evaluator and its data are not."""

@@ -1,0 +1,1 @@
+"""What gateways and workspace workers both know of an episode."""

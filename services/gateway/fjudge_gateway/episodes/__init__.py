@@ -1,0 +1,1 @@
+"""Episodes: one implementation under our API, the Open Reward Standard and `fjudge mcp`."""

@@ -1,0 +1,226 @@
+"""Moves episodes along: finds each a workspace, sends its calls there one by one, and records the answers.
+
+Every step is safe to repeat, and each gateway repeats those that are overdue. So any message may be lost.
+"""
+
+import asyncio
+import contextlib
+from collections.abc import Iterator, Sequence
+
+import asyncpg
+import msgspec
+from aio_pika.abc import AbstractChannel, AbstractIncomingMessage
+
+from fjudge import api, broker, settings
+from fjudge.errors import TransientError
+from fjudge.kinds.registry import kind_of
+from fjudge.logs import describe, log
+from fjudge.records import Blob, Bucket, Outcome
+from fjudge.store import Store
+from fjudge.workspaces import tools
+from fjudge.workspaces.orders import Answer, Layout, Open, Use
+from fjudge_gateway import database, intake
+from fjudge_gateway.catalog import Catalog
+from fjudge_gateway.database import CHANGES, Pool, new_id, to_json
+from fjudge_gateway.episodes import records, texts
+from fjudge_gateway.scheduler import jobs
+from fjudge_gateway.scheduler.loop import Scheduler
+from fjudge_gateway.submissions import Submissions
+from fjudge_gateway.tokens import Caller
+
+_ANSWERS = msgspec.json.Decoder(Answer)
+_LOOK_EVERY_S, _ORDER_LASTS_S = 1, 10
+_NEXT_CALL = """
+    SELECT e.id, owner, problem, version_id, model, harness, network, state, worker, submission, c.number, tool, input
+    FROM episodes e LEFT JOIN LATERAL (SELECT * FROM episode_calls WHERE episode = e.id AND finished_at IS NULL
+                                       ORDER BY number LIMIT 1) c ON true
+    WHERE e.id = $1"""
+_SURVEY = """
+    SELECT id, state, extract(epoch FROM now() - created_at) AS age_s, extract(epoch FROM now() - seen_at) AS idle_s,
+           (SELECT extract(epoch FROM now() - min(created_at)) FROM episode_calls
+            WHERE episode = e.id AND finished_at IS NULL) AS waited_s,
+           worker, worker IS NOT NULL AND NOT EXISTS (
+               SELECT FROM workers WHERE id = worker AND seen_at > now() - make_interval(secs => $1)) AS lost
+    FROM episodes e WHERE ended_at IS NULL ORDER BY created_at"""
+
+
+class Driver:
+    def __init__(
+        self,
+        pool: Pool,
+        store: Store,
+        catalog: Catalog,
+        scheduler: Scheduler,
+        submissions: Submissions,
+        most_bytes: int,
+    ) -> None:
+        self._pool, self._store, self._catalog = pool, store, catalog
+        self._scheduler, self._submissions, self._most_bytes = scheduler, submissions, most_bytes
+        self._idle_s = settings.number("EPISODE_IDLE_S", 900.0)
+        self._start_s = settings.number("EPISODE_START_S", 3600.0)
+        self._longest_s = settings.number("EPISODE_MAX_S", 24 * 3600.0)
+        self.link = broker.Link(settings.text("BROKER_URL"), "gateway-episodes", self._session)
+
+    async def advance(self, episode_id: str) -> None:
+        row = await self._pool.fetchrow(_NEXT_CALL, episode_id)
+        assert row
+        if row["state"] == "starting":
+            await self._open(row)
+        elif row["state"] == "judging":
+            await self._conclude(row)
+        elif row["state"] == "open" and row["number"]:
+            given = msgspec.json.decode(row["input"])
+            if row["tool"] == "todo_write":
+                listed = texts.todos(msgspec.convert(given, tools.TodoWrite))
+                await records.finish_call(self._pool, episode_id, row["number"], listed)
+                return await self.advance(episode_id)
+            order = Use(
+                episode=episode_id,
+                number=row["number"],
+                tool=row["tool"],
+                input=given,
+                most_submitted_bytes=self._most_bytes,
+            )
+            await self._send(row["worker"], order)
+        return None
+
+    async def end(self, episode_id: str, state: str, message: str, was: Sequence[str] = records.WORKING) -> None:
+        async with self._pool.acquire() as db, db.transaction():
+            ended = await records.end(db, episode_id, was, state, message)
+        if ended:
+            await self._scheduler.call_off([episode_id])
+
+    async def run(self) -> None:
+        while True:
+            await asyncio.sleep(_LOOK_EVERY_S)
+            with _logged("cannot look after episodes"):
+                for row in await self._pool.fetch(_SURVEY, self._scheduler.lease_s):
+                    with _logged("cannot look after an episode"):
+                        await self._look_after(row)
+
+    async def _look_after(self, row: asyncpg.Record) -> None:
+        # While nobody could be heard, silence means nothing.
+        working, heard = row["state"] in records.WORKING, self._scheduler.has_been_listening
+        if working and heard and row["lost"]:
+            await self._lose(row["id"], row["worker"], "its workspace's worker was lost", retry=True)
+        elif row["state"] == "starting" and row["age_s"] > self._start_s:
+            await self.end(row["id"], "error", f"no workspace was ready in {self._start_s:g} s", ["starting"])
+        elif working and heard and row["waited_s"] is None and row["idle_s"] > self._idle_s:
+            await self.end(row["id"], "closed", f"it was idle for {self._idle_s:g} s")
+        elif working and row["age_s"] > self._longest_s:
+            await self.end(row["id"], "closed", f"it had lasted {self._longest_s:g} s")
+        elif row["state"] != "open" or (row["waited_s"] or 0) > _LOOK_EVERY_S:
+            await self.advance(row["id"])
+
+    async def _lose(self, episode_id: str, worker: str, cause: str, *, retry: bool) -> None:
+        """One that has not opened yet can go to another worker."""
+        freeing = (
+            "UPDATE episodes SET worker = NULL WHERE id = $1 AND worker = $2 AND state = 'starting' RETURNING true"
+        )
+        if not (retry and await self._pool.fetchval(freeing, episode_id, worker)):
+            await self.end(episode_id, "error", cause, ["open"] if retry else records.WORKING)
+
+    async def _open(self, row: asyncpg.Record) -> None:
+        layout = await self._layout(row)
+        if isinstance(layout, Outcome):
+            await self.end(row["id"], "error", layout.message)
+        elif layout and (worker := await records.place(self._pool, row["id"])):
+            await self._send(worker, Open(episode=row["id"], layout=layout, network=row["network"]))
+        else:
+            waiting = "waiting for " + ("a workspace worker with room" if layout else "its environment to be built")
+            change = "UPDATE episodes SET message = $2 WHERE id = $1 AND state = 'starting' AND message <> $2"
+            await self._pool.execute(change, row["id"], waiting)
+
+    async def _layout(self, row: asyncpg.Record) -> Layout | Outcome | None:
+        problem, _ = await self._catalog.version(self._pool, row["version_id"])
+        made = await self._pool.fetch(
+            "SELECT name, state, result, lane FROM preparations JOIN jobs ON id = job WHERE version_id = $1",
+            row["version_id"],
+        )
+        workspace = kind_of(problem.id).workspace
+        assert workspace
+        if isinstance(wanted := workspace(problem, jobs.results_of(made)), Layout | Outcome):
+            return wanted
+        if failure := jobs.failure_among(made):
+            return failure
+        if unasked := wanted.keys() - {job["name"] for job in made if job["lane"] != jobs.BACKGROUND}:
+            async with database.scheduling(self._pool) as db:
+                for name in unasked:
+                    job = await jobs.add(db, wanted[name], lane=row["owner"], rank=0, submission=None)
+                    await jobs.pin(db, job["id"], row["version_id"], name)
+            self._scheduler.wake()
+        return None
+
+    async def _conclude(self, row: asyncpg.Record) -> None:
+        (submission,) = await self._submissions.get(Caller(row["owner"], operator=False), [row["submission"]])
+        if submission.state == "done":
+            async with self._pool.acquire() as db, db.transaction():
+                await records.finish_call(db, row["id"], row["number"], texts.verdict(submission))
+                await records.end(db, row["id"], ["judging"], "done", "")
+        elif submission.ended:
+            await self.end(row["id"], "error", f"its submission got no score: {submission.message}", ["judging"])
+
+    async def _send(self, worker: str, order: Open | Use) -> None:
+        with contextlib.suppress(TransientError):
+            await self.link.publish(broker.WORKSPACES, worker, order, expires_s=_ORDER_LASTS_S)
+
+    async def _session(self, channel: AbstractChannel) -> None:
+        await broker.declare(channel)
+        async with asyncio.TaskGroup() as tasks, broker.Inbox.open(await channel.get_queue(broker.ANSWERED)) as inbox:
+            while True:
+                if message := await inbox.next():
+                    tasks.create_task(self._receive(message))
+                    await message.ack()
+
+    async def _receive(self, message: AbstractIncomingMessage) -> None:
+        with _logged("cannot record a workspace's answer"):
+            answer = broker.decode(message, _ANSWERS)
+            row = await self._pool.fetchrow(_NEXT_CALL, answer.episode) if answer else None
+            if answer and row and row["worker"] == answer.worker:
+                await self._record(row, answer)
+
+    async def _record(self, row: asyncpg.Record, answer: Answer) -> None:
+        if answer.failure:
+            return await self._lose(row["id"], answer.worker, answer.failure, retry=False)
+        if answer.number == 0:
+            change = "UPDATE episodes SET state = 'open', message = '' WHERE id = $1 AND state = 'starting'"
+            moved = bool(await self._pool.fetch(f"{change} AND worker = $2 RETURNING id", row["id"], answer.worker))
+        elif answer.number != row["number"] or row["state"] != "open":
+            return None
+        elif answer.submitted:
+            return await self._submit(row, answer.submitted)
+        else:
+            assert answer.result  # of which a worker has no say in the reward
+            result = api.ToolResult(
+                text=answer.result.text, is_error=answer.result.is_error, metadata=answer.result.metadata
+            )
+            moved = await records.finish_call(self._pool, row["id"], answer.number, result)
+        return await self.advance(row["id"]) if moved else None
+
+    async def _submit(self, row: asyncpg.Record, source: bytes) -> None:
+        problem, _ = await self._catalog.version(self._pool, row["version_id"])
+        await self._store.put(blob := Blob.of_bytes(Bucket.SUBMISSIONS, source), source)
+        files = to_json({kind_of(problem.id).submission_file: blob})
+        made = intake.Row(
+            new_id("sub"), problem.id, files, row["model"], row["harness"], row["version_id"], problem.official_suite
+        )
+        async with self._pool.acquire() as db, db.transaction():
+            if await db.fetchval("SELECT state FROM episodes WHERE id = $1 FOR NO KEY UPDATE", row["id"]) != "open":
+                return
+            await intake.insert(db, row["owner"], [made], row["id"])
+            change = "UPDATE episodes SET state = 'judging', submission = $2 WHERE id = $1"
+            await db.execute(f"{change} RETURNING pg_notify('{CHANGES}', id)", row["id"], made.id)
+        intake.log_accepted(row["owner"], [made])
+        self._scheduler.wake()
+        await self._scheduler.call_off([row["id"]])
+
+
+@contextlib.contextmanager
+def _logged(event: str) -> Iterator[None]:
+    """What fails here is tried again in a moment."""
+    try:
+        yield
+    except (*database.UNAVAILABLE, TransientError) as error:
+        log.debug(event, cause=describe(error))
+    except Exception:
+        log.exception(event)

@@ -1,0 +1,217 @@
+"""What a caller can do with episodes: its own, or an operator with anyone's."""
+
+import asyncio
+import datetime
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+
+import asyncpg
+import msgspec
+
+from fjudge import api, settings
+from fjudge.kinds.registry import KINDS
+from fjudge.logs import log
+from fjudge.records import Feedback
+from fjudge.workspaces import tools
+from fjudge_gateway import intake, quotas
+from fjudge_gateway.catalog import Catalog
+from fjudge_gateway.changes import Changes
+from fjudge_gateway.database import Pool, new_id, to_json
+from fjudge_gateway.episodes import records, texts
+from fjudge_gateway.episodes.driver import Driver
+from fjudge_gateway.paging import PageQuery
+from fjudge_gateway.refusal import Refusal
+from fjudge_gateway.submissions import Submissions
+from fjudge_gateway.tokens import Caller
+
+TOOLS = tools.describe()
+_MOST_CALLS = 2000
+_SELECT = """
+    SELECT e.*, (SELECT name FROM tokens WHERE id = e.owner) AS owner_name,
+           (SELECT score FROM evaluations WHERE submission = e.submission AND official) AS score
+    FROM episodes e"""
+_PLAIN = "id problem model harness network state message calls submission created_at ended_at"
+
+
+@dataclass(frozen=True)
+class Episodes:
+    pool: Pool
+    catalog: Catalog
+    submissions: Submissions
+    changes: Changes
+    driver: Driver
+
+    async def start(self, caller: Caller, wanted: api.NewEpisode, key: str | None) -> str:
+        """Its id. It spends one submission of the caller's quota now, so that `submit` is never refused."""
+        if key and (earlier := await self._started(caller, wanted, key)):
+            return earlier
+        shown = await self.catalog.get(caller, wanted.problem)
+        if not KINDS[shown.kind].workspace:
+            raise Refusal(409, f"{shown.kind} problems have no episodes", field="problem")
+        if shown.status in ("broken", "lacking"):
+            raise Refusal(409, f"{shown.id} cannot be scored: {shown.message}", field="problem")
+        network = await self._network(wanted.network)
+        version_id = (await self.catalog.current([shown.id], operator=True))[shown.id]
+        prompt = texts.prompt((await self.catalog.version(self.pool, version_id))[0], network)
+        try:
+            async with self.pool.acquire() as db, db.transaction():
+                if caller.has_quota:
+                    await quotas.spend(db, caller, 1)
+                episode_id = await intake.add_group(db, caller.id, intake.Group("episode", None))
+                await db.execute(
+                    """INSERT INTO episodes (id, owner, key, problem, version_id, model, harness, network, prompt)
+                       VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)""",
+                    *(episode_id, caller.id, key or episode_id, shown.id, version_id),
+                    *(wanted.model, wanted.harness, network, to_json(prompt)),
+                )
+        except asyncpg.UniqueViolationError:  # the same request ran beside this one
+            return await self.start(caller, wanted, key)
+        log.info("episode started", episode=episode_id, problem=shown.id, owner=caller.id)
+        await self.driver.advance(episode_id)
+        return episode_id
+
+    async def by_key(self, caller: Caller, key: str) -> asyncpg.Record | None:
+        return await self.pool.fetchrow(
+            "SELECT id, problem FROM episodes WHERE owner = $1 AND key = $2", caller.id, key
+        )
+
+    async def get(self, caller: Caller, episode_id: str) -> api.Episode:
+        row = await self.pool.fetchrow(f"{_SELECT} WHERE id = $1", episode_id)
+        shown = await self._view(caller, _owned(caller, row, episode_id))
+        assert row
+        return msgspec.structs.replace(shown, prompt=msgspec.json.decode(row["prompt"]), tools=TOOLS)
+
+    async def listing(self, caller: Caller, query: PageQuery) -> api.Page[api.Episode]:
+        rows = await self.pool.fetch(
+            f"{_SELECT} WHERE number < $1 {'' if caller.operator else 'AND owner = $3'} ORDER BY number DESC LIMIT $2",
+            *(query.number_cursor(2**63 - 1), query.limit + 1, *([] if caller.operator else [caller.id])),
+        )
+        rows, following = query.cut(rows, lambda row: row["number"])
+        return api.Page([await self._view(caller, row) for row in rows], following)
+
+    async def ping(self, caller: Caller, episode_id: str) -> None:
+        change = "UPDATE episodes SET seen_at = now() WHERE id = $1 AND (owner = $2 OR $3) RETURNING owner"
+        _owned(caller, await self.pool.fetchrow(change, episode_id, caller.id, caller.operator), episode_id)
+
+    async def close(self, caller: Caller, episode_id: str) -> None:
+        """One that has ended stays as it is, and one that has submitted is still judged."""
+        await self.ping(caller, episode_id)
+        await self.driver.end(episode_id, "closed", "it was closed with no submission")
+
+    async def call(
+        self, caller: Caller, episode_id: str, wanted: api.NewCall, key: str | None, wait_s: float
+    ) -> api.ToolCall:
+        """The call, once it has ended or the time is up. With a `key` that was seen before, the earlier call."""
+        deadline, key = asyncio.get_running_loop().time() + min(wait_s, api.MAX_WAIT_S), key or new_id("call")
+        with self.changes.watch([episode_id]) as watch:
+            if too_late := await self._add_call(caller, episode_id, wanted, key):
+                now = datetime.datetime.now(datetime.UTC)
+                return api.ToolCall(
+                    number=0, tool=wanted.tool, input=wanted.input, result=too_late, created_at=now, finished_at=now
+                )
+            while True:
+                row = await self.pool.fetchrow(
+                    """SELECT c.*, state, submission FROM episode_calls c JOIN episodes e ON id = episode
+                       WHERE episode = $1 AND c.key = $2""",
+                    *(episode_id, key),
+                )
+                assert row
+                if row["result"] is None and row["state"] == "judging":
+                    left_s = max(0, deadline - asyncio.get_running_loop().time())
+                    if (await self.submissions.wait(caller, [row["submission"]], left_s, "all"))[0].ended:
+                        await self.driver.advance(episode_id)
+                        continue
+                elif row["result"] is None and await watch.next(deadline):
+                    continue
+                return _call(row)
+
+    async def calls(self, caller: Caller, episode_id: str, query: PageQuery) -> api.Page[api.ToolCall]:
+        _owned(caller, await self.pool.fetchrow("SELECT owner FROM episodes WHERE id = $1", episode_id), episode_id)
+        rows = await self.pool.fetch(
+            "SELECT * FROM episode_calls WHERE episode = $1 AND number > $2::bigint ORDER BY number LIMIT $3",
+            *(episode_id, query.number_cursor(0), query.limit + 1),
+        )
+        return api.Page(*query.cut(list(map(_call, rows)), lambda call: call.number))
+
+    async def all_calls(self, caller: Caller, episode_id: str) -> AsyncIterator[api.ToolCall]:
+        query: PageQuery | None = PageQuery(limit=20)
+        while query:
+            page = await self.calls(caller, episode_id, query)
+            for call in page.items:
+                yield call
+            query = PageQuery(limit=20, cursor=page.next) if page.next else None
+
+    async def _add_call(self, caller: Caller, episode_id: str, wanted: api.NewCall, key: str) -> api.ToolResult | None:
+        """A result only if the episode takes no more calls."""
+        given, refused = to_json(wanted.input), _refusal_of(wanted)
+        async with self.pool.acquire() as db, db.transaction():
+            locking = "SELECT owner, state, message, calls FROM episodes WHERE id = $1 FOR NO KEY UPDATE"
+            row = _owned(caller, await db.fetchrow(locking, episode_id), episode_id)
+            earlier = "SELECT tool, input FROM episode_calls WHERE episode = $1 AND key = $2"
+            if call := await db.fetchrow(earlier, episode_id, key):
+                if (call["tool"], msgspec.json.decode(call["input"])) != (wanted.tool, wanted.input):
+                    raise Refusal(409, "this key was used for a different call", field="Idempotency-Key")
+                return None
+            if row["state"] not in records.WORKING:
+                return records.after_the_end(row["state"], row["message"])
+            if row["calls"] >= _MOST_CALLS + (10 if wanted.tool == "submit" else 0):
+                text = f"an episode may have {_MOST_CALLS} calls; submit now"
+                return api.ToolResult(text=text, is_error=True, refusal="input_validation")
+            await db.execute(
+                """WITH counted AS (UPDATE episodes SET calls = $2, seen_at = now() WHERE id = $1)
+                   INSERT INTO episode_calls (episode, number, key, tool, input, result, finished_at)
+                   VALUES ($1, $2, $3, $4, $5, $6, CASE WHEN $6::json IS NOT NULL THEN now() END)""",
+                *(episode_id, row["calls"] + 1, key, wanted.tool, given, refused and to_json(refused)),
+            )
+        if row["state"] == "open":  # else its opening will send it
+            await self.driver.advance(episode_id)
+        return None
+
+    async def _started(self, caller: Caller, wanted: api.NewEpisode, key: str) -> str | None:
+        row = await self.by_key(caller, key)
+        if row and row["problem"] != wanted.problem:
+            raise Refusal(409, f"this key or session already has an episode, on {row['problem']}")
+        return str(row["id"]) if row else None
+
+    async def _network(self, wanted: bool | None) -> bool:
+        if (on_offer := await records.network_on_offer(self.pool)) is None:
+            raise Refusal(503, "no workspace worker is running", headers={"Retry-After": "2"})
+        on_offer = on_offer and settings.switch("WORKSPACE_NETWORK", True)
+        if wanted and not on_offer:
+            raise Refusal(409, "this judge's workspaces have none", field="network")
+        return on_offer if wanted is None else wanted
+
+    async def _view(self, caller: Caller, row: asyncpg.Record) -> api.Episode:
+        problem, version = await self.catalog.version(self.pool, row["version_id"])
+        shown = caller.operator or problem.suites[problem.official_suite] != Feedback.NONE
+        return api.Episode(
+            **{name: row[name] for name in _PLAIN.split()},
+            problem_version=version,
+            owner=row["owner_name"],
+            reward=row["score"] / 100 if shown and row["state"] == "done" and row["score"] is not None else None,
+        )
+
+
+def _owned(caller: Caller, row: asyncpg.Record | None, episode_id: str) -> asyncpg.Record:
+    if row is None or not (caller.operator or row["owner"] == caller.id):
+        raise Refusal(404, f"you have no episode {episode_id!r}")
+    return row
+
+
+def _refusal_of(wanted: api.NewCall) -> api.ToolResult | None:
+    if wanted.tool not in tools.SHAPES:
+        text = f"there is no tool {wanted.tool!r}; there are {', '.join(tools.SHAPES)}"
+        return api.ToolResult(text=text, is_error=True, refusal="not_found")
+    try:
+        msgspec.convert(wanted.input, tools.SHAPES[wanted.tool])
+    except msgspec.ValidationError as error:
+        return api.ToolResult(text=f"{wanted.tool}: {error}"[:1000], is_error=True, refusal="input_validation")
+    return None
+
+
+def _call(row: asyncpg.Record) -> api.ToolCall:
+    return api.ToolCall(
+        **{name: row[name] for name in ("number", "tool", "created_at", "finished_at")},
+        input=msgspec.json.decode(row["input"]),
+        result=msgspec.json.decode(row["result"], type=api.ToolResult) if row["result"] else None,
+    )

@@ -1,0 +1,76 @@
+"""An episode's row and its calls'. Each change names the state that it expects, so gateways may race for it.
+
+starting -> open -> judging -> done
+    |________|---------|-----> error
+    |________|---------------> closed
+"""
+
+from collections.abc import Sequence
+
+from fjudge import api
+from fjudge.logs import log
+from fjudge.messages import Heartbeat
+from fjudge.workspaces.orders import NO_NETWORK, QUEUE
+from fjudge_gateway.database import CHANGES, Connection, Pool, to_json
+from fjudge_gateway.scheduler import workers
+
+WORKING = ("starting", "open")
+_HAS_NETWORK = f"strpos(w.limitations::text, '{NO_NETWORK}') = 0"
+
+
+async def network_on_offer(pool: Pool) -> bool | None:
+    """None if no workspace worker is alive."""
+    found = f"SELECT bool_or({_HAS_NETWORK}) FROM workers w WHERE queue = '{QUEUE}' AND {workers.ALIVE}"
+    return await pool.fetchval(found)  # type: ignore[no-any-return]
+
+
+async def place(pool: Pool, episode_id: str) -> str | None:
+    """The worker that has it or, failing that, the emptiest with room."""
+    chosen = f"""SELECT w.id FROM workers w,
+                 LATERAL (SELECT count(*) AS held FROM episodes
+                          WHERE worker = w.id AND ended_at IS NULL AND state <> 'judging') h
+                 WHERE queue = '{QUEUE}' AND {workers.TAKES_JOBS} AND held < slots AND ({_HAS_NETWORK} OR NOT e.network)
+                 ORDER BY held::float8 / slots LIMIT 1"""
+    change = f"UPDATE episodes e SET worker = coalesce(worker, ({chosen})) WHERE id = $1 AND state = 'starting'"
+    return await pool.fetchval(f"{change} RETURNING worker", episode_id)  # type: ignore[no-any-return]
+
+
+async def unwanted(db: Connection, heartbeat: Heartbeat) -> list[str]:
+    """Those of a worker's workspaces that it should close."""
+    own = "SELECT id FROM episodes WHERE ended_at IS NULL AND worker = $1 AND state = ANY($2)"
+    return list(heartbeat.held.keys() - {row["id"] for row in await db.fetch(own, heartbeat.worker, WORKING)})
+
+
+async def finish_call(db: Connection | Pool, episode_id: str, number: int, result: api.ToolResult) -> bool:
+    """False if it had a result."""
+    return bool(
+        await db.fetch(
+            f"""WITH seen AS (UPDATE episodes SET seen_at = now() WHERE id = $1 RETURNING id)
+                UPDATE episode_calls SET result = $3, finished_at = now()
+                WHERE episode = (SELECT id FROM seen) AND number = $2 AND finished_at IS NULL
+                RETURNING pg_notify('{CHANGES}', episode)""",
+            *(episode_id, number, to_json(result)),
+        )
+    )
+
+
+async def end(db: Connection, episode_id: str, was: Sequence[str], state: str, message: str) -> bool:
+    """In a transaction. False if it was in none of the states `was`."""
+    change = "UPDATE episodes SET state = $3, message = $4, ended_at = now() WHERE id = $1 AND state = ANY($2)"
+    if not await db.fetch(f"{change} RETURNING pg_notify('{CHANGES}', id)", episode_id, was, state, message):
+        return False
+    await db.execute(
+        "UPDATE episode_calls SET result = $2, finished_at = now() WHERE episode = $1 AND finished_at IS NULL",
+        *(episode_id, to_json(after_the_end(state, message))),
+    )
+    (log.warning if state == "error" else log.info)("episode ended", episode=episode_id, state=state, cause=message)
+    return True
+
+
+def after_the_end(state: str, message: str) -> api.ToolResult:
+    """What a call gets once its episode takes no more."""
+    if state == "error":
+        text = f"the episode has ended with no reward, through no fault of the agent: {message}"
+        return api.ToolResult(text=text, is_error=True, finished=True, fault=True)
+    text = f"the episode has ended: {message or 'its solution was submitted'}"
+    return api.ToolResult(text=text, is_error=True, finished=True, refusal="episode_finished")

@@ -1,0 +1,85 @@
+"""Routes for episodes."""
+
+import msgspec
+from aiohttp import web
+
+from fjudge import api
+from fjudge_gateway.http import reading
+from fjudge_gateway.http.routing import Call, Routes
+from fjudge_gateway.http.submission_routes import WaitQuery, one_submission_bytes
+from fjudge_gateway.paging import PageQuery
+
+routes = Routes()
+
+_EPISODE, _LINES = "/api/v1/episodes/{id}", "application/jsonl"
+
+
+@routes.add("POST", "/api/v1/episodes", status=201, body=api.NewEpisode, answer=api.Episode, idempotent=True)
+async def start_episode(call: Call) -> api.Episode:
+    """Start an episode, and get its prompt and tools"""
+    episode_id = await call.gateway.episodes.start(call.caller, call.body, reading.idempotency_key(call.request))
+    return await call.gateway.episodes.get(call.caller, episode_id)
+
+
+@routes.add("GET", "/api/v1/episodes", query=PageQuery, answer=api.Page[api.Episode])
+async def list_episodes(call: Call) -> api.Page[api.Episode]:
+    """List your episodes, newest first; an operator sees everyone's"""
+    return await call.gateway.episodes.listing(call.caller, call.query)
+
+
+@routes.add("GET", _EPISODE, answer=api.Episode)
+async def get_episode(call: Call) -> api.Episode:
+    """Get an episode"""
+    return await call.gateway.episodes.get(call.caller, call.path("id"))
+
+
+@routes.add(
+    "POST",
+    f"{_EPISODE}/calls",
+    query=WaitQuery,
+    body=api.NewCall,
+    max_body_bytes=one_submission_bytes,
+    answer=api.ToolCall,
+    idempotent=True,
+)
+async def call_tool(call: Call) -> api.ToolCall:
+    """Call a tool, waiting for its result if asked; send it again with the same key to go on waiting"""
+    key = reading.idempotency_key(call.request)
+    return await call.gateway.episodes.call(call.caller, call.path("id"), call.body, key, call.query.wait)
+
+
+@routes.add("GET", f"{_EPISODE}/calls", query=PageQuery, answer=api.Page[api.ToolCall])
+async def list_calls(call: Call) -> api.Page[api.ToolCall]:
+    """List an episode's calls, in order"""
+    return await call.gateway.episodes.calls(call.caller, call.path("id"), call.query)
+
+
+@routes.add("GET", f"{_EPISODE}/transcript", answer=_LINES)
+async def get_transcript(call: Call) -> web.StreamResponse:
+    """Get the episode and then each of its calls, as JSON Lines"""
+    episode = await call.gateway.episodes.get(call.caller, call.path("id"))
+    stream = web.StreamResponse(headers={"Content-Type": _LINES, "X-Content-Type-Options": "nosniff"})
+    await stream.prepare(call.request)
+    try:
+        await stream.write(msgspec.json.encode(episode) + b"\n")
+        async for made in call.gateway.episodes.all_calls(call.caller, episode.id):
+            await stream.write(msgspec.json.encode(made) + b"\n")
+    except Exception:  # part of a transcript must not pass for the whole
+        if call.request.transport:
+            call.request.transport.abort()
+        raise
+    return stream
+
+
+@routes.add("POST", f"{_EPISODE}/ping", status=204)
+async def ping_episode(call: Call) -> web.Response:
+    """Keep an episode from being closed as idle"""
+    await call.gateway.episodes.ping(call.caller, call.path("id"))
+    return web.Response(status=204)
+
+
+@routes.add("POST", f"{_EPISODE}/close", answer=api.Episode)
+async def close_episode(call: Call) -> api.Episode:
+    """End an episode with no submission; one that has submitted stays as it is"""
+    await call.gateway.episodes.close(call.caller, call.path("id"))
+    return await call.gateway.episodes.get(call.caller, call.path("id"))

@@ -1,0 +1,1 @@
+"""The workspace service: holds the sandboxes in which agents work during their episodes."""

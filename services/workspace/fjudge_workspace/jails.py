@@ -1,0 +1,53 @@
+"""What an episode's jail holds: a system, the problem's public files, and two folders of its own."""
+
+import contextlib
+import tempfile
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from fjudge import settings
+from fjudge.bench import Bench, Workshop
+from fjudge.cache import Cache
+from fjudge.environments import index, mounting
+from fjudge.environments.mounting import System
+from fjudge.sandbox import WORKSPACE
+from fjudge.workspaces.orders import Layout
+from fjudge_workspace.cores import SharedCores
+from fjudge_workspace.shell import Shell
+
+_PYTHON = "3.11"
+_VARIABLES = {"TERM": "dumb", "PIP_DISABLE_PIP_VERSION_CHECK": "1"}
+
+
+@dataclass(frozen=True)
+class Jails:
+    shop: Workshop
+    cache: Cache
+    cores: SharedCores
+    disk_bytes: int
+
+    @contextlib.asynccontextmanager
+    async def open(self, layout: Layout, network: bool) -> AsyncIterator[Shell]:
+        with self.cache.loan() as files, tempfile.TemporaryDirectory(dir=self.shop.scratch) as folder:
+            bench = Bench(files, self.shop.sandbox, Path(folder), self.shop.pool, 1, 1)
+            system = await _system(layout, bench) | (index.certificates(bench.folder) if network else System())
+            way_out = mounting.way_out() if network else None
+            plan = system.plan(sorted(settings.pool_cores()), way_out=way_out, profile=WORKSPACE)
+            async with bench.sandbox.open(replace(plan, lasting_bytes=self.disk_bytes)) as jail:
+                await jail.ready()
+                output = bench.folder / "output"
+                yield Shell(jail, system.variables, layout.memory_bytes, self.disk_bytes, self.cores, output)
+
+
+async def _system(layout: Layout, bench: Bench) -> System:
+    if layout.environment:
+        system = await mounting.mount(layout.environment, bench)
+    else:
+        system = await mounting.pinned_system(_PYTHON, bench.folder)
+    paths = {name: await bench.files.fetch(blob) for name, blob in layout.files.items()}
+    elsewhere = {name: paths.pop(name) for name in layout.files if name.startswith("/")}
+    tree = await mounting.copy_tree(paths, bench.folder / "public")
+    return system | System({layout.folder: tree, **elsewhere}, _VARIABLES)

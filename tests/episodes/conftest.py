@@ -1,0 +1,18 @@
+import pytest
+
+from tests.support.episodes import Player
+from tests.support.problems import SUM
+
+
+@pytest.fixture
+def play(agent):
+    """Starts episodes, with no network unless asked."""
+    players = []
+
+    def start(problem=SUM, network=False, **options):
+        players.append(Player(agent, problem, network=network, **options))
+        return players[-1]
+
+    yield start
+    for player in players:
+        agent.close_episode(player.id)

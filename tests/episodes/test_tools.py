@@ -1,0 +1,100 @@
+"""What an agent can and cannot do in its workspace."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+from tests.support.problems import ADDER
+from tests.support.tasks import SECRET, solving, write_task
+
+
+def test_files_last_and_processes_do_not(play):
+    player = play()
+    assert player("write_file", path="src/a.cpp", content=ADDER).text == f"wrote {len(ADDER)} bytes to src/a.cpp"
+    assert player.bash("g++ -O2 -w src/a.cpp -o /tmp/a; cd /tmp; x=1; sleep 99 & nproc") == "1\n\n(exit 0)"
+    assert player.bash("echo 2 3 | /tmp/a; pwd; echo x$x >&2; grep -ls sleep /proc/*/comm") == "5\n/work\nx\n\n(exit 1)"
+    assert "a.cpp" in player("list_files", recursive=True).text
+    assert player("read_file", path="/work/src/a.cpp").text == ADDER
+    assert player.bash("ls -A /work /tmp | wc -l") != play().bash("ls -A /work /tmp | wc -l")
+    making = "python -c 'import ctypes; exit(ctypes.CDLL(None).shmget(77, 4096, 0o3600) < 0)'"
+    assert [player.bash(making) for _ in range(2)] == ["(exit 0)"] * 2
+    assert player("todo_write", todos=[{"content": "think", "status": "completed"}]).text == "[x] think"
+
+
+def test_compiler_is_the_judges(play, agent):
+    version = play().bash("g++ -dumpfullversion").split()[0]
+    assert agent.wait(agent.submit("algorithmic/sum", ADDER).id).toolchain.startswith(f"g++ {version} ")
+
+
+def test_long_text_is_cut_and_says_so(play):
+    player = play()
+    player("write_file", path="long", content="a" + "é" * 30_000)
+    first = player("read_file", path="long")
+    assert first.text == "a" + "é" * 24_999 + "\n[cut at 50 KB; the rest starts at offset 49999]"
+    assert player("read_file", path="long", offset=49_999).text == "é" * 5001
+    text = player.bash("seq 100000; printf '\\0\\377'")
+    assert text.startswith("1\n2\n") and "bytes left out]" in text and text.endswith("100000\n\ufffd\ufffd\n\n(exit 0)")
+
+
+def test_limits_stop_the_command_and_not_the_episode(play):
+    player = play()
+    assert player.bash("echo so far; sleep 99", timeout=0.5).endswith("(stopped at the time limit of 0.5 s)")
+    assert player.bash("yes").endswith("(stopped at the output limit of 64 MiB)")
+    assert "memory limit of 2048 MiB" in player.bash("python -c 'x = b\"1\" * (3 << 30); sum(x)'")
+    assert "No space left" in player.bash("fallocate -l 1100M big || head -c 1100M /dev/zero >big")
+    player.bash("kill -9 -1; kill -9 $$")
+    assert player.bash("rm -f big; echo alive") == "alive\n\n(exit 0)"
+
+
+def test_paths_and_links_are_resolved_in_the_jail(stack, play, tmp_path):
+    player, secret = play(), stack.data / "admin.token"
+    player.bash(f"ln -s {secret} link; ln -s {tmp_path} out; mkfifo pipe; touch empty")
+    for path in ("link", str(secret), f"../../..{secret}", f"/proc/1/root{secret}", "pipe", ".", "/dev/zero"):
+        assert player("read_file", path=path).is_error
+        assert player("submit", path=path).text.endswith("the episode goes on.")
+    assert "empty" in player("submit", path="empty").text
+    for path in ("out/made", "/task/statement.txt", "/usr/bin/made"):
+        assert player("write_file", path=path, content="x").is_error
+    assert (list(tmp_path.iterdir()), player.now().state) == ([], "open")
+    assert (
+        player.bash("find /task /work /tmp -type f; env | grep FJUDGE")
+        == "/task/statement.txt\n/work/empty\n\n(exit 1)"
+    )
+
+
+def test_research_workspace_has_the_environment_and_only_public_files(stack, play, tmp_path):
+    files = {"resources/sample.txt": "open", "resources/answers.txt": SECRET}
+    task = stack.load(write_task(tmp_path / "studio", "judge:\n  public: [resources/sample.txt]\n", files))
+    player = play(task)
+    assert "/work/research/studio" in player.started.prompt
+    found = player.bash("which python; cd research/studio; find . -type f | sort").split()
+    assert found == ["/env/bin/python", "./readme", "./resources/sample.txt", "(exit", "0)"]
+    player("write_file", path="mine.py", content=solving("return 42"))
+    result = player("submit", path="mine.py")
+    assert (result.reward, SECRET in str(result)) == (0.42, False)
+
+
+def test_calls_made_at_once_run_in_turn(play):
+    player = play()
+    with ThreadPoolExecutor(8) as threads:
+        counts = threads.map(player.bash, ["mkdir lock && echo >> n && wc -l < n; rmdir lock"] * 8)
+    assert sorted(counts) == [f"{n}\n\n(exit 0)" for n in range(1, 9)]
+
+
+def test_command_that_sleeps_holds_up_neither_other_episodes_nor_judging(stack, play, agent):
+    sleepers = [play() for _ in range(3)]
+    for sleeper in sleepers:
+        sleeper.bash("true")
+        agent._send("POST", f"episodes/{sleeper.id}/calls", json={"tool": "bash", "input": {"command": "sleep 110"}})
+    assert play().bash("echo here").startswith("here")
+    assert agent.wait(agent.submit("algorithmic/sum", ADDER).id).score == 100
+    assert [agent.transcript(sleeper.id)[1][-1].result for sleeper in sleepers] == [None] * 3
+
+
+def test_network_is_on_by_default_and_leads_to_nothing_of_ours(stack, index, play, networking):
+    """tests/sandbox has the rest, in a world of its own."""
+    player, other = play(network=None), play(network=False)
+    probe = (
+        "for port in {} {}; do (: </dev/tcp/127.0.0.1/$port) 2>/dev/null && echo $port; done; ls /sys/class/net | wc -l"
+    )
+    probe = probe.format(index.server_port, stack.port)
+    assert (player.started.network, player.bash(probe).split()[:2]) == (True, [str(index.server_port), "2"])
+    assert (other.started.network, other.bash(probe).split()[0]) == (False, "1")

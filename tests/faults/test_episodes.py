@@ -1,0 +1,50 @@
+"""Episodes while parts die."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from fjudge.client import Client, JudgeError
+from tests.support.episodes import Player
+from tests.support.problems import ADDER, SUM
+from tests.support.processes import descendants
+from tests.support.stack import eventually, is_alive
+
+
+def running(stack, name):
+    return [pid for pid, found in descendants(stack.pid("workspace")).items() if found == name]
+
+
+def test_call_runs_once_through_other_gateways_and_a_brokers_restart(stack):
+    token = stack.new_token()
+    with (
+        stack.extra("gateway") as second,
+        ThreadPoolExecutor() as threads,
+        Client(second.url, token, retry_s=90) as far,
+    ):
+        player = Player(far, SUM, network=False)
+        calling = threads.submit(player.bash, "echo ran >> count; sleep 2; cat count")
+        eventually(lambda: running(stack, "sleep"))
+        stack.kill("rabbitmq")
+        second.process.kill()
+        second.start()
+        assert calling.result() == "ran\n\n(exit 0)"
+    with Client(stack.url, token) as player.client:
+        player("write_file", path="a", content=ADDER)
+        assert player("submit", path="a").reward == 1
+
+
+def test_idle_episode_is_reaped_and_a_lost_worker_is_no_zero(stack, agent):
+    idle, busy = (Player(agent, SUM, network=False) for _ in range(2))
+    idle.bash("true")
+    with ThreadPoolExecutor() as threads:
+        calling = threads.submit(busy.bash, "sleep 99")
+        (sleeper,) = eventually(lambda: running(stack, "sleep"))
+        stack.sql("UPDATE episodes SET seen_at = now() - interval '1 hour'")
+        eventually(lambda: idle.now().message == "it was idle for 900 s")
+        eventually(lambda: len(running(stack, "nsjail")) == 1)
+        stack.kill("workspace")
+        with pytest.raises(JudgeError, match="worker was lost"):
+            calling.result()
+    assert (busy.now().state, busy.now().reward, is_alive(sleeper)) == ("error", None, False)
+    assert Player(agent, SUM, network=False).bash("echo next").startswith("next")
