@@ -9,7 +9,20 @@ from fjudge import __version__
 from fjudge.errors import JudgeError
 from fjudge.programs.conda import InstallError
 from fjudge_cli import display
-from fjudge_cli.commands import data, entries, episodes, hosting, problems, rounds, runs, submissions, tokens
+from fjudge_cli.commands import (
+    authoring,
+    batches,
+    data,
+    entries,
+    episodes,
+    hosting,
+    problems,
+    rejudges,
+    rounds,
+    runs,
+    submissions,
+    tokens,
+)
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -21,9 +34,11 @@ def fjudge() -> None:
     """
 
 
-for module in (hosting, data, problems, submissions, tokens, rounds, entries, runs, episodes):
+for module in (hosting, data, problems, submissions, tokens, rounds, entries, runs, episodes, batches, rejudges):
     for command in module.COMMANDS:
         fjudge.add_command(command)
+for command in authoring.OF_PROBLEMS:
+    problems.problems.add_command(command)
 
 
 def main() -> None:

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import os
 import signal
 import threading
 from collections.abc import Callable
@@ -56,6 +57,11 @@ class _Session:
                 with contextlib.suppress(JudgeError):
                     await _in_thread(lambda: self._client.ping_episode(episode.id))
 
+    def close(self) -> None:
+        if self.episode:
+            with contextlib.suppress(JudgeError):  # then it is closed as idle
+                self._client.close_episode(self.episode.id)
+
     def _call(self, tool: str, arguments: dict[str, Any]) -> api.ToolResult:
         try:
             with self._starting:
@@ -71,9 +77,15 @@ class _Session:
 
 
 async def serve(client: Client, wanted: api.NewEpisode) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_DFL)  # the reader of stdin cannot be cancelled
     client.problem(wanted.problem)  # so that a wrong id or token shows at once
     session = _Session(client, wanted)
+
+    def leave() -> None:
+        session.close()
+        os._exit(0)  # the reader of stdin cannot be cancelled
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, leave)
     server = Server(
         "fjudge",
         version=__version__,
@@ -87,8 +99,7 @@ async def serve(client: Client, wanted: api.NewEpisode) -> None:
             await server.run(incoming, outgoing, server.create_initialization_options())
     finally:
         pinging.cancel()
-        if session.episode:
-            client.close_episode(session.episode.id)
+        session.close()
 
 
 def _in_thread[T](call: Callable[[], T]) -> asyncio.Future[T]:

@@ -2,10 +2,11 @@
 
 import asyncio
 import dataclasses
+import functools
 import shutil
 import socket
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from pathlib import Path
 
 from fjudge import __version__
@@ -18,10 +19,14 @@ from fjudge.jobs import Work, gpu_of, gpu_queue
 from fjudge.kinds import handlers
 from fjudge.kinds.algorithmic import building
 from fjudge.kinds.algorithmic.tasks import BUILD
-from fjudge.kinds.base import Draft
+from fjudge.kinds.base import Draft, Plan, Results
 from fjudge.kinds.registry import kind_of
 from fjudge.programs import conda, toolchain
 from fjudge.records import Blob, Bucket, Outcome, Provenance, digest_of
+
+
+class NoGpu(HostError):
+    pass
 
 
 class _Files:
@@ -59,37 +64,55 @@ class LocalJudge:
             {**handlers.OF_COMPILER, **handlers.OF_JUDGE, **handlers.of_evaluator(None)}, scratch
         )
         self._gpu_shop: Workshop | None = None
-        self._compiles = False
+        self._compiles = self._tested = False
+        self._preparing = asyncio.Lock()
+        self._remembered: dict[str, Path] = {}  # the files that shared work has made, by digest
 
     @property
     def provenance(self) -> Provenance:
         compiler = toolchain.name() if self._compiles else None
         return Provenance(socket.gethostname(), compiler, self._shop.sandbox.limitations)
 
+    @property
+    def slots(self) -> int:
+        return self._shop.slots
+
     async def evaluate(self, draft: Draft, source: bytes, suite: str) -> Outcome:
-        await self._shop.sandbox.self_test()
         problem, kind = draft.problem, kind_of(draft.problem.id)
         submitted = Blob.of_bytes(Bucket.SUBMISSIONS, source)
-        results: dict[str, bytes] = {}
+        with tempfile.NamedTemporaryFile(dir=self._shop.scratch, buffering=0) as file:
+            file.write(source)
+            draft = dataclasses.replace(draft, paths={**draft.paths, submitted: Path(file.name)})
+            outcome, _ = await self.follow(
+                draft, functools.partial(kind.step, problem, suite, {kind.submission_file: submitted})
+            )
+        assert outcome
+        return outcome
+
+    async def follow(
+        self, draft: Draft, step: Callable[[Results], Plan | Outcome | None], earlier: Results | None = None
+    ) -> tuple[Outcome | None, Results]:
+        """Does the jobs that `step` asks for, until it asks for none."""
+        results = dict(earlier or {})
         with tempfile.TemporaryDirectory(dir=self._shop.scratch) as name:
-            folder = Path(name)
-            (folder / "source").write_bytes(source)
-            originals = {blob.digest: path for blob, path in {**draft.paths, submitted: folder / "source"}.items()}
-            while True:
-                plan = kind.step(problem, suite, {kind.submission_file: submitted}, results)
-                if isinstance(plan, Outcome):
-                    return plan
-                await self._prepare(plan)
+            originals = self._remembered | {blob.digest: path for blob, path in draft.paths.items()}
+            while not isinstance(plan := step(results), Outcome | None):
+                async with self._preparing:
+                    await self._prepare(plan)
                 async with asyncio.TaskGroup() as group:
                     jobs = {
-                        name: group.create_task(self._perform(work, folder, originals))
-                        for name, work in plan.items()
-                        if name not in results
+                        job: group.create_task(self._perform(work, Path(name), originals))
+                        for job, work in plan.items()
+                        if job not in results
                     }
-                results |= {name: job.result() for name, job in jobs.items()}
+                results |= {job: task.result() for job, task in jobs.items()}
+        return plan, results
 
-    async def _prepare(self, plan: Mapping[str, Work]) -> None:
+    async def _prepare(self, plan: Plan) -> None:
         """What a worker does when it starts, once a job needs it."""
+        if not self._tested:
+            await self._shop.sandbox.self_test()
+            self._tested = True
         for work in plan.values():
             if work.action == BUILD.name and not self._compiles:
                 self._compiles = True
@@ -97,7 +120,7 @@ class LocalJudge:
             if gpu_of(work.queue) and not self._gpu_shop:
                 fitting = [gpu for gpu in finding.find() if work.queue in map(gpu_queue, (None, *models_of(gpu.name)))]
                 if not fitting:
-                    raise HostError(f"the problem needs {gpu_of(work.queue)}, and this host has none")
+                    raise NoGpu(f"the problem needs {gpu_of(work.queue)}, and this host has none")
                 gpus = GpuPool(fitting)
                 await gpus.self_test(self._shop)
                 self._gpu_shop = dataclasses.replace(self._shop, handlers=handlers.of_evaluator(gpus))
@@ -107,7 +130,7 @@ class LocalJudge:
         files = _Files(folder, originals)
         memo = conda.cache_home() / "built" / digest_of([work, toolchain.name(), __version__])
         if work.shared and conda.is_made(memo):
-            originals |= {path.name.removeprefix("file-"): path for path in memo.glob("file-*")}
+            originals |= self._recall(memo)
             return (memo / "result").read_bytes()
         shop = self._gpu_shop if self._gpu_shop and gpu_of(work.queue) else self._shop
         result, _ = await shop.perform(work, files)
@@ -119,5 +142,9 @@ class LocalJudge:
                 shutil.copy(originals[digest], into / f"file-{digest}")
 
         if work.shared and files.kept:
-            conda.make_once(memo, remember)
+            self._recall(conda.make_once(memo, remember))
         return result
+
+    def _recall(self, memo: Path) -> dict[str, Path]:
+        self._remembered |= (files := {path.name.removeprefix("file-"): path for path in memo.glob("file-*")})
+        return files

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 _NAME = r"[A-Za-z0-9_][A-Za-z0-9_.+-]*"
 Digest = Annotated[str, Meta(pattern=r"^[0-9a-f]{64}(?!\n)$", description="SHA-256, in hex")]
 ProblemId = Annotated[str, Meta(pattern=rf"^[a-z]+(/{_NAME})+(?!\n)$", max_length=200)]
+NO_SOLUTION = ":failure"  # the one file of a submission that was not generated; it says why
 Isolation = Literal["in_process", "isolated"]
 
 
@@ -111,6 +112,7 @@ class Verdict(enum.StrEnum):
     INFEASIBLE = "infeasible"
     OBJECTIVE_MISMATCH = "objective_mismatch"
     NOT_RUN = "not_run"
+    NOT_GENERATED = "not_generated"  # the model gave no solution
     REJECTED = "rejected"  # a patch that is malformed or out of scope
 
 

@@ -62,6 +62,10 @@ def test_ors_sessions(stack, http):
         http.post("/create", headers=session, json={"task_spec": {"id": SUM, "network": False}}).raise_for_status()
     assert "no network" in http.get("/prompt", headers=session).json()[0]["text"]
     assert stack.http(stack.new_token()).get("/prompt", headers=session).status_code == 404
+    for odd in ({"name": ""}, {"name": "bash", "input": [1]}, {"name": "bash", "input": None}):
+        assert '"reason":"input_validation"' in http.post("/call", headers=session, json=odd).text
+    half_a_pair = json.dumps({"name": "bash", "input": {"command": "echo '\ud83d'"}})
+    assert '"ok":true' in http.post("/call", headers=session, content=half_a_pair).text
     unknown = {"name": "list_files", "input": {}, "task_id": "made-up"}
     assert http.post("/call", headers=session, json=unknown).text.startswith("event: error\n")
     assert [http.post(path, headers=session).json() for path in ("/delete", "/delete_session")] == [{"sid": "mine"}] * 2

@@ -24,6 +24,14 @@ def test_compiler_is_the_judges(play, agent):
     assert agent.wait(agent.submit("algorithmic/sum", ADDER).id).toolchain.startswith(f"g++ {version} ")
 
 
+def test_sanitizers_and_deep_recursion_work(play):
+    player = play()
+    player(
+        "write_file", path="a.cpp", content="int f(int n) { return n ? f(n - 1) : 0; } int main() { return f(600000); }"
+    )
+    assert player.bash("g++ -fsanitize=address,undefined a.cpp && ./a.out") == "(exit 0)"
+
+
 def test_long_text_is_cut_and_says_so(play):
     player = play()
     player("write_file", path="long", content="a" + "é" * 30_000)
@@ -40,7 +48,7 @@ def test_limits_stop_the_command_and_not_the_episode(play):
     assert player.bash("yes").endswith("(stopped at the output limit of 64 MiB)")
     assert "memory limit of 2048 MiB" in player.bash("python -c 'x = b\"1\" * (3 << 30); sum(x)'")
     assert "No space left" in player.bash("fallocate -l 1100M big || head -c 1100M /dev/zero >big")
-    player.bash("kill -9 -1; kill -9 $$")
+    player.bash("chmod 0 /work; kill -9 -1; kill -9 $$")
     assert player.bash("rm -f big; echo alive") == "alive\n\n(exit 0)"
 
 
@@ -61,12 +69,12 @@ def test_paths_and_links_are_resolved_in_the_jail(stack, play, tmp_path):
 
 
 def test_research_workspace_has_the_environment_and_only_public_files(stack, play, tmp_path):
-    files = {"resources/sample.txt": "open", "resources/answers.txt": SECRET}
-    task = stack.load(write_task(tmp_path / "studio", "judge:\n  public: [resources/sample.txt]\n", files))
+    files = {"resources/sample.py": "", "resources/answers.txt": SECRET}
+    task = stack.load(write_task(tmp_path / "studio", "judge:\n  public: [resources/sample.py]\n", files, requires=[]))
     player = play(task)
     assert "/work/research/studio" in player.started.prompt
-    found = player.bash("which python; cd research/studio; find . -type f | sort").split()
-    assert found == ["/env/bin/python", "./readme", "./resources/sample.txt", "(exit", "0)"]
+    found = player.bash("python -c 'import sample' && which python; cd research/studio; find . -type f | sort").split()
+    assert found == ["/env/bin/python", "./readme", "./resources/sample.py", "(exit", "0)"]
     player("write_file", path="mine.py", content=solving("return 42"))
     result = player("submit", path="mine.py")
     assert (result.reward, SECRET in str(result)) == (0.42, False)

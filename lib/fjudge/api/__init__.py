@@ -5,5 +5,6 @@ from fjudge.api.challenge import *
 from fjudge.api.episodes import *
 from fjudge.api.operating import *
 from fjudge.api.problems import *
+from fjudge.api.reports import *
 from fjudge.api.runs import *
 from fjudge.api.submissions import *

@@ -9,11 +9,19 @@ from fjudge.api.basics import MAX_BATCH, MAX_WAIT_S, Label, Seconds, State
 
 
 class NewSubmission(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    """`attempt` is for leaderboards: a later submission of the same attempt takes the earlier one's place there.
+
+    If the model gave no solution, `generated` is false and `source` says why; that scores 0. `suite` is for operators.
+    """
+
     problem: Label
     source: str
     model: Label | None = None
     harness: Label | None = None
     encoding: Literal["utf-8", "base64"] = "utf-8"
+    attempt: Annotated[int, Meta(ge=0, le=10**9)] | None = None
+    generated: bool = True
+    suite: Label | None = None
 
 
 class NewBatch(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -99,6 +107,9 @@ class Submission(Result, frozen=True, kw_only=True):
     group: str | None = None
     model: str | None = None
     harness: str | None = None
+    attempt: int | None = None
+    digest: str | None = None  # the SHA-256 of its file
+    suite: str | None = None
     created_at: datetime.datetime
     started_at: datetime.datetime | None = None
     finished_at: datetime.datetime | None = None

@@ -135,7 +135,7 @@ class Connection:
                 failure = refusal = _refusal(response)
                 if refusal.status in _OUTAGES:
                     failure = Unreachable(f"the judge at {self.url} cannot serve: {refusal.detail}")
-                elif refusal.status == 429 and refusal.retry_after_s:
+                elif refusal.status == 429 and refusal.retry_after_s and not refusal.field:  # else it can never fit
                     pause_s = refusal.retry_after_s
                 else:
                     raise refusal

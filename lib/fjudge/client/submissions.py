@@ -93,9 +93,13 @@ class SubmissionCalls(Connection):
         state: api.State | None = None,
         group: str | None = None,
         cases: bool = False,
+        batch: str | None = None,
+        model: str | None = None,
+        verdict: str | None = None,
     ) -> Iterator[api.Submission]:
         """Newest first. Pages are fetched as you go."""
-        filters = {"problem": problem, "state": state, "group": group, "cases": cases}
+        filters: dict[str, object] = {"problem": problem, "state": state, "group": group, "cases": cases}
+        filters |= {"batch": batch, "model": model, "verdict": verdict}
         return self._pages(api.Page[api.Submission], "submissions", filters)
 
     def problems(self) -> Iterator[api.Problem]:

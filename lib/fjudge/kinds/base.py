@@ -71,5 +71,14 @@ class Kind:
     briefing: Callable[[Manifest], str] = lambda problem: ""
     """Pure: what an episode's prompt says of limits and scoring."""
 
+    extensions: tuple[str, ...] = ()
+    """Of its solutions' files."""
+
+    ranked_suite: str | None = None
+    """The one that leaderboards count, if that is not what any submission is judged on."""
+
+    ranks_unbounded: bool = False
+    """Whether leaderboards take the unbounded score."""
+
     in_rounds: bool = False
     """Whether its problems are hidden until a round that has them opens."""

@@ -6,7 +6,7 @@ from fjudge.bench import Handlers
 from fjudge.environments import building as environments
 from fjudge.environments.tasks import BUILD_ENVIRONMENT
 from fjudge.gpus.pool import GpuPool
-from fjudge.kinds.algorithmic import building, grading
+from fjudge.kinds.algorithmic import building, grading, probing
 from fjudge.kinds.algorithmic.tasks import BUILD, GRADE
 from fjudge.kinds.optimization import checking, solving
 from fjudge.kinds.optimization.tasks import CHECK, INSPECT, SOLVE
@@ -16,7 +16,12 @@ from fjudge.kinds.research import evaluating
 from fjudge.kinds.research.tasks import EVALUATE, FIND_GPU
 
 OF_COMPILER: Handlers = {BUILD: building.build, BUILD_ENVIRONMENT: environments.build, INSPECT: solving.inspect}
-OF_JUDGE: Handlers = {GRADE: grading.grade, SOLVE: solving.solve, CHECK: checking.check_upload}
+OF_JUDGE: Handlers = {
+    GRADE: grading.grade,
+    probing.PROBE: probing.probe,
+    SOLVE: solving.solve,
+    CHECK: checking.check_upload,
+}
 
 
 def of_evaluator(gpus: GpuPool | None) -> Handlers:

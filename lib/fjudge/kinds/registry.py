@@ -11,7 +11,7 @@ from fjudge.kinds.optimization import plan as optimization
 from fjudge.kinds.optimization.tasks import SOLVER_FILE
 from fjudge.kinds.paper import importer as paper_importer
 from fjudge.kinds.paper import plan as paper
-from fjudge.kinds.paper.tasks import PATCH_FILE
+from fjudge.kinds.paper.tasks import HIDDEN, PATCH_FILE
 from fjudge.kinds.research import importer as research_importer
 from fjudge.kinds.research import plan as research
 from fjudge.kinds.research import workspace as research_workspace
@@ -27,6 +27,7 @@ KINDS = {
             prepare=plan.prepare,
             fault=plan.fault,
             step=plan.step,
+            extensions=(".cpp", ".cc"),
             workspace=workspace.layout,
             briefing=workspace.briefing,
         ),
@@ -38,6 +39,7 @@ KINDS = {
             prepare=research.prepare,
             fault=research.fault,
             step=research.step,
+            extensions=(".py", ".cpp"),
             needs=research.needs,
             limits=research.limits,
             workspace=research_workspace.layout,
@@ -53,6 +55,8 @@ KINDS = {
             step=optimization.step,
             needs=optimization.needs,
             about=optimization.about,
+            extensions=(".py", ".zip", ".tar", ".tgz"),
+            ranks_unbounded=True,
             in_rounds=True,
         ),
         Kind(
@@ -65,6 +69,8 @@ KINDS = {
             step=paper.step,
             needs=paper.needs,
             about=paper.about,
+            extensions=(".patch", ".diff"),
+            ranked_suite=HIDDEN,
         ),
     ]
 }

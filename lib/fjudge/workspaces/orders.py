@@ -22,6 +22,8 @@ class Layout(Struct, frozen=True, kw_only=True):
     folder: str  # where `files` lie, read-only; one with an absolute name lies there instead
     files: dict[str, Blob]
     memory_bytes: int
+    stack_bytes: int = 8 << 20
+    variables: dict[str, str] = {}
     environment: Environment | None = None  # None: a plain Python, beside the judge's g++
 
 

@@ -10,7 +10,7 @@ from msgspec import Struct
 from fjudge import api
 from fjudge.kinds.registry import kind_of
 from fjudge.logs import log
-from fjudge.records import Blob, Bucket, digest_of
+from fjudge.records import NO_SOLUTION, Blob, Bucket, digest_of
 from fjudge.store import Store, for_each
 from fjudge_gateway import quotas
 from fjudge_gateway.catalog import Catalog
@@ -28,13 +28,18 @@ class Entry(Struct, frozen=True):
     model: str | None = None
     harness: str | None = None
     place: str = ""  # what stands before its fields' names in the request
+    attempt: int | None = None
+    generated: bool = True
+    suite: str | None = None
 
     @classmethod
     def of(cls, wanted: api.NewSubmission, place: str = "") -> "Entry":
         source = wanted.source.encode()
         if wanted.encoding == "base64":
             source = from_base64(source, f"{place}source")
-        return cls(wanted.problem, source, wanted.model, wanted.harness, place)
+        return cls(
+            wanted.problem, source, wanted.model, wanted.harness, place, wanted.attempt, wanted.generated, wanted.suite
+        )
 
 
 class Group(Struct, frozen=True):
@@ -50,6 +55,7 @@ class Row(Struct, frozen=True):
     harness: str | None
     version_id: int
     suite: str
+    attempt: int | None = None
 
 
 @dataclass(frozen=True)
@@ -70,7 +76,8 @@ class Intake:
             await rounds.refuse_if_contested(self.pool, in_rounds)
         blobs = [Blob.of_bytes(Bucket.SUBMISSIONS, entry.source) for entry in entries]
         rows = [await self._row(*pair, versions[pair[0].problem]) for pair in zip(entries, blobs, strict=True)]
-        request_digest = digest_of([group, [(row.problem, row.files, row.model, row.harness) for row in rows]])
+        asked = [(row.problem, row.files, row.model, row.harness, row.attempt, row.suite) for row in rows]
+        request_digest = digest_of([group, asked])
         if key and (earlier := await _replay(self.pool, caller, key, request_digest)):
             return earlier
         if caller.has_quota:  # before storing anything, so that a refused request costs no disk
@@ -95,6 +102,8 @@ class Intake:
             close = close or difflib.get_close_matches(entry.problem, ids, n=1, cutoff=0.9)
             hint = f"; did you mean {close[0]}?" if close else ""
             raise Refusal(404, f"there is no problem {entry.problem!r}{hint}", field=f"{entry.place}problem")
+        if entry.suite and not caller.operator:
+            raise Refusal(403, "only an operator may choose one", field=f"{entry.place}suite")
         if not entry.source.strip():
             raise Refusal(422, "it is empty", field=f"{entry.place}source")
         if len(entry.source) > self.max_source_bytes:
@@ -103,8 +112,11 @@ class Intake:
 
     async def _row(self, entry: Entry, blob: Blob, version_id: int) -> Row:
         problem, _ = await self.catalog.version(self.pool, version_id)
-        files = to_json({kind_of(problem.id).submission_file: blob})
-        return Row(new_id("sub"), problem.id, files, entry.model, entry.harness, version_id, problem.official_suite)
+        kind, suite = kind_of(problem.id), entry.suite or problem.official_suite
+        if suite not in (problem.official_suite, kind.ranked_suite):
+            raise Refusal(422, f"a file cannot be judged on {suite!r}", field=f"{entry.place}suite")
+        files = to_json({kind.submission_file if entry.generated else NO_SOLUTION: blob})
+        return Row(new_id("sub"), problem.id, files, entry.model, entry.harness, version_id, suite, entry.attempt)
 
 
 def from_base64(text: bytes, field: str) -> bytes:
@@ -141,9 +153,12 @@ def log_accepted(owner: str, rows: Sequence[Row]) -> None:
 async def insert(db: Connection, owner: str, rows: Sequence[Row], group_id: str | None) -> None:
     await db.executemany(
         """WITH added AS (
-               INSERT INTO submissions (id, owner, group_id, problem, files, model, harness)
-               VALUES ($1, $2, $3, $4, $5, $6, $7) RETURNING id, owner)
+               INSERT INTO submissions (id, owner, group_id, problem, files, model, harness, attempt)
+               VALUES ($1, $2, $3, $4, $5, $6, $7, $10) RETURNING id, owner)
            INSERT INTO evaluations (submission, owner, version_id, suite, official)
            SELECT id, owner, $8, $9, true FROM added""",
-        [(r.id, owner, group_id, r.problem, r.files, r.model, r.harness, r.version_id, r.suite) for r in rows],
+        [
+            (r.id, owner, group_id, r.problem, r.files, r.model, r.harness, r.version_id, r.suite, r.attempt)
+            for r in rows
+        ],
     )

@@ -51,4 +51,9 @@ async def spend(db: Connection, caller: Caller, count: int) -> None:
 def _refusal(count: int, limit: int, span: str, retry_s: float) -> Refusal:
     advice = f"; a batch of {count} can never fit, so split it" if count > limit else ""
     headers = {"Retry-After": str(max(1, math.ceil(retry_s)))}
-    return Refusal(429, f"this token may have {limit} submissions {span}{advice}", headers=headers)
+    return Refusal(
+        429,
+        f"this token may have {limit} submissions {span}{advice}",
+        field="submissions" if advice else None,
+        headers=headers,
+    )

@@ -12,7 +12,8 @@ from msgspec.structs import replace
 
 from fjudge import api, views
 from fjudge.jobs import gpu_of
-from fjudge.records import Blob, CaseResult, Outcome, Provenance
+from fjudge.kinds.registry import kind_of
+from fjudge.records import NO_SOLUTION, Blob, CaseResult, Outcome, Provenance
 from fjudge_gateway.catalog import Catalog
 from fjudge_gateway.changes import Changes
 from fjudge_gateway.database import Pool
@@ -22,6 +23,7 @@ from fjudge_gateway.scheduler import workers
 from fjudge_gateway.tokens import Caller
 
 _FROM = "FROM submissions s JOIN evaluations e ON e.submission = s.id AND e.official"
+OF_BATCH = "SELECT id FROM groups WHERE kind = 'batch' AND name = {}"
 _CASES = "(SELECT json_agg(result ORDER BY position) FROM cases WHERE evaluation = e.id)"
 # The queue in which an open evaluation has a job waiting, and whether any worker serves it.
 _WAITS_FOR = f"""
@@ -37,6 +39,10 @@ class SubmissionQuery(PageQuery, frozen=True, kw_only=True):
     state: api.State | None = None
     group: api.Label | None = None
     cases: bool = False
+    batch: api.Label | None = None
+    model: api.Label | None = None
+    verdict: api.Label | None = None
+    problem_fault: bool | None = None
 
 
 @dataclass(frozen=True)
@@ -62,7 +68,13 @@ class Submissions:
             "s.problem = {}": query.problem,
             "e.state = {}": query.state,
             "s.group_id = {}": query.group,
+            f"s.group_id IN ({OF_BATCH})": query.batch,
+            "s.model = {}": query.model,
+            "e.verdict = {}": query.verdict,
+            "e.problem_fault = {}": query.problem_fault,
         }
+        if not caller.operator and (query.verdict or query.problem_fault is not None):  # feedback levels hide them
+            raise Refusal(403, "only an operator may filter by verdict or by problem_fault")
         found = await self._select(caller, conditions, query.cases, query.limit + 1, listing=True)
         return api.Page(*query.cut(found, lambda submission: submission.number))
 
@@ -113,7 +125,7 @@ class Submissions:
         given = {condition: value for condition, value in wanted.items() if value is not None}
         rows = await self.pool.fetch(
             f"""SELECT s.id, s.number, s.group_id, s.model, s.harness, s.created_at, e.version_id, e.suite, e.state,
-                       e.outcome, e.provenance, e.started_at, e.finished_at,
+                       s.attempt, s.files, e.outcome, e.provenance, e.started_at, e.finished_at,
                        (SELECT name FROM tokens WHERE id = s.owner) AS owner,
                        {_CASES if cases else "NULL"} AS cases, {_WAITS_FOR} AS waits_for
                 {_FROM} WHERE {" AND ".join(text.format(f"${n}") for n, text in enumerate(given, 2))}
@@ -131,11 +143,16 @@ class Submissions:
             cases = msgspec.json.decode(row["cases"] or "[]", type=tuple[CaseResult, ...])
             outcome = replace(msgspec.json.decode(row["outcome"], type=Outcome), cases=cases)
         runs = msgspec.json.decode(row["provenance"] or "[]", type=list[Provenance])
+        files = msgspec.json.decode(row["files"] or "{}", type=dict[str, Blob])
+        own = files.get(kind_of(problem.id).submission_file) or files.get(NO_SOLUTION)
         plain = ("id", "number", "owner", "model", "harness", "state", "created_at", "started_at", "finished_at")
         return api.Submission(
             problem=problem.id,
             problem_version=version,
             group=row["group_id"],
+            attempt=row["attempt"],
+            suite=row["suite"],
+            digest=own.digest if own else None,
             **{name: row[name] for name in plain},
             **views.result_fields(outcome, runs, problem.suites[row["suite"]], caller.operator),
         )

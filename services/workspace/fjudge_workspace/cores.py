@@ -28,7 +28,12 @@ class SharedCores:
         self._released = asyncio.Event()
 
     @contextlib.asynccontextmanager
-    async def one(self) -> AsyncIterator[int]:
+    async def one(self, brief: bool) -> AsyncIterator[int | None]:
+        """A `brief` command, such as reading a file, waits for nobody: it may run on any core."""
+        if brief:
+            with self._pool.borrow() as core:
+                yield self._held[0].core if core is None and self._held else core
+            return
         async with self._choosing:
             held = await self._choose()
             held.users += 1

@@ -19,7 +19,16 @@ from fjudge_workspace.cores import SharedCores
 from fjudge_workspace.shell import Shell
 
 _PYTHON = "3.11"
-_VARIABLES = {"TERM": "dumb", "PIP_DISABLE_PIP_VERSION_CHECK": "1"}
+_PACKAGES = f"{mounting.HOME}/packages"  # the system is read-only
+_VARIABLES = {
+    "TERM": "dumb",
+    "PATH": f"{_PACKAGES}/bin",
+    "PYTHONPATH": _PACKAGES,
+    "PIP_TARGET": _PACKAGES,
+    "PIP_DISABLE_PIP_VERSION_CHECK": "1",
+    "LD_LIBRARY_PATH": f"{mounting.OURS}/toolchain/lib",  # for g++'s sanitizers
+    "ASAN_OPTIONS": "detect_leaks=0",  # which would need ptrace
+}
 
 
 @dataclass(frozen=True)
@@ -39,7 +48,7 @@ class Jails:
             async with bench.sandbox.open(replace(plan, lasting_bytes=self.disk_bytes)) as jail:
                 await jail.ready()
                 output = bench.folder / "output"
-                yield Shell(jail, system.variables, layout.memory_bytes, self.disk_bytes, self.cores, output)
+                yield Shell(jail, system.variables, layout, self.disk_bytes, self.cores, output)
 
 
 async def _system(layout: Layout, bench: Bench) -> System:
@@ -50,4 +59,4 @@ async def _system(layout: Layout, bench: Bench) -> System:
     paths = {name: await bench.files.fetch(blob) for name, blob in layout.files.items()}
     elsewhere = {name: paths.pop(name) for name in layout.files if name.startswith("/")}
     tree = await mounting.copy_tree(paths, bench.folder / "public")
-    return system | System({layout.folder: tree, **elsewhere}, _VARIABLES)
+    return System(variables=_VARIABLES) | system | System({layout.folder: tree, **elsewhere}, layout.variables)

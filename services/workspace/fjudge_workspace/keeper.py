@@ -17,9 +17,11 @@ from fjudge.logs import describe, log
 from fjudge.messages import Cancel, Drain, Heartbeat
 from fjudge.workspaces.orders import QUEUE, Answer, Open, Use
 from fjudge_workspace.jails import Jails
+from fjudge_workspace.shell import Shell
 
 _ORDERS = msgspec.json.Decoder[Open | Use | Cancel | Drain](Open | Use | Cancel | Drain)
 _ANSWER_LASTS_S = 60
+_OPENING_PAUSES_S = (1, 4, 16)
 _LEAST_FREE_KIB = 1 << 20  # a workspace's files are in memory
 
 
@@ -107,7 +109,8 @@ class Keeper:
             return episode.answer
 
         try:
-            async with self._jails.open(opening.layout, opening.network) as shell:
+            async with contextlib.AsyncExitStack() as held:
+                shell = await self._open(opening, held)
                 log.info("workspace opened", episode=opening.episode)
                 await self._send(answer(0))
                 while True:
@@ -120,6 +123,13 @@ class Keeper:
             unexpected = not isinstance(error, JudgeError)
             log.error("workspace failed", episode=opening.episode, cause=describe(error), exc_info=unexpected)
             await self._fail(opening.episode, f"its workspace failed: {describe(error)}")
+
+    async def _open(self, opening: Open, held: contextlib.AsyncExitStack) -> Shell:
+        for pause_s in _OPENING_PAUSES_S:
+            with contextlib.suppress(TransientError):
+                return await held.enter_async_context(self._jails.open(opening.layout, opening.network))
+            await asyncio.sleep(pause_s)
+        return await held.enter_async_context(self._jails.open(opening.layout, opening.network))
 
     def _forget(self, episode_id: str) -> None:
         del self._episodes[episode_id]

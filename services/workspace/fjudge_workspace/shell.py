@@ -16,7 +16,7 @@ from fjudge.records import excerpt
 from fjudge.sandbox import Command, Jail, Limit, Report, Sink
 from fjudge.sandbox.spec import MIB
 from fjudge.workspaces import tools
-from fjudge.workspaces.orders import Use
+from fjudge.workspaces.orders import Layout, Use
 from fjudge.workspaces.tools import TEXT_BYTES
 from fjudge_workspace.cores import SharedCores
 
@@ -35,7 +35,7 @@ _WRITE = 'mkdir -p -- "$(dirname -- "$1")" && cat >"$1"'
 class Shell:
     jail: Jail
     variables: Mapping[str, str]
-    memory_bytes: int
+    layout: Layout
     disk_bytes: int
     cores: SharedCores
     output: Path
@@ -100,11 +100,11 @@ class Shell:
             raise _Unsuccessful(self._limit_met(report, _FILE_S) or excerpt(report.stderr, 2000).strip())
 
     async def _run(self, script: str, arguments: tuple[str, ...], stdin: bytes, seconds: float) -> Report:
-        limits = mounting.limits(seconds, self.memory_bytes, 1)
+        limits = replace(mounting.limits(seconds, self.layout.memory_bytes, 1), stack_bytes=self.layout.stack_bytes)
         with _file_in_memory() as given:
             given.write(stdin)
             given.seek(0)
-            async with self.cores.one() as core:
+            async with self.cores.one(brief=script != _RUN) as core:
                 command = Command(
                     argv=("/bin/bash", "-c", script, "bash", *arguments),
                     limits=replace(limits, processes=_PROCESSES, scratch_bytes=2 * self.disk_bytes),
@@ -119,7 +119,7 @@ class Shell:
 
     def _limit_met(self, report: Report, seconds: float) -> str | None:
         limits = {
-            Limit.MEMORY: f"the memory limit of {self.memory_bytes // MIB} MiB",
+            Limit.MEMORY: f"the memory limit of {self.layout.memory_bytes // MIB} MiB",
             Limit.OUTPUT: f"the output limit of {_OUTPUT_BYTES // MIB} MiB",
         }
         return report.exceeded and f"stopped at {limits.get(report.exceeded, f'the time limit of {seconds:g} s')}"

@@ -75,7 +75,7 @@ class _Runner:
             )
         )
         if (solution := verdicts.forgiven(real)).clean:
-            command = self._helper_command(case, _CHECKER_LIMITS)
+            command = helper_command(self.helper, self.files, case, interactive=False)
             checker = await self.helper_jail.run(replace(command, files={**command.files, "out.txt": self.output}))
             result = verdicts.with_facts(verdicts.checked(checker), real, checker)
             return Attempt(result, over_time=solution != real, starved=checker.was_starved())
@@ -88,8 +88,8 @@ class _Runner:
         await self.helper_jail.ready()
         with _pipe() as (questions, ask), _pipe() as (answers, answer):
             asker = replace(self._solution_command(case), stdin=answers, stdout=ask, stderr=_INTERACTIVE_STDERR)
-            limits = _limits(case, _INTERACTOR_FACTOR)
-            answerer = replace(self._helper_command(case, limits), stdin=questions, stdout=answer)
+            command = helper_command(self.helper, self.files, case, interactive=True)
+            answerer = replace(command, stdin=questions, stdout=answer)
             async with asyncio.TaskGroup() as both:
                 runs = both.create_task(self.helper_jail.run(answerer)), both.create_task(self.solution_jail.run(asker))
         interactor, real = (run.result() for run in runs)
@@ -104,9 +104,11 @@ class _Runner:
         limits = replace(_limits(case), cpu_grace_ms=case.time_ms // 10, address_space_bytes=address_space_bytes)
         return Command(argv=("a",), limits=limits, files={"a": self.solution}, env=_ENV)
 
-    def _helper_command(self, case: Case, limits: Limits) -> Command:
-        files = {"helper": self.helper, "in.txt": self.files[case.input], "ans.txt": self.files[case.answer]}
-        return Command(argv=("helper", "in.txt", "out.txt", "ans.txt"), limits=limits, files=files, env=_ENV)
+
+def helper_command(helper: Path, files: Mapping[str, Path], case: Case, interactive: bool) -> Command:
+    limits = _limits(case, _INTERACTOR_FACTOR) if interactive else _CHECKER_LIMITS
+    given = {"helper": helper, "in.txt": files[case.input], "ans.txt": files[case.answer]}
+    return Command(argv=("helper", "in.txt", "out.txt", "ans.txt"), limits=limits, files=given, env=_ENV)
 
 
 def _limits(case: Case, factor: int = 1) -> Limits:

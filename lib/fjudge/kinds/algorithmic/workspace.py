@@ -8,7 +8,8 @@ _MEMORY_BYTES = 2 << 30
 
 
 def layout(problem: Manifest, results: Results) -> Layout:
-    return Layout(folder="/task", files=problem.public_files, memory_bytes=_MEMORY_BYTES)
+    stack_bytes = min(problem.limits["memory_bytes"], _MEMORY_BYTES)  # as when it is judged
+    return Layout(folder="/task", files=problem.public_files, memory_bytes=_MEMORY_BYTES, stack_bytes=stack_bytes)
 
 
 def briefing(problem: Manifest) -> str:

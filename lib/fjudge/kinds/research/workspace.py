@@ -1,5 +1,8 @@
 """A research task's workspace, and what its agent is told."""
 
+import posixpath
+
+from fjudge.environments.inside import PROJECT_VARIABLE
 from fjudge.environments.tasks import BUILD_ENVIRONMENT, build_work
 from fjudge.kinds.base import Plan, Results
 from fjudge.kinds.research import plan
@@ -18,6 +21,7 @@ def layout(problem: Manifest, results: Results) -> Plan | Outcome | Layout:
         folder=_FOLDER,
         files=public_among(setup.files),
         memory_bytes=setup.spec.memory_bytes,
+        variables={PROJECT_VARIABLE: posixpath.join(_FOLDER, setup.spec.project)} if setup.spec.project else {},
         environment=BUILD_ENVIRONMENT.read(results[plan.ENVIRONMENT]).environment,
     )
 
@@ -30,4 +34,5 @@ The evaluation has {spec.timeout_s} s, {spec.memory_bytes / 2**30:g} GiB of memo
 and {"a" if spec.network else "no"} network.
 Your workspace has the evaluation's Python packages, one core and no GPU. What you install there is not in the \
 evaluation.
-The task's public files are in {_FOLDER}/{spec.home}, read-only. The evaluator and its data are not."""
+The task's public files are in {_FOLDER}/{spec.home} and any `common` folder above it, read-only.
+The evaluator and its data are not."""

@@ -22,6 +22,7 @@ static void mount_scratch(const char *at, const struct request *r) {
 /* All the jail's files wait, read-only, at /tmp/NUMBER. This run's get their names, and the new /tmp hides the rest. */
 static void lay_out_files(const struct request *r) {
     if (!r->lasting) mount_scratch(r->work, r);
+    else if (chmod(r->work, 0755)) fail("reopen the work folder"); /* an earlier run may have closed it */
     if (chdir(r->work)) fail("enter the work folder");
     for (int i = 0; i < r->n_files; i++) {
         char source[32], *name = r->files[i].name;

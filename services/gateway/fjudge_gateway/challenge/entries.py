@@ -23,7 +23,7 @@ _SELECT = f"""
 _SCORED = f"""
     SELECT n.id, n.team, n.created_at, {teams.NAME_OF} AS team_name,
            json_object_agg(s.problem, e.score_unbounded) FILTER (WHERE s.id IS NOT NULL) AS scores,
-           count(*) FILTER (WHERE (e.outcome ->> 'problem_fault')::boolean) AS problem_faults
+           count(*) FILTER (WHERE e.problem_fault) AS problem_faults
     FROM entries n LEFT JOIN submissions s ON s.group_id = n.id
                    LEFT JOIN evaluations e ON e.submission = s.id AND e.official
     WHERE round = $1 AND track = $2 AND closed_at IS NOT NULL

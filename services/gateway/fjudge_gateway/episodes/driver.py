@@ -84,9 +84,11 @@ class Driver:
             await self._send(row["worker"], order)
         return None
 
-    async def end(self, episode_id: str, state: str, message: str, was: Sequence[str] = records.WORKING) -> None:
+    async def end(
+        self, episode_id: str, state: str, message: str, was: Sequence[str] = records.WORKING, worker: str | None = None
+    ) -> None:
         async with self._pool.acquire() as db, db.transaction():
-            ended = await records.end(db, episode_id, was, state, message)
+            ended = await records.end(db, episode_id, was, state, message, worker)
         if ended:
             await self._scheduler.call_off([episode_id])
 
@@ -118,7 +120,7 @@ class Driver:
             "UPDATE episodes SET worker = NULL WHERE id = $1 AND worker = $2 AND state = 'starting' RETURNING true"
         )
         if not (retry and await self._pool.fetchval(freeing, episode_id, worker)):
-            await self.end(episode_id, "error", cause, ["open"] if retry else records.WORKING)
+            await self.end(episode_id, "error", cause, ["open"] if retry else records.WORKING, worker)
 
     async def _open(self, row: asyncpg.Record) -> None:
         layout = await self._layout(row)

@@ -54,10 +54,13 @@ async def finish_call(db: Connection | Pool, episode_id: str, number: int, resul
     )
 
 
-async def end(db: Connection, episode_id: str, was: Sequence[str], state: str, message: str) -> bool:
-    """In a transaction. False if it was in none of the states `was`."""
+async def end(
+    db: Connection, episode_id: str, was: Sequence[str], state: str, message: str, worker: str | None = None
+) -> bool:
+    """In a transaction. False if it was in none of the states `was`, or not on that worker."""
     change = "UPDATE episodes SET state = $3, message = $4, ended_at = now() WHERE id = $1 AND state = ANY($2)"
-    if not await db.fetch(f"{change} RETURNING pg_notify('{CHANGES}', id)", episode_id, was, state, message):
+    change += f" AND ($5::text IS NULL OR worker = $5) RETURNING pg_notify('{CHANGES}', id)"
+    if not await db.fetch(change, episode_id, was, state, message, worker):
         return False
     await db.execute(
         "UPDATE episode_calls SET result = $2, finished_at = now() WHERE episode = $1 AND finished_at IS NULL",

@@ -24,6 +24,7 @@ from fjudge_gateway.http import (
     ors,
     problem_routes,
     reading,
+    report_routes,
     run_routes,
     submission_routes,
 )
@@ -36,6 +37,7 @@ API = [
     *challenge_routes.routes,
     *run_routes.routes,
     *episode_routes.routes,
+    *report_routes.routes,
     *operator_routes.routes,
 ]
 ADAPTERS = [*frontiercs.routes, *frontieror.routes, *frontiercs2.routes, *ors.routes]

@@ -29,6 +29,7 @@ _KINDS = {"frontiercsalgorithmic": "algorithmic", "frontiercsresearch": "researc
 _PREFIX = f"/{{env:(?i:{'|'.join(_KINDS)})}}"
 _SPLIT = "test"
 _KEEP_ALIVE_S, _CHUNK = 10, 4096
+_SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]")
 _CALL_ID = re.compile(r"call_[0-9a-f]{24}")
 
 
@@ -59,8 +60,8 @@ class _Index(Struct):
 
 
 class _Call(Struct):
-    name: api.Label
-    input: dict[str, Any] = {}
+    name: str
+    input: Any = None
     task_id: str | None = None
 
 
@@ -148,9 +149,17 @@ async def prompt(call: Call) -> list[dict[str, Any]]:
     return _blocks((await call.gateway.episodes.get(call.caller, await _episode(call))).prompt or "")
 
 
-@_of_environment("POST", "/call", body=_Call, max_body_bytes=one_submission_bytes)
+@_of_environment("POST", "/call")
 async def call_tool(call: Call) -> web.StreamResponse:
-    episode_id, key = await _episode(call), call.body.task_id or database.new_id("call")
+    episode_id = await _episode(call)
+    try:
+        wanted, key = _read_call(await reading.whole(call.request, one_submission_bytes(call.gateway)))
+    except Refusal as refusal:
+        if refusal.status != 413 and refusal.field not in ("tool", "input"):
+            raise
+        # These are the model's own words, and an HTTP error would lose the rollout.
+        refused = api.ToolResult(text=refusal.detail, refusal="input_validation")
+        return web.Response(body=_events_of(refused), content_type="text/event-stream")
     stream = web.StreamResponse(
         headers={"Content-Type": "text/event-stream", "Cache-Control": "no-store", "X-Accel-Buffering": "no"}
     )
@@ -161,7 +170,6 @@ async def call_tool(call: Call) -> web.StreamResponse:
             if not _CALL_ID.fullmatch(key):
                 raise Refusal(404, "this judge gave no such task_id")
             await stream.write(_event("task_id", key))  # before anything runs, or a client could ask for it anew
-            wanted = api.NewCall(call.body.name, call.body.input)
             while not (
                 result := (await call.gateway.episodes.call(call.caller, episode_id, wanted, key, _KEEP_ALIVE_S)).result
             ):
@@ -171,6 +179,15 @@ async def call_tool(call: Call) -> web.StreamResponse:
         except Refusal as refusal:
             await stream.write(_event("error", refusal.detail))
     return stream
+
+
+def _read_call(content: bytes) -> tuple[api.NewCall, str]:
+    if _SURROGATE.search(content):  # models do write half a pair
+        with contextlib.suppress(ValueError, RecursionError):
+            content = json.dumps(json.loads(content), ensure_ascii=False).encode(errors="replace")
+    body = reading.parse_json(content, _Call)
+    wanted = reading.parse_json(msgspec.json.encode({"tool": body.name, "input": body.input or {}}), api.NewCall)
+    return wanted, body.task_id or database.new_id("call")
 
 
 def _events_of(result: api.ToolResult) -> bytes:

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from fjudge import api
 from fjudge.kinds.registry import kind_of
+from fjudge.records import NO_SOLUTION
 from fjudge_gateway import database, tokens
 from fjudge_gateway.gateway import Gateway
 from fjudge_gateway.http import reading
@@ -112,7 +113,7 @@ async def get_source(call: Call) -> web.Response:
     """Get the submitted file, byte for byte; the uploads of a Self-hosted entry come as a zip file"""
     (submission,) = await call.gateway.submissions.get(call.caller, [call.path("id")])
     files = await call.gateway.submissions.files(call.caller, submission.id)
-    own = files.get(kind_of(submission.problem).submission_file)
+    own = files.get(kind_of(submission.problem).submission_file) or files.get(NO_SOLUTION)
     content = await (call.gateway.store.read(own) if own else call.gateway.zip_of(files))
     return web.Response(body=content, content_type="application/octet-stream")
 
@@ -155,4 +156,4 @@ async def _form_entry(call: Call) -> Entry:
     if missing := [name for name in ("problem", "source") if name not in fields]:
         raise Refusal(422, "it is required", field=missing[0])
     labels = {name: reading.label(fields[name], name) for name in _LABELS if name in fields}
-    return Entry(source=fields["source"], **labels)
+    return Entry(labels["problem"], fields["source"], labels.get("model"), labels.get("harness"))

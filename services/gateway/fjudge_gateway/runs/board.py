@@ -3,7 +3,6 @@
 import collections
 import datetime
 import itertools
-import math
 import statistics
 from collections.abc import Sequence
 from typing import get_args
@@ -11,13 +10,12 @@ from typing import get_args
 import asyncpg
 
 from fjudge import api
+from fjudge.reports.estimates import wilson
 from fjudge_gateway.database import Pool
 
-_Z = statistics.NormalDist().inv_cdf(0.975)
 _RUNS = """
     SELECT model, harness, problem, ending, coalesce(ended_at, created_at) AS at, e.state, e.score,
-           (e.outcome ->> 'passed')::boolean AS passed, g.owner,
-           (e.outcome ->> 'problem_fault')::boolean AS problem_fault
+           (e.outcome ->> 'passed')::boolean AS passed, g.owner, e.problem_fault
     FROM runs JOIN (SELECT id, owner FROM groups) g USING (id)
     LEFT JOIN evaluations e ON e.submission = result AND e.official
     WHERE ($1::text IS NULL OR problem = $1) AND ($2::text IS NULL OR g.owner = $2)
@@ -29,12 +27,6 @@ async def board(pool: Pool, problem: str | None, owner: str | None) -> api.Board
     rows = [_row(list(own)) for _, own in itertools.groupby(runs, lambda run: (run["model"], run["harness"]))]
     rows.sort(key=lambda row: (row.pass_rate is None, -(row.pass_rate or 0), -(row.mean_score or 0)))
     return api.Board(datetime.datetime.now(datetime.UTC).date(), rows)
-
-
-def wilson(passes: int, count: int) -> tuple[float, float]:
-    """The 95% interval, which stays sensible for few runs and at either end."""
-    centre, spread = passes + _Z**2 / 2, _Z * math.sqrt(passes * (count - passes) / count + _Z**2 / 4)
-    return max(0.0, (centre - spread) / (count + _Z**2)), min(1.0, (centre + spread) / (count + _Z**2))
 
 
 def _row(runs: Sequence[asyncpg.Record]) -> api.BoardRow:

@@ -9,12 +9,13 @@ from msgspec.structs import replace
 from fjudge.kinds.base import Plan
 from fjudge.kinds.registry import kind_of
 from fjudge.logs import describe, log
-from fjudge.records import Blob, Manifest, Outcome
+from fjudge.records import NO_SOLUTION, Blob, Manifest, Outcome, Verdict
 from fjudge_gateway.catalog import Catalog
 from fjudge_gateway.database import CHANGES, Connection, make_durable, to_json
 from fjudge_gateway.scheduler import jobs
 
 _AT_ONCE = 25
+_NOT_GENERATED = Outcome(verdict=Verdict.NOT_GENERATED, score=0.0, score_unbounded=0.0, message="there is no solution")
 
 
 async def advance_due(db: Connection, catalog: Catalog) -> bool:
@@ -35,8 +36,12 @@ async def advance_due(db: Connection, catalog: Catalog) -> bool:
 async def cancel(db: Connection, submission_id: str) -> list[str]:
     """Returns the jobs that are no longer wanted."""
     open_ones = "SELECT id, submission FROM evaluations WHERE submission = $1 AND finished_at IS NULL"
+    return await cancel_each(db, await db.fetch(open_ones, submission_id))
+
+
+async def cancel_each(db: Connection, open_ones: list[asyncpg.Record]) -> list[str]:
     dropped = []
-    for evaluation in await db.fetch(open_ones, submission_id):
+    for evaluation in open_ones:
         dropped += await _close(db, evaluation, "cancelled", Outcome(message="cancelled"), [])
     return dropped
 
@@ -60,6 +65,8 @@ async def _advance(db: Connection, evaluation: asyncpg.Record, problem: Manifest
 def _step(evaluation: asyncpg.Record, problem: Manifest, steps: list[Any]) -> Plan | Outcome:
     try:
         files = msgspec.json.decode(evaluation["files"], type=dict[str, Blob])
+        if NO_SOLUTION in files:
+            return _NOT_GENERATED
         return kind_of(problem.id).step(problem, evaluation["suite"], files, jobs.results_of(steps))
     except Exception as error:  # one evaluation that cannot be planned must not hold up the rest
         log.exception("planning failed", submission=evaluation["submission"])
@@ -83,7 +90,7 @@ async def _close(
     dropped = await db.fetch(
         """WITH closed AS (
                 UPDATE evaluations SET state = $2, due = false, verdict = $3, score = $4, score_unbounded = $5,
-                    outcome = $6, provenance = $7, finished_at = now(),
+                    outcome = $6, provenance = $7, problem_fault = $9, finished_at = now(),
                     started_at = coalesce(started_at, CASE WHEN $2 = 'done' THEN now() END)
                 WHERE id = $1
             ), kept AS (
@@ -107,6 +114,7 @@ async def _close(
         to_json(replace(outcome, cases=())),
         f"[{','.join(sorted(set(runs)))}]",
         [to_json(case) for case in outcome.cases],
+        outcome.problem_fault,
     )
     await db.execute(f"SELECT pg_notify('{CHANGES}', $1)", evaluation["submission"])
     report = log.warning if state == "error" or outcome.problem_fault else log.info

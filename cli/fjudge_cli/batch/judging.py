@@ -1,0 +1,134 @@
+"""Matches a folder's solutions with what the judge has, submits the rest, and waits for all."""
+
+import base64
+import contextlib
+import re
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from fjudge import api
+from fjudge.client import ApiError, Client, Unreachable, WaitTimeout
+from fjudge.kinds.registry import kind_of
+from fjudge.records import digest_of
+from fjudge_cli.batch.folder import Solution
+
+_AT_ONCE, _AT_ONCE_BYTES, _WATCHED = 100, 16 << 20, 32
+_LOOK_EVERY_S, _SWEEP_EVERY_S = 1, 60
+
+
+@dataclass
+class Row:
+    solution: Solution
+    submission: api.Submission | None = None
+    skipped: str | None = None  # why it has no submission
+
+    @property
+    def is_open(self) -> bool:
+        return not self.skipped and not (self.submission and self.submission.ended)
+
+
+class Batch:
+    def __init__(
+        self,
+        client: Client,
+        name: str,
+        harness: str | None,
+        solutions: Sequence[Solution],
+        problems: Mapping[str, api.Problem],
+    ) -> None:
+        self._client, self._name, self._harness = client, name, harness
+        self._at_once, self._swept_at = _AT_ONCE, time.monotonic()
+        self._superseded: dict[str, str] = {}  # open submissions, by the solution that has changed since
+        earlier = list(client.submissions(batch=name, cases=True))
+        self._latest = max((each.number for each in earlier), default=0)
+        last = {(s.problem, s.model, s.harness, s.attempt): s for s in reversed(earlier) if s.state != "cancelled"}
+        self.rows = [Row(solution) for solution in solutions]
+        for row in self.rows:
+            own = row.solution
+            if own.problem is None:
+                row.skipped = f"the judge has no problem {own.written_problem}; import it"
+                continue
+            problem, found = problems[own.problem], last.get((own.problem, own.model, harness, own.attempt))
+            if found and (found.digest, found.problem_version) == (own.digest, problem.version):
+                row.submission = found
+            elif found and not found.ended:
+                self._superseded[own.name] = found.id
+            if problem.status == "lacking" and row.is_open:
+                row.skipped = f"{problem.id}: {problem.message}"
+
+    def judge(self, rows: Sequence[Row], on_progress: Callable[[str], None]) -> None:
+        """`on_progress` is told what the batch waits for."""
+        while open_rows := [row for row in rows if row.is_open]:
+            try:
+                on_progress(self._advance(open_rows))
+            except Unreachable as error:  # a night's work must outlast a restart of the judge
+                on_progress(str(error))
+
+    def _advance(self, open_rows: Sequence[Row]) -> str:
+        unsent = [row for row in open_rows if not row.submission]
+        sent = [(row, row.submission.id) for row in open_rows if row.submission]
+        refusal = self._submit(unsent) if unsent else ""
+        if refusal is None:
+            return "submitting"
+        if not sent:
+            time.sleep(_LOOK_EVERY_S)
+            return refusal
+        if time.monotonic() - self._swept_at > _SWEEP_EVERY_S:  # they end roughly in order, but one queue may lag
+            self._swept_at = time.monotonic()
+        else:
+            sent = sent[:_WATCHED]
+        try:
+            seen = self._client.wait_many([each for _, each in sent], timeout_s=_LOOK_EVERY_S)
+        except WaitTimeout as timeout:
+            seen = timeout.submissions
+        for (row, _), submission in zip(sent, seen, strict=True):
+            row.submission = submission
+        return next((each.message for each in seen if not each.ended and "no worker" in each.message), refusal)
+
+    def _submit(self, unsent: Sequence[Row]) -> str | None:
+        """Some of them. If a quota takes none for now, its words."""
+        rows, wanted = zip(*self._next(unsent), strict=True)
+        # A request that was cut off may still be taken. It is then sent again with the same key.
+        key = digest_of([self._name, self._latest, wanted])
+        try:
+            items = self._client.submit_many(wanted, name=self._name, idempotency_key=key).items
+        except ApiError as error:
+            place = re.match(r"submissions\[(\d+)\]", error.field or "")
+            if error.status in (413, 429) and not place and len(rows) > 1:
+                self._at_once = len(rows) // 2
+            elif error.status == 429:
+                return error.detail
+            elif (place and error.status in (404, 413, 422)) or error.status == 413:
+                rows[int(place[1]) if place else 0].skipped = error.detail.removeprefix(f"{place[0]}." if place else "")
+            else:
+                raise
+            return None
+        for row, submission in zip(rows, items, strict=True):
+            row.submission = submission
+            if superseded := self._superseded.get(row.solution.name):
+                with contextlib.suppress(ApiError):
+                    self._client.cancel(superseded)
+        return None
+
+    def _next(self, unsent: Sequence[Row]) -> Iterator[tuple[Row, api.NewSubmission]]:
+        room = _AT_ONCE_BYTES
+        for row in unsent[: self._at_once]:
+            own = row.solution
+            assert own.problem
+            content, generated = own.content()
+            yield (
+                row,
+                api.NewSubmission(
+                    own.problem,
+                    base64.b64encode(content).decode(),
+                    own.model,
+                    self._harness,
+                    "base64",
+                    own.attempt,
+                    generated,
+                    kind_of(own.problem).ranked_suite,
+                ),
+            )
+            if (room := room - len(content)) < 0:
+                return

@@ -1,0 +1,161 @@
+"""Commands that judge a folder of solutions, and rank models."""
+
+import collections
+import sys
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, get_args
+
+import click
+
+from fjudge import api
+from fjudge.client import Client, JudgeError
+from fjudge_cli import display
+from fjudge_cli.commands.problems import choose
+
+if TYPE_CHECKING:
+    from fjudge_cli.batch.judging import Batch, Row
+
+_LINE_EVERY_S = 30
+_convention_option = click.option(
+    "--convention",
+    type=click.Choice(get_args(api.Convention)),
+    default="by_model",
+    show_default=True,
+    help="by_model leaves out a problem with no first attempt; avg_scores counts it 0, and averages a task's variants.",
+)
+
+
+@click.command()
+@click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@click.option("--out", required=True, type=click.Path(file_okay=False, path_type=Path), help="Give it again to resume.")
+@click.option("--problem", "problems", metavar="ID,ID", help="Judge these alone, such as 43 or research/llm_sql.")
+@click.option("--model", "models", metavar="NAME,NAME", help="Judge these models alone.")
+@click.option("--harness", help="The harness that the models ran in.")
+@click.option("--retry-errors", is_flag=True, help="Judge again what ended with no score.")
+@_convention_option
+@display.json_option
+def batch(
+    folder: Path,
+    out: Path,
+    problems: str | None,
+    models: str | None,
+    harness: str | None,
+    retry_errors: bool,
+    convention: api.Convention,
+    as_json: bool,
+) -> None:
+    """Judge a folder of <problem>/<model>[_<n>].<ext> files into OUT/results.csv and a leaderboard.
+
+    Only what is new or has changed is judged. Exits with 1 if a solution was skipped or ended in an error.
+    """
+    from fjudge_cli.batch import folder as folders
+    from fjudge_cli.batch import outputs
+    from fjudge_cli.batch.judging import Batch
+
+    with Client(retry_s=10) as client:
+        known = {problem.id: problem for problem in client.problems()}
+    solutions, others = folders.read(folder, known)
+    if others:
+        display.note(f"warning: {len(others)} files are not solutions, such as {others[0]}")
+    if not solutions:
+        raise JudgeError(f"{folder} holds no <problem>/<model>.<ext> files")
+    with outputs.claim(out, harness) as state, Client(retry_s=10) as client:
+        work = Batch(client, state.name, state.harness, solutions, known)
+        chosen = _chosen(work.rows, problems, models)
+        for row in chosen if retry_errors else ():
+            row.submission = None if row.submission and row.submission.state == "error" else row.submission
+        display.note(f"batch {state.name}: {len(chosen)} solutions, {sum(row.is_open for row in chosen)} to judge")
+        wanted = set(map(id, chosen))
+        try:
+            _judge(work, chosen)
+        except KeyboardInterrupt:
+            display.note("stopped. What was submitted is still being judged; run the same command to go on")
+            sys.exit(130)
+        finally:
+            board = outputs.write(out, [row for row in work.rows if row.submission or id(row) in wanted], convention)
+    _show(board, as_json)
+    unscored = [row for row in chosen if not row.submission or row.submission.state != "done"]
+    causes = (row.skipped or f"{row.solution.problem}: {row.submission and row.submission.message}" for row in unscored)
+    for cause, count in collections.Counter(causes).most_common(20):
+        display.note(f"no score for {count}: {cause}")
+    display.note(f"wrote {out / 'results.csv'}")
+    sys.exit(1 if unscored else 0)
+
+
+@click.command()
+@click.option("--problem", help="One problem, or the start of ids, such as algorithmic.")
+@click.option("--batch", "batch_name", metavar="NAME", help="One batch, by the name in its batch.json.")
+@click.option("--owner", metavar="TOKEN_ID", help="Only what this token submitted.")
+@_convention_option
+@click.option("--format", "extension", type=click.Choice(["csv", "md", "svg"]), help="Print an export.")
+@display.json_option
+def leaderboard(
+    problem: str | None,
+    batch_name: str | None,
+    owner: str | None,
+    convention: api.Convention,
+    extension: str | None,
+    as_json: bool,
+) -> None:
+    """Rank each model with its harness."""
+    from fjudge.reports import exports
+
+    with Client() as client:
+        board = client.leaderboard(problem=problem, batch=batch_name, owner=owner, convention=convention)
+    if extension:
+        display.say(exports.FORMATS[extension][0](board).rstrip())
+    else:
+        _show(board, as_json)
+
+
+def _chosen(rows: Sequence["Row"], problems: str | None, models: str | None) -> list["Row"]:
+    ids = {row.solution.problem or f"/{row.solution.written_problem}" for row in rows}
+    ids = ids if problems is None else set(choose(problems, ids))
+    names = {row.solution.model for row in rows}
+    wanted = names if models is None else {name.strip() for name in models.split(",")}
+    if unknown := wanted - names:
+        raise JudgeError(f"--model: the folder has no {min(unknown)!r}; it has {', '.join(sorted(names))}")
+    return [
+        row
+        for row in rows
+        if row.solution.model in wanted and (row.solution.problem or f"/{row.solution.written_problem}") in ids
+    ]
+
+
+def _judge(work: "Batch", rows: Sequence["Row"]) -> None:
+    from rich import progress
+    from rich.console import Console
+
+    columns = (progress.BarColumn(), progress.MofNCompleteColumn(), progress.TimeRemainingColumn())
+    note, console = progress.TextColumn("{task.description}", markup=False), Console(stderr=True)
+    bar = progress.Progress(*columns, note, console=console, speed_estimate_period=600, disable=not console.is_terminal)
+    said_at = time.monotonic()
+
+    def ended() -> int:
+        return sum(not row.is_open for row in rows)
+
+    def on_progress(waiting: str) -> None:
+        nonlocal said_at
+        bar.update(task, completed=ended(), description=display.plain(waiting))
+        if not console.is_terminal and time.monotonic() - said_at > _LINE_EVERY_S:
+            said_at, left_s = time.monotonic(), bar.tasks[0].time_remaining
+            display.note(
+                f"{ended()} of {len(rows)}" + (f", about {left_s:.0f} s left" if left_s else "") + f" {waiting}"
+            )
+
+    with bar:
+        task = bar.add_task("", total=len(rows), completed=ended())
+        work.judge(rows, on_progress)
+
+
+def _show(board: api.Leaderboard, as_json: bool) -> None:
+    from fjudge.reports import exports
+
+    display.listing(board, as_json, exports.HEADINGS, map(exports.cells, board.items))
+    for remark in [] if as_json else exports.remarks(board):
+        display.say(remark)
+
+
+COMMANDS = [batch, leaderboard]

@@ -1,0 +1,1 @@
+"""Leaderboards, worked out in the same way by gateways and by `fjudge batch`."""

@@ -1,0 +1,62 @@
+"""Figures with 95% intervals."""
+
+import math
+import statistics
+from collections.abc import Mapping, Sequence
+
+from fjudge.api import Estimate
+
+_Z = statistics.NormalDist().inv_cdf(0.975)
+_RESAMPLES = 2000
+_MEAN_RATING, _PRIOR_SIGMA, _PER_POINT = 1200, 60, math.log(10) / 400
+
+
+def wilson(passes: float, count: int) -> tuple[float, float]:
+    """It stays sensible for few trials and at either end."""
+    centre, spread = passes + _Z**2 / 2, _Z * math.sqrt(max(0, passes * (count - passes)) / count + _Z**2 / 4)
+    return max(0.0, (centre - spread) / (count + _Z**2)), min(1.0, (centre + spread) / (count + _Z**2))
+
+
+def rate(values: Sequence[float]) -> Estimate | None:
+    return Estimate(statistics.fmean(values), *wilson(math.fsum(values), len(values))) if values else None
+
+
+def mean(values: Sequence[float]) -> Estimate | None:
+    """With a percentile bootstrap's interval. It is seeded, so equal results give equal tables."""
+    import numpy  # slow to import
+
+    if len(values) < 2:
+        return Estimate(values[0]) if values else None
+    draws = numpy.random.default_rng(0).choice(sorted(values), (_RESAMPLES, len(values)))
+    return Estimate(statistics.fmean(values), *map(float, numpy.percentile(draws.mean(axis=1), (2.5, 97.5))))
+
+
+def elo(players: int, scores: Sequence[Mapping[int, Sequence[float]]]) -> list[Estimate | None]:
+    """Bradley-Terry ratings, from each problem's scores by player. One that met no other has none.
+
+    A problem is one game for each pair, whose outcome is the mean over all pairs of their attempts.
+    """
+    import numpy
+
+    wins = numpy.zeros((players, players))
+    for by_player in scores:
+        ordered = {player: numpy.sort(own) for player, own in by_player.items()}
+        for one, own in ordered.items():
+            for other, theirs in ordered.items():
+                if one != other:
+                    beaten = numpy.searchsorted(theirs, own, "left") + numpy.searchsorted(theirs, own, "right")
+                    wins[one, other] += beaten.mean() / 2 / len(theirs)
+    games, ratings, prior = wins + wins.T, numpy.zeros(players), numpy.eye(players) / _PRIOR_SIGMA**2
+    for _ in range(200):  # Newton's method. The prior keeps the mean where it is.
+        expected = 1 / (1 + numpy.exp(_PER_POINT * (ratings[None, :] - ratings[:, None])))
+        weights = _PER_POINT**2 * games * expected * (1 - expected)
+        curvature = numpy.diag(weights.sum(axis=1)) - weights + prior
+        step = numpy.linalg.solve(curvature, _PER_POINT * (wins - games * expected).sum(axis=1) - prior @ ratings)
+        ratings += step
+        if abs(step).max(initial=0) < 1e-9:
+            break
+    margins = _Z * numpy.sqrt(numpy.diag(numpy.linalg.inv(curvature)))
+    return [
+        Estimate(float(rating), float(rating - margin), float(rating + margin)) if played else None
+        for rating, margin, played in zip(ratings + _MEAN_RATING, margins, games.any(axis=1), strict=True)
+    ]

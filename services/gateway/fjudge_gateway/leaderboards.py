@@ -1,0 +1,48 @@
+"""Finds the attempts that a leaderboard counts."""
+
+import asyncio
+
+import msgspec
+from msgspec import Struct
+
+from fjudge import api
+from fjudge.kinds.registry import KINDS
+from fjudge.records import Verdict
+from fjudge.reports import leaderboard
+from fjudge_gateway.database import Pool
+from fjudge_gateway.submissions import OF_BATCH
+
+UNDER = "($1::text IS NULL OR starts_with({} || '/', rtrim($1, '/') || '/'))"  # a problem's id, or the start of one
+_RANKED = " ".join(f"WHEN '{kind.name}' THEN '{kind.ranked_suite}'" for kind in KINDS.values() if kind.ranked_suite)
+_NOTHING = f"NULL, 'done', '{Verdict.NOT_GENERATED}', 0, 0, NULL, false"
+# An episode or a run that ended with nothing to judge is an attempt too. Left out, giving up would raise a mean.
+_ATTEMPTS = f"""
+    SELECT a.*, v.version AS problem_version, t.name AS owner FROM (
+        SELECT s.created_at, s.number, model, harness, problem, version_id, coalesce(g.owner, s.owner) AS token,
+               group_id, attempt, state, verdict, score, score_unbounded, (outcome ->> 'passed')::boolean AS passed,
+               problem_fault
+        FROM submissions s JOIN evaluations e ON e.submission = s.id AND official LEFT JOIN groups g ON g.id = group_id
+        WHERE model IS NOT NULL AND suite = CASE split_part(problem, '/', 1) {_RANKED} ELSE suite END
+      UNION ALL
+        SELECT created_at, 0, model, harness, problem, version_id, owner, id, {_NOTHING}
+        FROM episodes WHERE model IS NOT NULL AND state = 'closed'
+      UNION ALL
+        SELECT r.created_at, 0, model, harness, problem, version_id, owner, id, {_NOTHING}
+        FROM runs r JOIN groups USING (id) WHERE ending <> 'cancelled' AND result IS NULL
+    ) a JOIN problem_versions v ON v.id = version_id JOIN tokens t ON t.id = token
+    WHERE {UNDER.format("a.problem")} AND ($2::text IS NULL OR group_id IN ({OF_BATCH.format("$2")}))
+      AND ($3::text IS NULL OR token = $3)
+    ORDER BY a.created_at, a.number"""
+
+
+class BoardQuery(Struct, frozen=True, forbid_unknown_fields=True):
+    problem: api.Label | None = None
+    batch: api.Label | None = None
+    owner: api.Label | None = None
+    convention: api.Convention = "by_model"
+
+
+async def by_model(pool: Pool, query: BoardQuery) -> api.Leaderboard:
+    rows = await pool.fetch(_ATTEMPTS, query.problem, query.batch, query.owner)
+    attempts = (msgspec.convert(dict(row), leaderboard.Attempt) for row in rows)
+    return await asyncio.to_thread(leaderboard.build, attempts, query.convention)
