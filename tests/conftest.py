@@ -10,7 +10,14 @@ from tests.support.stack import Stack
 
 # Tests run in two lanes. The second holds those that mind a busy core least. It ends at about the time
 # at which the first, having done its long waits, comes to those that mind it most.
-_SECOND_LANE = ("tests/unit/", "tests/research/", "tests/optimization/", "tests/paper/", "tests/episodes/")
+_SECOND_LANE = (
+    "tests/unit/",
+    "tests/research/",
+    "tests/optimization/",
+    "tests/paper/",
+    "tests/episodes/",
+    "tests/reports/",
+)
 _EARLY = ("tests/faults/", "tests/stack/test_install", "tests/stack/test_up")
 
 

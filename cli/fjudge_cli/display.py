@@ -40,6 +40,13 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
         click.echo("  ".join(map(str.ljust, line, widths)).rstrip())
 
 
+def one(record: object, as_json: bool, text: object) -> None:
+    if as_json:
+        print_json(record)
+    else:
+        say(text)
+
+
 def listing(records: object, as_json: bool, headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     if as_json:
         print_json(records)

@@ -16,6 +16,7 @@ from fjudge_cli.commands import (
     entries,
     episodes,
     hosting,
+    oversight,
     problems,
     rejudges,
     rounds,
@@ -34,7 +35,20 @@ def fjudge() -> None:
     """
 
 
-for module in (hosting, data, problems, submissions, tokens, rounds, entries, runs, episodes, batches, rejudges):
+for module in (
+    hosting,
+    data,
+    problems,
+    submissions,
+    tokens,
+    rounds,
+    entries,
+    runs,
+    episodes,
+    batches,
+    rejudges,
+    oversight,
+):
     for command in module.COMMANDS:
         fjudge.add_command(command)
 for command in authoring.OF_PROBLEMS:

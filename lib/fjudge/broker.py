@@ -66,6 +66,10 @@ class Link:
         self._session = session
         self._channel: AbstractChannel | None = None
 
+    @property
+    def is_up(self) -> bool:
+        return self._channel is not None
+
     async def run(self) -> None:
         last_cause = None
         while True:

@@ -18,7 +18,7 @@ import msgspec
 import structlog
 from aio_pika.abc import AbstractChannel, AbstractIncomingMessage, AbstractQueue
 
-from fjudge import broker, settings, work_folder
+from fjudge import broker, monitoring, settings, work_folder
 from fjudge.bench import Handlers, Workshop
 from fjudge.cache import Cache
 from fjudge.errors import HostError, JudgeError, OutsideError, TransientError
@@ -82,6 +82,7 @@ class Worker:
         self._subscribed = False
         self._draining = False
         self._changed = asyncio.Event()
+        monitoring.ready_when(lambda: self._link.is_up and self._takes_jobs())
 
     async def start(self) -> None:
         for shortfall in self._shop.sandbox.shortfalls:
@@ -144,6 +145,7 @@ class Worker:
                 announced.set()  # else it may be one that kills its worker at once, which must still be counted
             task = self._tasks.create_task(self._do(job, announced))
             self._held[job.id] = (job, task)
+            monitoring.HELD.inc()
             task.add_done_callback(lambda _: self._release(job))
             try:
                 await self._send_heartbeat()
@@ -152,6 +154,9 @@ class Worker:
         if not self._has_room():
             await inbox.close()  # before the acknowledgement, which would bring the next message
         await message.ack()
+
+    def _takes_jobs(self) -> bool:
+        return self._subscribed and self._fit and not self._draining
 
     def _has_room(self) -> bool:
         return self._fit and not self._draining and len(self._held) < self._shop.slots
@@ -179,6 +184,7 @@ class Worker:
             log.info("job finished", leased_ms=round(leased_s * 1000, 1))
             provenance = Provenance(self._id, self._service.toolchain, self._shop.sandbox.limitations)
             report = Finished(job=job.id, provenance=provenance, result=msgspec.Raw(result))
+        monitoring.JOBS.labels(job.work.action, "failed" if isinstance(report, Failed) else "finished").inc()
         while True:
             try:
                 return await self._link.publish(broker.REPORTS, "", report)
@@ -187,6 +193,7 @@ class Worker:
 
     def _release(self, job: Job) -> None:
         del self._held[job.id]
+        monitoring.HELD.dec()
         self._wake()
 
     async def _recover(self) -> None:
@@ -230,7 +237,7 @@ class Worker:
         heartbeat = Heartbeat(
             worker=self._id,
             queue=self._service.queue,
-            slots=self._shop.slots if self._subscribed and self._fit and not self._draining else 0,
+            slots=self._shop.slots if self._takes_jobs() else 0,
             held={job.id: job.attempt for job, _ in self._held.values()},
             limitations=self._shop.sandbox.limitations,
             other_queues=self._service.other_queues,

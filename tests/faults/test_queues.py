@@ -126,6 +126,16 @@ def test_job_that_kills_its_worker_every_time_ends_as_an_error_and_blocks_nobody
     assert agent.get(bystanders[0]).ended
     assert {result.score for result in agent.wait_many(bystanders)} == {100}
 
+    assert poison.id in stack.cli("dead-letters", "list").stdout
+    assert "lost its worker" in stack.cli("dead-letters", "show", poison.id).stdout
+    assert stack.cli("dead-letters", "retry", "--all").returncode == 0
+    os.kill(eventually(lambda: patients(stack.pid("judge")))[0], signal.SIGUSR1)
+    assert agent.wait(poison.id).score == 100
+    assert ([each.state for each in stack.admin.history(poison.id)], list(stack.admin.dead_letters())) == (
+        ["error", "done"],
+        [],
+    )
+
 
 def test_one_agent_is_not_stuck_behind_anothers_5000(stack, agent):
     with stack.agent("flood") as flood:

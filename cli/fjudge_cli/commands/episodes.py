@@ -51,7 +51,7 @@ def call(episode: str, tool: str, arguments: str, as_json: bool) -> None:
         raise click.BadParameter(str(error), param_hint="ARGUMENTS") from error
     with Client() as client:
         result = client.call_tool(episode, tool, given)
-    display.print_json(result) if as_json else display.say(result.text)
+    display.one(result, as_json, result.text)
     sys.exit(int(result.is_error))
 
 

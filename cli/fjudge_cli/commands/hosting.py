@@ -63,9 +63,11 @@ def serve(service: str) -> None:
     """Run one service, set up by FJUDGE_* variables."""
     import uvloop
 
-    from fjudge import logs
+    from fjudge import logs, monitoring
 
     logs.configure(service)
+    if monitoring.is_wanted():
+        monitoring.start()
     uvloop.run(importlib.import_module(f"{_SERVICES[service]}.service").serve())
 
 

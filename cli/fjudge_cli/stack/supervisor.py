@@ -8,7 +8,7 @@ import signal
 import sys
 from pathlib import Path
 
-from fjudge import api, default_stack
+from fjudge import api, default_stack, settings
 from fjudge.client import Client, JudgeError
 from fjudge.errors import HostError
 from fjudge.jobs import Queue
@@ -121,6 +121,8 @@ class Stack:
             own |= self._front.gateway_settings() if self._front else {}
         else:
             own["WORK_DIR"] = os.environ.get("FJUDGE_WORK_DIR") or str(self._data.folder("work"))
+        if settings.text("METRICS_PORT", ""):
+            own["METRICS_PORT"] = str(settings.number("METRICS_PORT", 1) + SERVICES.index(name))
         env = {f"FJUDGE_{setting}": value for setting, value in own.items()}
         self._data.write_settings(name, env)
         inherited = {
@@ -164,7 +166,8 @@ class Stack:
         if self._data.path != default_stack.folder().resolve():
             token_file = shlex.quote(str(self._data.path / default_stack.TOKEN_FILE))
             lines.insert(0, f"export FJUDGE_URL={self._url} FJUDGE_TOKEN=$(cat {token_file})")
-        return "Try this in another terminal:\n" + "\n".join(f"  {line}" for line in lines)
+        console = f"The console is at {self._url}/console; its token is in {self._data.path / default_stack.TOKEN_FILE}"
+        return f"{console}\nTry this in another terminal:\n" + "\n".join(f"  {line}" for line in lines)
 
 
 def _has_workers(client: Client) -> bool:

@@ -56,3 +56,61 @@ class Worker(Struct, frozen=True, kw_only=True):
     jobs: int
     limitations: list[str]
     seen_at: datetime.datetime
+
+
+class Backlog(Struct, frozen=True, kw_only=True):
+    """Jobs that are `sent` are in the broker. In the `workspace` queue they are episodes."""
+
+    queue: str
+    waiting: int
+    sent: int
+    running: int
+    oldest_waiting_s: float
+    workers: int
+    slots: int
+
+
+class Minute(Struct, frozen=True):
+    """The results that were recorded in it."""
+
+    start: datetime.datetime
+    done: int
+    errors: int
+
+
+class Step(Struct, frozen=True, kw_only=True):
+    """One job of a submission. A build that was done for an earlier one has that one's times.
+
+    `cause` is that of its last failure. `ahead` counts its token's jobs that will be sent before it.
+    """
+
+    name: str
+    queue: str
+    state: str
+    tries: int
+    worker: str | None = None
+    cause: str | None = None
+    created_at: datetime.datetime
+    not_before: datetime.datetime | None = None
+    started_at: datetime.datetime | None = None
+    ended_at: datetime.datetime | None = None
+    ahead: int | None = None
+
+
+class ProblemFaults(Struct, frozen=True):
+    """Submissions on a problem's current version that ended in `error` through it, or on which its checker failed."""
+
+    problem: str
+    errors: int
+    scored: int
+
+
+class Action(Struct, frozen=True, kw_only=True):
+    """A request in which an operator changed something. `status` is null if the gateway died before it answered."""
+
+    at: datetime.datetime
+    operator: str
+    method: str
+    path: str
+    subject: str
+    status: int | None

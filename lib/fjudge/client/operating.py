@@ -24,3 +24,23 @@ class OperatorCalls(Connection):
 
     def workers(self) -> Iterator[api.Worker]:
         return self._pages(api.Page[api.Worker], "workers", {})
+
+    def drain_worker(self, worker_id: str) -> None:
+        self._send("POST", path_of("workers", worker_id, "drain"))
+
+    def queues(self) -> Iterator[api.Backlog]:
+        return self._pages(api.Page[api.Backlog], "queues", {})
+
+    def dead_letters(self) -> Iterator[api.Submission]:
+        """The submissions on which the judge gave up through a fault of its own, newest first."""
+        return self._pages(api.Page[api.Submission], "dead-letters", {})
+
+    def retry(self, submission_id: str) -> api.Submission:
+        """Judge one that ended in `error` again, on the same problem version."""
+        return self._call(api.Submission, "POST", path_of("submissions", submission_id, "retry"))
+
+    def timeline(self, submission_id: str) -> list[api.Step]:
+        return self._call(api.Page[api.Step], "GET", path_of("submissions", submission_id, "timeline")).items
+
+    def actions(self) -> Iterator[api.Action]:
+        return self._pages(api.Page[api.Action], "actions", {})

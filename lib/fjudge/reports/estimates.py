@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from fjudge.api import Estimate
 
 _Z = statistics.NormalDist().inv_cdf(0.975)
-_RESAMPLES = 2000
+_RESAMPLES, _TIE = 2000, 1e-9
 _MEAN_RATING, _PRIOR_SIGMA, _PER_POINT = 1200, 60, math.log(10) / 400
 
 
@@ -44,7 +44,7 @@ def elo(players: int, scores: Sequence[Mapping[int, Sequence[float]]]) -> list[E
         for one, own in ordered.items():
             for other, theirs in ordered.items():
                 if one != other:
-                    beaten = numpy.searchsorted(theirs, own, "left") + numpy.searchsorted(theirs, own, "right")
+                    beaten = theirs.searchsorted(own - _TIE, "left") + theirs.searchsorted(own + _TIE, "right")
                     wins[one, other] += beaten.mean() / 2 / len(theirs)
     games, ratings, prior = wins + wins.T, numpy.zeros(players), numpy.eye(players) / _PRIOR_SIGMA**2
     for _ in range(200):  # Newton's method. The prior keeps the mean where it is.

@@ -16,7 +16,17 @@ from fjudge.reports import estimates
 _BEST_OF = 5
 
 type _Attempts = dict[int, Attempt]  # of one model at one problem, by number
-type _Figures = tuple[float, ...]  # score@1, avg@5, score@5, pass@1 and pass@5
+type _Marks = dict[int, _Mark | None]  # likewise, at one task; None for an attempt with no score
+
+
+class _Mark(Struct, frozen=True, kw_only=True):
+    points: float = 0
+    passes: float = 0
+    unbounded: float = 0
+    generated: bool = False
+
+
+_MISSING = _Mark()
 
 
 class Attempt(Struct, frozen=True, kw_only=True):
@@ -44,13 +54,18 @@ def build(attempts: Iterable[Attempt], convention: api.Convention) -> api.Leader
     players = [{problem: _numbered(own) for problem, own in given[key].items()} for key in sorted(given)]
     versions: dict[str, set[str]] = collections.defaultdict(set)
     scores: dict[str, dict[int, list[float]]] = collections.defaultdict(dict)
-    for place, player in enumerate(players):
+    marked = [_tasks(player, convention) for player in players]
+    for place, (player, tasks) in enumerate(zip(players, marked, strict=True)):
         for problem, own in player.items():
             versions[problem].update(attempt.problem_version for attempt in own.values())
-            if scored := [each.score_unbounded for each in own.values() if each.score_unbounded is not None]:
-                scores[problem][place] = scored
-    ratings = estimates.elo(len(players), [scores[problem] for problem in sorted(scores)])
-    rows = [_row(player, rating, convention) for player, rating in zip(players, ratings, strict=True)]
+        for task, marks in tasks.items():
+            if scored := [mark.unbounded for mark in marks.values() if mark]:
+                scores[task][place] = scored
+    ratings = estimates.elo(len(players), [scores[task] for task in sorted(scores)])
+    rows = [
+        _row(player, tasks.values(), rating, convention)
+        for player, tasks, rating in zip(players, marked, ratings, strict=True)
+    ]
     return api.Leaderboard(
         date=datetime.datetime.now(datetime.UTC).date(),
         convention=convention,
@@ -67,19 +82,16 @@ def _numbered(attempts: Sequence[Attempt]) -> _Attempts:
 
 
 def _row(
-    player: Mapping[str, _Attempts], rating: api.Estimate | None, convention: api.Convention
+    player: Mapping[str, _Attempts], tasks: Iterable[_Marks], rating: api.Estimate | None, convention: api.Convention
 ) -> api.LeaderboardRow:
-    groups: dict[str, list[_Figures]] = collections.defaultdict(list)
-    for problem, own in player.items():
-        if figures := _figures(own, convention):
-            groups["/".join(problem.split("/")[:3]) if convention == "avg_scores" else problem].append(figures)
-    columns = [[statistics.fmean(each[n] for each in group) for group in groups.values()] for n in range(5)]
+    counted = [figures for marks in tasks if (figures := _figures(marks, convention))]
+    columns = [[figures[place] for figures in counted] for place in range(5)]
     every = [attempt for own in player.values() for attempt in own.values()]
     missing = sum(attempt.verdict == Verdict.NOT_GENERATED for attempt in every)
     return api.LeaderboardRow(
         model=every[0].model,
         harness=every[0].harness,
-        problems=len(groups),
+        problems=len(counted),
         score_at_1=estimates.mean(columns[0]),
         avg_at_5=estimates.mean(columns[1]),
         score_at_5=estimates.mean(columns[2]),
@@ -96,22 +108,37 @@ def _row(
     )
 
 
-def _figures(own: _Attempts, convention: api.Convention) -> _Figures | None:
-    """None if the problem is left out."""
-    first = own.get(0)
-    if first and first.score is None:
+def _tasks(player: Mapping[str, _Attempts], convention: api.Convention) -> dict[str, _Marks]:
+    """Under `avg_scores` a task's variants are one, and each attempt has their mean."""
+    found: dict[str, dict[int, list[Attempt]]] = collections.defaultdict(dict)
+    for problem, own in player.items():
+        task = "/".join(problem.split("/")[:3]) if convention == "avg_scores" else problem
+        for number, attempt in own.items():
+            found[task].setdefault(number, []).append(attempt)
+    return {task: {number: _mark(variants) for number, variants in own.items()} for task, own in found.items()}
+
+
+def _mark(variants: Sequence[Attempt]) -> _Mark | None:
+    if not (scored := [attempt for attempt in variants if attempt.score is not None]):
         return None
-    if convention == "by_model" and (first is None or first.verdict == Verdict.NOT_GENERATED):
+    return _Mark(
+        points=statistics.fmean(map(_points, scored)),
+        passes=statistics.fmean(bool(each.score) if each.passed is None else each.passed for each in scored),
+        unbounded=statistics.fmean(attempt.score_unbounded or 0 for attempt in scored),
+        generated=any(attempt.verdict != Verdict.NOT_GENERATED for attempt in scored),
+    )
+
+
+def _figures(marks: _Marks, convention: api.Convention) -> tuple[float, ...] | None:
+    """Score@1, avg@5, score@5, pass@1 and pass@5; or None if the task is left out."""
+    first = marks.get(0, _MISSING)
+    if first is None or (convention == "by_model" and not first.generated):
         return None
-    counted = [attempt for attempt in map(own.get, range(_BEST_OF)) if attempt is None or attempt.score is not None]
-    points = [_points(attempt) if attempt else 0.0 for attempt in counted]
-    passes = [float(_passes(attempt)) if attempt else 0.0 for attempt in counted]
-    return points[0], statistics.fmean(points), max(points), passes[0], max(passes)
+    absent = _MISSING if convention == "by_model" else None
+    counted = [mark for number in range(_BEST_OF) if (mark := marks.get(number, absent))] or [first]
+    points = [mark.points for mark in counted]
+    return first.points, statistics.fmean(points), max(points), first.passes, max(mark.passes for mark in counted)
 
 
 def _points(attempt: Attempt) -> float:
     return (attempt.score_unbounded if kind_of(attempt.problem).ranks_unbounded else attempt.score) or 0.0
-
-
-def _passes(attempt: Attempt) -> bool:
-    return bool(attempt.score) if attempt.passed is None else attempt.passed

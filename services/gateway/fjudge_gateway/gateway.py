@@ -18,6 +18,7 @@ from fjudge_gateway.database import Pool
 from fjudge_gateway.episodes.driver import Driver
 from fjudge_gateway.episodes.operations import Episodes
 from fjudge_gateway.intake import Entry, Group, Intake
+from fjudge_gateway.oversight.vitals import Vitals
 from fjudge_gateway.refusal import Refusal
 from fjudge_gateway.rejudges import Rejudges
 from fjudge_gateway.runs.conduct import Conduct
@@ -49,6 +50,7 @@ class Gateway:
         self.driver = Driver(pool, store, self.catalog, self.scheduler, self.submissions, self.max_source_bytes)
         self.episodes = Episodes(pool, self.catalog, self.submissions, changes, self.driver)
         self.rejudges = Rejudges(pool, self.scheduler)
+        self.vitals = Vitals(self)
         self._entering = Entering(pool, store, self.catalog)
 
     async def submit(

@@ -62,6 +62,7 @@ async def _run(gateway: Gateway, changes: Changes) -> None:
             gateway.clocks.close_expired,
             gateway.conduct.end_expired,
             gateway.driver.run,
+            gateway.vitals.run,
             gateway.driver.link.run,
         )
         background = [group.create_task(loop()) for loop in loops]

@@ -11,7 +11,7 @@ from pathlib import Path
 import msgspec
 from aio_pika.abc import AbstractChannel
 
-from fjudge import broker, settings, work_folder
+from fjudge import broker, monitoring, settings, work_folder
 from fjudge.errors import JudgeError, TransientError
 from fjudge.logs import describe, log
 from fjudge.messages import Cancel, Drain, Heartbeat
@@ -44,6 +44,8 @@ class Keeper:
         self._episodes: dict[str, _Episode] = {}
         self._subscribed = self._draining = self._abandoning = False
         self._changed = asyncio.Event()
+        monitoring.ready_when(self._takes_episodes)
+        monitoring.HELD.set_function(lambda: len(self._episodes))
 
     async def run(self) -> None:
         log.info("worker started", worker=self._id, slots=self._slots)
@@ -116,10 +118,12 @@ class Keeper:
                 while True:
                     order = await episode.orders.get()
                     made = await shell.use(order)
+                    monitoring.JOBS.labels(order.tool, "finished").inc()
                     await self._send(
                         answer(order.number, **{"submitted" if isinstance(made, bytes) else "result": made})
                     )
         except Exception as error:
+            monitoring.JOBS.labels(QUEUE, "failed").inc()
             unexpected = not isinstance(error, JudgeError)
             log.error("workspace failed", episode=opening.episode, cause=describe(error), exc_info=unexpected)
             await self._fail(opening.episode, f"its workspace failed: {describe(error)}")
@@ -143,12 +147,15 @@ class Keeper:
         with contextlib.suppress(TransientError):  # the order will come again
             await self._link.publish(broker.ANSWERS, "", answer, expires_s=_ANSWER_LASTS_S)
 
-    async def _beat(self) -> None:
+    def _takes_episodes(self) -> bool:
         has_room = _free_kib() > _LEAST_FREE_KIB and not work_folder.is_nearly_full(self._jails.shop.scratch)
+        return has_room and self._subscribed and not self._draining
+
+    async def _beat(self) -> None:
         heartbeat = Heartbeat(
             worker=self._id,
             queue=QUEUE,
-            slots=self._slots if has_room and self._subscribed and not self._draining else 0,
+            slots=self._slots if self._takes_episodes() else 0,
             held=dict.fromkeys(self._episodes, 0),
             limitations=self._limitations,
         )

@@ -1,5 +1,6 @@
 """The aiohttp application: authorises each call, reads its input, and turns failures into problem documents."""
 
+import contextlib
 import functools
 from collections.abc import Mapping
 from http import HTTPStatus
@@ -7,6 +8,7 @@ from http import HTTPStatus
 import msgspec
 from aiohttp import web
 from aiohttp.typedefs import Handler
+from prometheus_client import Counter
 
 from fjudge import api
 from fjudge.errors import ProblemError, TransientError
@@ -15,6 +17,7 @@ from fjudge_gateway import database, tokens
 from fjudge_gateway.gateway import Gateway
 from fjudge_gateway.http import (
     challenge_routes,
+    console,
     episode_routes,
     frontiercs,
     frontiercs2,
@@ -29,6 +32,7 @@ from fjudge_gateway.http import (
     submission_routes,
 )
 from fjudge_gateway.http.routing import Access, Call, Route
+from fjudge_gateway.oversight import actions
 from fjudge_gateway.refusal import Refusal
 
 API = [
@@ -41,12 +45,13 @@ API = [
     *operator_routes.routes,
 ]
 ADAPTERS = [*frontiercs.routes, *frontieror.routes, *frontiercs2.routes, *ors.routes]
+_REQUESTS = Counter("fjudge_http_requests", "Requests that this gateway has answered", ["method", "route", "status"])
 _NOBODY = tokens.Caller("", operator=False)
 
 
 def make_app(gateway: Gateway) -> web.Application:
     app = web.Application(middlewares=[_problem_documents])
-    for route in (*API, openapi.route(API), *ADAPTERS):
+    for route in (*API, openapi.route(API), *ADAPTERS, *console.routes):
         app.router.add_route(route.method, route.path, functools.partial(_serve, gateway, route))
     return app
 
@@ -67,7 +72,11 @@ async def _serve(gateway: Gateway, route: Route, request: web.Request) -> web.St
     body = None
     if route.body and request.content_type not in route.other_bodies:
         body = reading.parse_json(await reading.whole(request, route.max_body_bytes(gateway)), route.body)
-    answer = await route.handler(Call(gateway, request, caller, query, body))
+    async with contextlib.AsyncExitStack() as held:
+        if caller.operator and route.is_logged:
+            logging = actions.logged(gateway.pool, caller, route.method, request.path, body, route.status)
+            await held.enter_async_context(logging)
+        answer = await route.handler(Call(gateway, request, caller, query, body))
     if isinstance(answer, web.StreamResponse):
         return answer
     return web.Response(body=msgspec.json.encode(answer), status=route.status, content_type="application/json")
@@ -93,6 +102,8 @@ async def _problem_documents(request: web.Request, handler: Handler) -> web.Stre
     except Exception:
         log.exception("request failed", path=request.path)
         response = _document(request, 500, "the gateway failed; its log has the cause", None, {})
+    resource = request.match_info.route.resource
+    _REQUESTS.labels(*((request.method, resource.canonical) if resource else ("", "")), response.status).inc()
     if not response.prepared:
         response.headers["X-Content-Type-Options"] = "nosniff"
     return response

@@ -78,7 +78,7 @@ async def ping_episode(call: Call) -> web.Response:
     return web.Response(status=204)
 
 
-@routes.add("POST", f"{_EPISODE}/close", answer=api.Episode)
+@routes.add("POST", f"{_EPISODE}/close", answer=api.Episode, logged=True)
 async def close_episode(call: Call) -> api.Episode:
     """End an episode with no submission; one that has submitted stays as it is"""
     await call.gateway.episodes.close(call.caller, call.path("id"))

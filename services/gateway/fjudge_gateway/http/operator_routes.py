@@ -1,26 +1,20 @@
-"""Routes for running the judge: tokens, workers, garbage, health and metrics."""
-
-import asyncio
-from collections.abc import Awaitable
+"""Routes for running the judge: tokens, workers, queues, faults, garbage, health and metrics."""
 
 import msgspec
 from aiohttp import web
-from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, CollectorRegistry, Gauge, generate_latest
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
 from fjudge import api
-from fjudge.errors import TransientError
-from fjudge.jobs import Queue
 from fjudge.messages import Drain
 from fjudge.records import Bucket
-from fjudge_gateway import database, tokens
+from fjudge_gateway import tokens
 from fjudge_gateway.http.routing import Access, Call, Routes
+from fjudge_gateway.oversight import actions, backlog, faults
 from fjudge_gateway.paging import PageQuery
 from fjudge_gateway.refusal import Refusal
 from fjudge_gateway.scheduler import workers
 
 routes = Routes()
-
-_CHECK_PATIENCE_S = 3
 
 
 @routes.add("POST", "/api/v1/tokens", access=Access.OPERATOR, status=201, body=api.NewToken, answer=api.Token)
@@ -70,6 +64,51 @@ async def drain_worker(call: Call) -> web.Response:
     return web.Response(status=202)
 
 
+@routes.add("GET", "/api/v1/queues", access=Access.OPERATOR, answer=api.Page[api.Backlog])
+async def list_queues(call: Call) -> api.Page[api.Backlog]:
+    """List each queue's backlog, with its age and its workers"""
+    return api.Page(await backlog.queues(call.gateway.pool))
+
+
+@routes.add("GET", "/api/v1/activity", access=Access.OPERATOR, answer=api.Page[api.Minute])
+async def get_activity(call: Call) -> api.Page[api.Minute]:
+    """Count the results of each of the last 60 minutes"""
+    return api.Page(await backlog.last_hour(call.gateway.pool))
+
+
+@routes.add("GET", "/api/v1/submissions/{id}/timeline", access=Access.OPERATOR, answer=api.Page[api.Step])
+async def get_timeline(call: Call) -> api.Page[api.Step]:
+    """List a submission's jobs"""
+    return api.Page(await backlog.timeline(call.gateway.pool, call.path("id")))
+
+
+@routes.add("GET", "/api/v1/dead-letters", access=Access.OPERATOR, query=PageQuery, answer=api.Page[api.Submission])
+async def list_dead_letters(call: Call) -> api.Page[api.Submission]:
+    """List the submissions that got no score through a fault of the judge, newest first"""
+    return await faults.dead_letters(call.gateway.submissions, call.caller, call.query)
+
+
+@routes.add("POST", "/api/v1/submissions/{id}/retry", access=Access.OPERATOR, status=202, answer=api.Submission)
+async def retry_submission(call: Call) -> api.Submission:
+    """Judge a submission that ended in error again, on the same problem version"""
+    (submission,) = await call.gateway.submissions.get(call.caller, [call.path("id")])
+    await faults.retry(call.gateway.pool, submission)
+    call.gateway.scheduler.wake()
+    return (await call.gateway.submissions.get(call.caller, [submission.id]))[0]
+
+
+@routes.add("GET", "/api/v1/problem-faults", access=Access.OPERATOR, answer=api.Page[api.ProblemFaults])
+async def list_problem_faults(call: Call) -> api.Page[api.ProblemFaults]:
+    """List the problems that have been at fault on their current version"""
+    return api.Page(await faults.of_problems(call.gateway.pool))
+
+
+@routes.add("GET", "/api/v1/actions", access=Access.OPERATOR, query=PageQuery, answer=api.Page[api.Action])
+async def list_actions(call: Call) -> api.Page[api.Action]:
+    """List what operators have changed, newest first"""
+    return await actions.listing(call.gateway.pool, call.query)
+
+
 @routes.add("GET", "/healthz", access=Access.ANYONE, answer=dict[str, bool])
 async def liveness(call: Call) -> dict[str, bool]:
     """Whether this gateway answers"""
@@ -79,34 +118,13 @@ async def liveness(call: Call) -> dict[str, bool]:
 @routes.add("GET", "/readyz", access=Access.ANYONE, answer=dict[str, bool])
 async def readiness(call: Call) -> web.Response:
     """Whether this gateway reaches the database, the store and the broker; 503 if not"""
-    gateway = call.gateway
-    reached = await asyncio.gather(
-        _succeeds(gateway.pool.execute("SELECT 1")), _succeeds(gateway.store.check([Bucket.SUBMISSIONS]))
-    )
-    parts = {"database": reached[0], "store": reached[1], "broker": gateway.scheduler.connected}
+    parts = await call.gateway.vitals.reachable()
     status = 200 if all(parts.values()) else 503
     return web.Response(body=msgspec.json.encode(parts), status=status, content_type="application/json")
 
 
 @routes.add("GET", "/metrics", access=Access.OPERATOR, answer="text/plain")
 async def metrics(call: Call) -> web.Response:
-    """The backlog and the workers' slots, for Prometheus"""
-    registry = CollectorRegistry()
-    backlog = Gauge("fjudge_jobs", "Jobs that have not ended", ["queue", "state"], registry=registry)
-    slots = Gauge("fjudge_worker_slots", "Slots of the workers that take jobs", ["queue"], registry=registry)
-    count = "SELECT count(*) FROM jobs WHERE queue = $1 AND state = $2"
-    alive = await workers.alive(call.gateway.pool)
-    with_lanes = [row["queue"] for row in await call.gateway.pool.fetch("SELECT DISTINCT queue FROM lanes")]
-    for queue in sorted({*map(str, Queue), *with_lanes, *(name for each in alive for name in each.other_queues)}):
-        slots.labels(queue).set(sum(worker.slots for worker in alive if queue in (worker.queue, *worker.other_queues)))
-        for state in ("waiting", "sent", "running"):
-            backlog.labels(queue, state).set(await call.gateway.pool.fetchval(count, queue, state))
-    return web.Response(body=generate_latest(registry), headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
-
-
-async def _succeeds(check: Awaitable[object]) -> bool:
-    try:
-        await asyncio.wait_for(check, _CHECK_PATIENCE_S)
-    except (*database.UNAVAILABLE, TransientError):
-        return False
-    return True
+    """The judge's metrics and this gateway's, for Prometheus"""
+    await call.gateway.vitals.refresh()
+    return web.Response(body=generate_latest(), headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})

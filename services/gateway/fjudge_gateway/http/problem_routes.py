@@ -10,6 +10,7 @@ from msgspec import Meta
 
 from fjudge import api
 from fjudge.records import Amendment, Blob, Bucket, Manifest
+from fjudge_gateway import statements
 from fjudge_gateway.http import reading
 from fjudge_gateway.http.routing import Access, Call, Routes
 from fjudge_gateway.paging import PageQuery
@@ -33,6 +34,13 @@ async def get_public_file(call: Call) -> web.Response:
     """Get one of a problem's public files"""
     content = await call.gateway.read_public_file(call.caller, call.path("id"), call.path("name"))
     return web.Response(body=content, content_type="application/octet-stream")
+
+
+@routes.add("GET", "/api/v1/problems/{id:.+?}/-/statement", answer=dict[str, str])
+async def get_statement(call: Call) -> dict[str, str]:
+    """Get a problem's statement as `html`, with its maths in MathML; filter it before you show it"""
+    problem = await call.gateway.catalog.get(call.caller, call.path("id"))
+    return {"html": await asyncio.to_thread(statements.render, problem.statement)}
 
 
 @routes.add("GET", "/api/v1/problems/{id:.+}", access=Access.TOKEN_OR_RUN, answer=api.Problem)
@@ -71,6 +79,7 @@ async def amend_problem(call: Call) -> api.Imported:
     body=Annotated[list[Blob], Meta(max_length=50_000)],
     max_body_bytes=lambda _: _MANIFEST_BYTES,
     answer=api.Page[Blob],
+    logged=False,
 )
 async def find_missing_files(call: Call) -> api.Page[Blob]:
     """Say which of these files the store lacks"""
@@ -82,6 +91,7 @@ async def find_missing_files(call: Call) -> api.Page[Blob]:
     "/api/v1/files/{bucket}/{digest}",
     access=Access.OPERATOR,
     status=204,
+    logged=False,
     other_bodies={"application/octet-stream": {"type": "string", "format": "binary"}},
 )
 async def upload_file(call: Call) -> web.Response:

@@ -49,6 +49,11 @@ class Route:
     other_bodies: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # media type to its schema
     answer: Any = None  # a type, or the media type of an answer that is not JSON
     idempotent: bool = False  # takes an Idempotency-Key
+    logged: bool | None = None  # if an operator calls it; by default, if it is only for them and changes something
+
+    @property
+    def is_logged(self) -> bool:
+        return self.access == Access.OPERATOR and self.method != "GET" if self.logged is None else self.logged
 
 
 class Routes(list[Route]):

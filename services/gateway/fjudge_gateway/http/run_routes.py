@@ -65,14 +65,14 @@ async def add_version(call: Call) -> api.Version:
     return (await call.gateway.runs.get(call.caller, run_id)).versions[number - 1]
 
 
-@routes.add("POST", f"{_RUN}/end", body=api.RunEnd, answer=api.Run)
+@routes.add("POST", f"{_RUN}/end", body=api.RunEnd, answer=api.Run, logged=True)
 async def end_run(call: Call) -> api.Run:
     """End a run, as its harness; its stored version, if it has one, is its final"""
     await call.gateway.conduct.end(call.caller, call.path("id"), call.body.reason)
     return await call.gateway.runs.get(call.caller, call.path("id"))
 
 
-@routes.add("POST", f"{_RUN}/cancel", answer=api.Run)
+@routes.add("POST", f"{_RUN}/cancel", answer=api.Run, logged=True)
 async def cancel_run(call: Call) -> api.Run:
     """End a run with no final version, and leave it out of the pass rate"""
     await call.gateway.conduct.cancel(call.caller, call.path("id"))

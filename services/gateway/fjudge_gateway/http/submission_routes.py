@@ -118,7 +118,7 @@ async def get_source(call: Call) -> web.Response:
     return web.Response(body=content, content_type="application/octet-stream")
 
 
-@routes.add("POST", "/api/v1/submissions/{id}/cancel", answer=api.Submission)
+@routes.add("POST", "/api/v1/submissions/{id}/cancel", answer=api.Submission, logged=True)
 async def cancel_submission(call: Call) -> api.Submission:
     """Cancel a submission; one that has ended stays as it is"""
     return await call.gateway.cancel(call.caller, call.path("id"))

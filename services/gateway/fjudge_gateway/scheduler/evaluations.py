@@ -5,6 +5,7 @@ from typing import Any
 import asyncpg
 import msgspec
 from msgspec.structs import replace
+from prometheus_client import Counter
 
 from fjudge.kinds.base import Plan
 from fjudge.kinds.registry import kind_of
@@ -15,6 +16,7 @@ from fjudge_gateway.database import CHANGES, Connection, make_durable, to_json
 from fjudge_gateway.scheduler import jobs
 
 _AT_ONCE = 25
+_ENDED = Counter("fjudge_evaluations", "Evaluations that this gateway has ended", ["state"])
 _NOT_GENERATED = Outcome(verdict=Verdict.NOT_GENERATED, score=0.0, score_unbounded=0.0, message="there is no solution")
 
 
@@ -88,9 +90,10 @@ async def _close(
 ) -> list[str]:
     await make_durable(db)  # a result that anyone has seen must never be undone
     dropped = await db.fetch(
-        """WITH closed AS (
+        f"""WITH closed AS (
                 UPDATE evaluations SET state = $2, due = false, verdict = $3, score = $4, score_unbounded = $5,
                     outcome = $6, provenance = $7, problem_fault = $9, finished_at = now(),
+                    timeline = {jobs.TIMELINE.format("$1")},
                     started_at = coalesce(started_at, CASE WHEN $2 = 'done' THEN now() END)
                 WHERE id = $1
             ), kept AS (
@@ -117,6 +120,7 @@ async def _close(
         outcome.problem_fault,
     )
     await db.execute(f"SELECT pg_notify('{CHANGES}', $1)", evaluation["submission"])
+    _ENDED.labels(state).inc()
     report = log.warning if state == "error" or outcome.problem_fault else log.info
     report(
         "submission ended",

@@ -19,6 +19,12 @@ from fjudge_gateway.database import CHANGES, Connection, new_id, to_json
 BACKGROUND = ""  # nobody waits for it yet
 SHARED = "*"  # several tokens wait for it, so it must not stand behind the backlog of one
 
+# An evaluation's jobs, for people. The evaluation's id goes in the braces.
+TIMELINE = """(SELECT json_agg(step ORDER BY created_at, name) FROM (
+                   SELECT name, queue, state, failures + losses + (state <> 'failed')::integer AS tries, worker, cause,
+                          created_at, not_before, started_at, ended_at
+                   FROM steps JOIN jobs ON id = job WHERE evaluation = {}) step)"""
+
 MAX_FAILURES = 6  # with pauses of 1, 4, 16, 64 and 256 s
 MAX_LOSSES = 5
 _GIVE_TURNS_BACK = "UPDATE lanes SET last_turn = 0 WHERE (queue, lane) IN (SELECT queue, lane FROM taken)"
@@ -72,7 +78,8 @@ async def renew(db: Connection, heartbeat: Heartbeat, lease_s: float) -> list[st
     held = list(heartbeat.held)
     await db.execute(
         f"""WITH renewed AS (
-                UPDATE jobs SET state = 'running', worker = $1, lease_until = now() + make_interval(secs => $2)
+                UPDATE jobs SET state = 'running', worker = $1, lease_until = now() + make_interval(secs => $2),
+                                started_at = CASE state WHEN 'sent' THEN now() ELSE started_at END
                 FROM unnest($3::text[], $4::integer[]) AS held (id, attempt)
                 WHERE jobs.id = held.id AND jobs.attempt = held.attempt AND state IN ('sent', 'running')
                 RETURNING jobs.id
@@ -98,11 +105,12 @@ async def finish(db: Connection, report: Finished) -> None:
 
 async def fail(db: Connection, report: Failed) -> None:
     row = await db.fetchrow(
-        """UPDATE jobs SET state = 'waiting', failures = failures + 1,
+        """UPDATE jobs SET state = 'waiting', failures = failures + 1, cause = $3,
                            not_before = now() + make_interval(secs => 4 ^ failures)
            WHERE id = $1 AND attempt = $2 AND state IN ('sent', 'running') RETURNING failures, submission""",
         report.job,
         report.attempt,
+        report.cause[:2000].replace("\0", ""),
     )
     if row is None:
         return
@@ -130,7 +138,8 @@ async def lapse(db: Connection) -> None:
     """Take back the jobs whose leases have run out. Only one that had started has used a try."""
     rows = await db.fetch(
         f"""WITH taken AS (
-                UPDATE jobs SET state = 'waiting', losses = losses + (state = 'running')::integer
+                UPDATE jobs SET state = 'waiting', losses = losses + (state = 'running')::integer,
+                                cause = CASE state WHEN 'running' THEN 'lost its worker, ' || worker ELSE cause END
                 WHERE state IN ('sent', 'running') AND lease_until < now()
                 RETURNING id, losses, worker, submission, queue, lane
             ), first_again AS ({_GIVE_TURNS_BACK})
@@ -177,7 +186,7 @@ async def _give_up(db: Connection, job_id: str, summary: str, detail: str) -> No
 async def _end(db: Connection, job_id: str, state: str, result: str, provenance: str | None) -> None:
     await db.execute(
         """WITH ended AS (
-               UPDATE jobs SET state = $2, result = $3, provenance = $4
+               UPDATE jobs SET state = $2, result = $3, provenance = $4, ended_at = now()
                WHERE id = $1 AND state NOT IN ('done', 'failed') RETURNING id
            )
            UPDATE evaluations SET due = true FROM steps JOIN ended ON ended.id = steps.job

@@ -1,4 +1,4 @@
-"""Attempts' numbers, rejudges, and the log of operators' actions."""
+"""Attempts' numbers, and rejudges."""
 
 from alembic import op
 
@@ -17,26 +17,13 @@ CREATE TABLE rejudges (
     created_at timestamptz NOT NULL DEFAULT now(),
     closed_at timestamptz
 );
-ALTER TABLE evaluations ADD COLUMN rejudge text REFERENCES rejudges, ADD COLUMN replaces bigint;
-CREATE INDEX ON evaluations (rejudge, id) WHERE rejudge IS NOT NULL;
-CREATE INDEX troubled_evaluations ON evaluations (version_id)
-    WHERE official AND (state = 'error' OR problem_fault)
-"""
-_FAULTS = """
-ALTER TABLE evaluations ADD COLUMN problem_fault boolean NOT NULL DEFAULT false;
-UPDATE evaluations SET problem_fault = true WHERE outcome::text LIKE '%"problem_fault"\\:true,"cases"%';
-CREATE TABLE actions (
-    number bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
-    at timestamptz NOT NULL DEFAULT now(),
-    token text NOT NULL REFERENCES tokens,
-    method text NOT NULL,
-    path text NOT NULL,
-    subject text NOT NULL,
-    status integer
-)
+ALTER TABLE evaluations ADD COLUMN rejudge text REFERENCES rejudges, ADD COLUMN replaces bigint,
+    ADD COLUMN problem_fault boolean NOT NULL DEFAULT false;
+UPDATE evaluations SET problem_fault = true WHERE (outcome ->> 'problem_fault')::boolean;
+CREATE INDEX ON evaluations (rejudge, id) WHERE rejudge IS NOT NULL
 """
 
 
 def upgrade() -> None:
-    for statement in f"{_FAULTS};{_SQL}".split(";\n"):
+    for statement in _SQL.split(";\n"):
         op.execute(statement)

@@ -1,0 +1,47 @@
+"""Submissions that got no score through the judge (dead letters), and the problems that are at fault."""
+
+from fjudge import api
+from fjudge_gateway import database
+from fjudge_gateway.database import CHANGES, Pool
+from fjudge_gateway.paging import PageQuery
+from fjudge_gateway.refusal import Refusal
+from fjudge_gateway.submissions import Submissions
+from fjudge_gateway.tokens import Caller
+
+_DEAD = "FROM evaluations WHERE official AND state = 'error' AND NOT problem_fault"
+_OF_PROBLEMS = """
+    SELECT p.id, count(*) FILTER (WHERE state = 'error'), count(*) FILTER (WHERE state = 'done')
+    FROM problems p JOIN evaluations USING (version_id) WHERE official AND problem_fault GROUP BY p.id ORDER BY p.id"""
+
+
+async def dead_letters(submissions: Submissions, caller: Caller, query: PageQuery) -> api.Page[api.Submission]:
+    page = f"SELECT id, submission {_DEAD} AND id < $1 ORDER BY id DESC LIMIT $2"
+    rows = await submissions.pool.fetch(page, query.number_cursor(2**63 - 1), query.limit + 1)
+    rows, following = query.cut(rows, lambda row: row["id"])
+    return api.Page(await submissions.get(caller, [row["submission"] for row in rows]), following)
+
+
+async def count_dead_letters(pool: Pool) -> int:
+    return int(await pool.fetchval(f"SELECT count(*) {_DEAD}"))
+
+
+async def of_problems(pool: Pool) -> list[api.ProblemFaults]:
+    return [api.ProblemFaults(*row) for row in await pool.fetch(_OF_PROBLEMS)]
+
+
+async def retry(pool: Pool, submission: api.Submission) -> None:
+    """The error stays in its history."""
+    async with database.scheduling(pool) as db:
+        old = await db.fetchval(
+            """UPDATE evaluations SET official = false WHERE submission = $1 AND official AND state = 'error'
+               AND (SELECT files IS NOT NULL FROM submissions WHERE id = $1) RETURNING id""",
+            submission.id,
+        )
+        if old is None:
+            raise Refusal(409, "only a submission that ended in `error`, and still has its files, can be tried again")
+        await db.execute(
+            f"""INSERT INTO evaluations (submission, owner, version_id, suite, official, replaces)
+                SELECT submission, (SELECT owner FROM submissions WHERE id = submission), version_id, suite, true, id
+                FROM evaluations WHERE id = $1 RETURNING pg_notify('{CHANGES}', submission)""",
+            old,
+        )

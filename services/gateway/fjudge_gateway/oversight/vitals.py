@@ -1,0 +1,77 @@
+"""A gateway's readiness, and the metrics of the whole judge. Every gateway gives the same values for those."""
+
+import asyncio
+import contextlib
+from collections.abc import Awaitable
+from typing import TYPE_CHECKING
+
+import asyncpg
+from prometheus_client import Gauge
+
+from fjudge import monitoring
+from fjudge.errors import TransientError
+from fjudge.records import Bucket
+from fjudge_gateway import database
+from fjudge_gateway.oversight import backlog, faults
+from fjudge_gateway.tokens import Caller
+
+if TYPE_CHECKING:
+    from fjudge_gateway.gateway import Gateway
+
+_CHECK_PATIENCE_S, _REFRESH_EVERY_S = 3, 5
+_JOBS = Gauge("fjudge_jobs", "Jobs that have not ended", ["queue", "state"])
+_SLOTS = Gauge("fjudge_worker_slots", "Slots of the workers that take jobs", ["queue"])
+_OLDEST = Gauge("fjudge_oldest_waiting_seconds", "The age of the oldest job that a submission waits for", ["queue"])
+_DEAD = Gauge("fjudge_dead_letters", "Submissions with no score through a fault of the judge")
+_BROKEN = Gauge("fjudge_broken_problems", "Problems whose checker or environment does not build")
+
+
+class Vitals:
+    def __init__(self, gateway: "Gateway") -> None:
+        self._gateway = gateway
+        self._ready = False
+        self._queues: set[str] = set()
+        monitoring.ready_when(lambda: self._ready)
+
+    async def reachable(self) -> dict[str, bool]:
+        gateway = self._gateway
+        reached = await asyncio.gather(
+            _succeeds(gateway.pool.execute("SELECT 1")), _succeeds(gateway.store.check([Bucket.SUBMISSIONS]))
+        )
+        parts = {"database": reached[0], "store": reached[1], "broker": gateway.scheduler.connected}
+        self._ready = all(parts.values())
+        return parts
+
+    async def refresh(self) -> None:
+        await self.reachable()
+        catalog, operator = self._gateway.catalog, Caller("", operator=True)
+        queues = await backlog.queues(self._gateway.pool)
+        names = {each.queue for each in queues}
+        for gone in self._queues - names:
+            for gauge in (_JOBS, _SLOTS, _OLDEST):
+                gauge.remove_by_labels({"queue": gone})
+        self._queues = names
+        for each in queues:
+            _SLOTS.labels(each.queue).set(each.slots)
+            _OLDEST.labels(each.queue).set(each.oldest_waiting_s)
+            for state in ("waiting", "sent", "running"):
+                _JOBS.labels(each.queue, state).set(getattr(each, state))
+        _DEAD.set(await faults.count_dead_letters(self._gateway.pool))
+        _BROKEN.set(
+            sum(each.status == "broken" for each in await catalog.get_many(operator, await catalog.ids(operator)))
+        )
+
+    async def run(self) -> None:
+        """For the metrics port, whose thread cannot ask the database."""
+        while monitoring.is_wanted():
+            with contextlib.suppress(*database.UNAVAILABLE, asyncpg.PostgresError):
+                await self.refresh()
+            await asyncio.sleep(_REFRESH_EVERY_S if self._ready else 1)
+
+
+async def _succeeds(check: Awaitable[object]) -> bool:
+    try:
+        await asyncio.wait_for(check, _CHECK_PATIENCE_S)
+    except (*database.UNAVAILABLE, TransientError):
+        return False
+    return True

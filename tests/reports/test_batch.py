@@ -1,0 +1,115 @@
+"""`fjudge batch`, from a folder to a table."""
+
+import csv
+import json
+import signal
+import subprocess
+
+import pytest
+
+from fjudge import api
+from tests.support.problems import ADDER, ROOT, SLEEPER, write_files, write_problem
+from tests.support.stack import FJUDGE, clean_env, eventually
+from tests.support.tasks import solving, write_task
+
+WRONG = "int main() {}"
+
+
+def results(out):
+    with (out / "results.csv").open(newline="") as file:
+        return {row.pop("solution"): row for row in csv.DictReader(file)}
+
+
+def submitted(stack, out):
+    return list(stack.admin.submissions(batch=json.loads((out / "batch.json").read_text())["name"]))
+
+
+def test_folder_becomes_a_table_and_only_changes_are_judged_again(stack, tmp_path):
+    stack.load(write_problem(tmp_path / "adding"))
+    files = {"adding/gpt5.1.cpp": ADDER, "adding/gpt5.1_1.cpp": WRONG, "adding/gpt5.1_1.FAILED": "{}", "README.md": ""}
+    files |= {"adding/big_model.FAILED": '{"error": "refused"}', "adding/big_model_2.cpp": ADDER, "adding/=x.cpp": ""}
+    files |= {"nowhere/gpt5.1.cpp": ADDER, "unbuildable/gpt5.1.cpp": WRONG, "adding/huge.cpp": " x" * (1 << 20) + "x"}
+    folder, out = write_files(tmp_path / "solutions", files), tmp_path / "out"
+
+    assert stack.cli("batch", folder, "--out", out, "--model", "big_model").returncode == 0
+    assert len(results(out)) == 2
+    done = stack.cli("batch", folder, "--out", out)
+    assert done.returncode == 1 and "no problem nowhere" in done.stderr and "limit is 2097152" in done.stderr
+    rows = results(out)
+    assert {name: (row["status"], row["score"]) for name, row in rows.items()} == {
+        "adding/=x.cpp": ("error", "0.000"),
+        "adding/big_model.FAILED": ("error", "0.000"),
+        "adding/big_model_2.cpp": ("success", "100.000"),
+        "adding/gpt5.1.cpp": ("success", "100.000"),
+        "adding/gpt5.1_1.cpp": ("success", "0.000"),
+        "adding/huge.cpp": ("skipped", ""),
+        "nowhere/gpt5.1.cpp": ("skipped", ""),
+        "unbuildable/gpt5.1.cpp": ("error", ""),
+    }
+    assert " ".join(rows["adding/gpt5.1.cpp"]) == (
+        "problem score score_unbounded status message duration_seconds timestamp solution_hash problem_hash"
+    )
+    lines = {line["solution"]: line for line in map(json.loads, (out / "results.jsonl").read_text().splitlines())}
+    assert [case["verdict"] for case in lines["adding/gpt5.1_1.cpp"]["cases"]] == ["wrong_answer"]
+
+    write_files(folder, {"adding/gpt5.1_1.cpp": ADDER})
+    best = json.loads(stack.cli("batch", folder, "--out", out, "--json").stdout)["items"][0]
+    assert (len(submitted(stack, out)), best["model"], best["avg_at_5"]["value"], best["errors"]) == (
+        7,
+        "gpt5.1",
+        40,
+        1,
+    )
+    name = json.loads((out / "batch.json").read_text())["name"]
+    assert stack.cli("leaderboard", "--batch", name, "--format", "md").stdout == (out / "leaderboard.md").read_text()
+
+    stack.load(write_problem(tmp_path / "adding", files={"testdata/1.ans": "4\n"}))
+    stack.cli("batch", folder, "--out", out, "--retry-errors")
+    assert (len(submitted(stack, out)), results(out)["adding/gpt5.1.cpp"]["score"]) == (13, "0.000")
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+def test_batch_that_is_stopped_loses_and_doubles_nothing(stack, new_problem, tmp_path, number):
+    problem, out = new_problem("time: 200ms\ntest_count: 1\n"), tmp_path / "out"
+    folder = write_files(
+        tmp_path / "all", {f"{problem}/m_{n}.cpp": SLEEPER if n % 4 == 0 else ADDER for n in range(12)}
+    )
+    token = stack.new_token(quota=api.Quota(in_flight=3))  # so that it is stopped with some still to submit
+    env = clean_env(FJUDGE_URL=stack.url, FJUDGE_TOKEN=token)
+    with subprocess.Popen([*FJUDGE, "batch", folder, "--out", out], env=env) as first:
+        eventually(lambda: (out / "batch.json").exists() and submitted(stack, out))
+        first.send_signal(number)
+    if number == signal.SIGINT:
+        assert (first.returncode, results(out)[f"{problem}/m_9.cpp"]["status"]) == (130, "pending")
+    assert stack.cli("batch", folder, "--out", out, token=token).returncode == 0
+    assert sorted(each.attempt for each in submitted(stack, out)) == list(range(12))
+    assert sum(float(row["score"]) for row in results(out).values()) == 900
+
+
+def test_batch_takes_every_kind(stack, tmp_path):
+    stack.load(write_task(tmp_path / "guessing"))
+    files = {
+        "guessing/m.py": solving("return 30"),
+        "example-cargo/m.py": (ROOT / "examples/optimization/solvers/example-cargo/solve.py").read_text(),
+        "example-scheduler/m.patch": (ROOT / "examples/paper/patches/example-scheduler/overfits.patch").read_text(),
+    }
+    done = stack.cli("batch", write_files(tmp_path / "all", files), "--out", tmp_path / "out", "--json")
+    assert done.returncode == 0, done.stderr
+    (row,) = json.loads(done.stdout)["items"]
+    assert (row["problems"], row["pass_at_1"]["value"]) == (
+        3,
+        pytest.approx(2 / 3),
+    )  # the patch wins only in development
+
+
+def test_two_files_of_one_attempt_are_refused(stack, tmp_path):
+    folder = write_files(tmp_path / "all", {"sum/m.cpp": ADDER, "sum/m_0.cpp": ADDER})
+    assert "both attempt 0 of m" in stack.cli("batch", folder, "--out", tmp_path / "out").stderr
+
+
+def test_episode_that_gives_up_is_an_attempt(stack, agent, new_problem):
+    problem = new_problem()
+    agent.close_episode(agent.start_episode(problem, model="m", network=False).id)
+    agent.wait(agent.submit(problem, ADDER, model="m").id)
+    (row,) = stack.admin.leaderboard(problem=problem, convention="avg_scores").items
+    assert (row.score_at_1.value, row.avg_at_5.value, row.not_generated) == (0, 50, 1)

@@ -1,0 +1,133 @@
+"""The console in headless Chromium. CONSOLE_SHOTS names a folder for a screenshot of each page."""
+
+import os
+import re
+import shutil
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.support import papers
+from tests.support.episodes import Player
+from tests.support.problems import ADDER, SUM
+
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+HOSTILE = "<img src=x onerror=alert(1)><script>alert(2)</script>"
+STATEMENT = f"""# Title
+{HOSTILE} [link](javascript:alert(3)) ![image](http://127.0.0.1:9/x.png)
+
+Find $\\frac{{a}}{{b}}$ and \\(x^2\\), not $\\text{{{HOSTILE}}}$ or $\\href{{javascript:alert(4)}}{{y}}$ or $\\frac{{$.
+"""
+
+pytestmark = pytest.mark.skipif(not CHROMIUM, reason="there is no chromium on the PATH")
+expect.set_options(timeout=60_000)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=CHROMIUM, args=["--disable-background-networking"])
+
+
+@pytest.fixture
+def console(stack, browser, request):
+    """A page that is signed in. It fails the test if a script breaks or intrudes, or anything comes from elsewhere."""
+    page, troubles = browser.new_page(viewport={"width": 1360, "height": 860}), []
+    page.on("pageerror", troubles.append)
+    page.on(
+        "dialog",
+        lambda dialog: dialog.accept() if dialog.type == "confirm" else (troubles.append(dialog), dialog.dismiss()),
+    )
+    page.on("console", lambda message: "Content Security Policy" in message.text and troubles.append(message.text))
+    page.on("request", lambda made: stack.url in made.url or troubles.append(made.url))
+    page.goto(f"{stack.url}/console")
+    sign_in(page, stack.token)
+    expect(page.locator("h1")).to_have_text("Overview")
+    yield page
+    page.close()
+    assert troubles == []
+
+
+def sign_in(page, token):
+    page.locator("input[name=token]").fill(token)
+    page.get_by_role("button", name="Sign in").click()
+
+
+def follow(page, *links):
+    for name in links:
+        page.get_by_role("link", name=name, exact=True).first.click()
+
+
+def shows(page, *texts):
+    for text in texts:
+        expect(page.locator("main")).to_contain_text(text)
+    assert page.locator("main script, main [onerror], main [href^=javascript], main img:not(.figure)").count() == 0
+    if folder := os.environ.get("CONSOLE_SHOTS"):
+        page.screenshot(path=f"{folder}/{re.sub(r'\W+', '-', page.url.partition('#')[2])[:60]}.png", full_page=True)
+
+
+def test_only_an_operator_gets_in(stack, console):
+    agents = stack.new_token()
+    assert [stack.http(token).get("/console").status_code for token in (None, agents, stack.token)] == [401, 403, 200]
+    assert stack.http().get("/console/..%2fhttp%2fconsole.py").status_code == 404
+    console.get_by_role("button", name="Sign out").click()
+    sign_in(console, agents)
+    expect(console.locator(".notice")).to_have_text("this needs an operator's token")
+
+
+def test_why_a_submission_waits(console, agent):
+    waiting = agent.submit("research/example-rmsnorm", "pass")
+    shows(console, "No worker serves eval.gpu")
+    follow(console, "See what waits", waiting.id[:12])
+    shows(console, "queue, which no worker serves")
+    console.get_by_role("button", name="Cancel").click()
+    expect(console.locator("header .badge")).to_have_text("cancelled")
+    follow(console, "Operator log")
+    shows(console, f"{waiting.id}/cancel")
+
+
+def test_why_one_failed_and_which_problem_is_broken(console, agent):
+    failed = agent.wait(agent.submit("algorithmic/unbuildable", ADDER).id)
+    follow(console, "Submissions")
+    console.get_by_label("state").select_option("error")
+    expect(console.locator("tbody")).not_to_contain_text("accepted")
+    follow(console, failed.id[:12])
+    shows(console, "The problem is at fault", "the_secret_strategy")
+    follow(console, "Problems")
+    expect(console.locator("tbody tr").first).to_contain_text("broken")
+    shows(console, "interactor does not compile")
+    follow(console, "algorithmic/unbuildable")
+    shows(console, "the_secret_strategy")
+
+
+def test_hostile_text_stays_text(stack, console, new_problem):
+    problem = new_problem(files={"statement.txt": STATEMENT})
+    noisy = f'#include <cstdio>\nint main() {{ fputs("{HOSTILE}", stderr); puts("3"); }}'
+    with stack.agent(HOSTILE) as agent:
+        submission = agent.wait(agent.submit(problem, noisy, model=HOSTILE, harness=HOSTILE).id)
+        player = Player(agent, SUM, model=HOSTILE, network=False)
+        player.bash(f"echo '{HOSTILE}' | tr a-z A-Z")
+        agent.close_episode(player.id)
+    follow(console, "Submissions", submission.id[:12])
+    shows(console, noisy, "cases-1", "accepted")
+    follow(console, problem)
+    shows(console, HOSTILE, "Find")
+    assert (console.locator("math mfrac").count(), console.locator("math msup").count()) == (1, 1)
+    follow(console, "Leaderboards")
+    shows(console, HOSTILE, "score@1")
+    console.wait_for_selector("img.figure").evaluate("image => image.decode()")
+    follow(console, "Episodes", player.id[:12])
+    shows(console, HOSTILE.upper(), "1. bash")
+    console.goto(f"{stack.url}/console#/submissions/{HOSTILE}")
+    expect(console.get_by_role("alert")).to_contain_text("no submission")
+
+
+def test_runs_checks_and_the_api_reference(stack, console, tmp_path):
+    run = stack.admin.start_run(stack.load(papers.write_task(tmp_path / "shown")), model="m", harness="h")
+    stack.admin.add_version(papers.patch(97), "final", run_id=run.id)
+    follow(console, "Runs", run.id[:12])
+    shows(console, "Checks on the hidden workloads")
+    expect(console.locator("tr", has_text="latency <= 0.96")).to_have_text(re.compile("secret0.*97100-1fail"))
+    follow(console, "API reference")
+    console.get_by_text("Submit one solution").click()
+    shows(console, "/api/v1/rejudges", "Idempotency-Key")

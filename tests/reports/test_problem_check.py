@@ -1,0 +1,91 @@
+"""`fjudge problems check` finds a broken problem before any model is scored."""
+
+import json
+import subprocess
+
+import pytest
+
+from tests.support.problems import ADDER, write_problem
+from tests.support.stack import FJUDGE, clean_env
+from tests.support.tasks import write_task
+
+# What it does is chosen by the first number of the input.
+CHECKER = """
+#include <cstdio>
+#include <cstdlib>
+int main(int, char **files) {
+    int mood = 0, given = 0, right = 0;
+    fscanf(fopen(files[1], "r"), "%d", &mood), fscanf(fopen(files[3], "r"), "%d", &right);
+    if (mood == 2) return puts("bad input"), 3;
+    if (fscanf(fopen(files[2], "r"), "%d", &given) != 1) return mood == 3 ? 0 : mood == 4 ? 3 : 1;
+    if (mood == 5 && given == 5) abort();
+    return printf("%s: %d", mood == 7 ? "Score" : "Ratio", given == right), 0;
+}
+"""
+DICE = """
+#include <cstdio>
+#include <chrono>
+int main() {
+    printf("%ld\\n", std::chrono::steady_clock::now().time_since_epoch().count());
+    return fputs("Ratio: 0", stderr), 0;
+}
+"""
+
+
+def fjudge(*arguments):
+    return subprocess.run([*FJUDGE, *map(str, arguments)], env=clean_env(), capture_output=True, text=True)
+
+
+def findings(path):
+    done = fjudge("problems", "check", path, "--json")
+    found = {
+        each["id"].partition("/")[2]: {(f["level"], f["check"]) for f in each["findings"]}
+        for each in json.loads(done.stdout)
+    }
+    assert done.returncode == any(level == "broken" for own in found.values() for level, _ in own)
+    return found
+
+
+def test_algorithmic_problems(tmp_path):
+    def write(name, mood=1, **files):
+        given = {"chk.cc": CHECKER, "testdata/1.in": f"{mood} 0\n", "testdata/1.ans": f"{mood}\n"}
+        write_problem(tmp_path / "problems" / name, files=given | files)
+
+    write("sound", **{"solutions/a.cpp": f"// Expected score: 100\n{ADDER}"})
+    write("overrated", **{"solutions/a.cpp": f"// Expected score: 99.9\n{ADDER}"})
+    write("rejects-its-data", 2)
+    write("generous", 3)
+    write("careless", 4)
+    write("crashes", 5, **{"solutions/a.cpp": ADDER, "testdata/1.ans": "0\n"})
+    write("unbuilt", **{"chk.cc": "?"})
+    write("unread", **{"config.yaml": "time: soon\n"})
+    write("no-ratio", 7)
+    write("dice", **{"config.yaml": "type: interactive\ntest_count: 1\n", "chk.cc": None, "interactor.cc": DICE})
+    write("points", **{"chk.cc": "int main() { return 7; }"})
+    assert findings(tmp_path) == {
+        "sound": set(),
+        "overrated": {("broken", "unexpected_score")},
+        "rejects-its-data": {("broken", "checker_fails")},
+        "generous": {("broken", "empty_output_scores"), ("warning", "no_ratio")},
+        "careless": {("warning", "checker_fails")},
+        "crashes": {("broken", "checker_fails"), ("warning", "nothing_scores")},
+        "unbuilt": {("broken", "does_not_build")},
+        "unread": {("broken", "does_not_load")},
+        "no-ratio": {("warning", "no_ratio")},
+        "dice": {("broken", "not_repeatable")},
+        "points": {("broken", "no_ratio")},
+    }
+
+
+def test_research_task_that_pays_for_nothing(tmp_path):
+    generous = "open('/work/execution_env/solution_env/solution.py').read()\nprint(30)\n"
+    write_task(tmp_path / "generous", files={"evaluator.py": generous})
+    assert findings(tmp_path / "generous") == {"generous": {("broken", "empty_output_scores")}}
+
+
+@pytest.mark.parametrize("kind", ["algorithmic", "research", "optimization", "paper"])
+def test_new_problem_passes_its_check(tmp_path, kind):
+    assert fjudge("problems", "new", kind, tmp_path / "mine").returncode == 0
+    assert list((tmp_path / "mine/solutions").iterdir())
+    assert findings(tmp_path / "mine") == {"mine": set()}
+    assert "exists" in fjudge("problems", "new", kind, tmp_path / "mine").stderr

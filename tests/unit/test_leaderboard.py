@@ -1,0 +1,107 @@
+"""Figures, conventions and exports."""
+
+import csv
+import io
+import math
+from xml.etree import ElementTree
+
+import pytest
+
+from fjudge.reports import estimates, exports
+from fjudge.reports.leaderboard import Attempt, build
+
+ERROR, MISSING = {"state": "error", "score": None, "score_unbounded": None}, {"verdict": "not_generated"}
+
+
+def attempt(problem, number, score=0, model="m", **more):
+    fields = {"score": score, "score_unbounded": score, "problem_version": "v1"} | more
+    return Attempt(
+        model=model, problem=problem if "/" in problem else f"algorithmic/{problem}", attempt=number, **fields
+    )
+
+
+def figures(attempts, convention="by_model"):
+    (row,) = build(attempts, convention).items
+    shown = (row.score_at_1, row.avg_at_5, row.score_at_5, row.pass_at_1, row.pass_at_5)
+    return row.problems, *(pytest.approx(each.value) for each in shown if each)
+
+
+def test_conventions_differ_on_a_first_attempt_that_was_not_generated():
+    attempts = [
+        attempt("a", 0, 40),
+        attempt("a", 1, 60),
+        attempt("a", 5, 100),
+        attempt("b", 0, **MISSING),
+        attempt("b", 1, 80),
+    ]
+    assert figures(attempts) == (1, 40, 20, 60, 1, 1)
+    assert figures(attempts, "avg_scores") == (2, 20, 45, 70, 0.5, 1)
+
+
+def test_variants_are_averaged_before_the_best_attempt_is_taken():
+    scores = {("x", 0): 100, ("y", 0): 0, ("x", 1): 0, ("y", 1): 80}
+    attempts = [attempt(f"research/poc/heap/{name}", number, score) for (name, number), score in scores.items()]
+    assert (figures(attempts)[3], figures(attempts, "avg_scores")[:4]) == (90, (1, 50, 45, 50))
+
+
+@pytest.mark.parametrize("convention", ["by_model", "avg_scores"])
+def test_error_is_no_zero_and_is_counted_apart(convention):
+    attempts = [attempt("a", n, 50) for n in range(4)] + [attempt("a", 4, **ERROR), attempt("b", 0, **ERROR)]
+    assert figures(attempts, convention) == (1, 50, 50, 50, 1, 1)
+    attempts += [attempt("c", 0), attempt("c", 1, problem_fault=True), attempt("c", 2, **MISSING)]
+    (row,) = build(attempts, convention).items
+    assert (row.attempts, row.errors, row.zeros, row.problem_faults, row.not_generated) == (9, 2, 1, 1, 1)
+
+
+def test_error_is_never_better_than_a_negative_unbounded_score():
+    own = [attempt("a", 0, score_unbounded=-3), attempt("a", 1, **ERROR)]
+    board = build([*own, attempt("a", 0, model="rival", score_unbounded=-2)], "by_model")
+    ratings = {row.model: row.elo.value for row in board.items}
+    assert ratings["rival"] - 1200 == pytest.approx(estimates.elo(2, [{0: [1], 1: [0]}])[0].value - 1200)
+    assert ratings["rival"] > ratings["m"]
+
+
+def test_later_submission_of_an_attempt_counts_and_unnumbered_ones_go_in_turn():
+    assert figures([attempt("a", 0, 10), attempt("a", 0, 30), attempt("a", 0, 99, state="cancelled")])[1] == 30
+    assert figures([attempt("a", None, 20), attempt("a", None, 90), attempt("a", 1, 40)])[1:4] == (20, 30, 90)
+
+
+def test_each_kind_is_ranked_by_its_own_rule():
+    assert figures([attempt("optimization/p", 0, 100, score_unbounded=150)])[1] == 150
+    assert figures([attempt("research/p", 0, 100, score_unbounded=150)])[1] == 100
+    assert figures([attempt("paper/p", 0, 70, passed=False)])[4] == 0
+
+
+def test_elo_is_the_peak_of_the_posterior_with_its_curvature():
+    games = [{0: [3, 1], 1: [1, 2]}] * 40  # the first wins 2.5 of each 4 pairs
+
+    def posterior(lead):
+        chance = 1 / (1 + 10 ** (-2 * lead / 400))
+        return 25 * math.log(chance) + 15 * math.log(1 - chance) - lead**2 / 60**2
+
+    first, second, idle = estimates.elo(3, games)
+    peak = max((step / 100 for step in range(10_000)), key=posterior)
+    assert (first.value, second.value, idle) == (
+        pytest.approx(1200 + peak, abs=0.01),
+        pytest.approx(1200 - peak, abs=0.01),
+        None,
+    )
+    curvature = (2 * posterior(peak) - posterior(peak + 1) - posterior(peak - 1)) / 2
+    assert first.high - first.value == pytest.approx(1.96 * math.sqrt((1 / curvature + 60**2) / 2), rel=1e-3)
+
+
+def test_interval_of_a_mean_is_about_two_standard_errors():
+    found = estimates.mean([0, 100] * 50)
+    assert (found.value, found.low, found.high) == (50, pytest.approx(40, abs=1), pytest.approx(60, abs=1))
+    assert estimates.mean([7]).low is None
+
+
+def test_exports_name_their_date_and_versions_and_keep_names_as_text():
+    name = "=1+1 | <script>\ufffe"
+    board = build([attempt("a", 0, 50, name), attempt("a", 0, 20, problem_version="v2")], "by_model")
+    texts = {extension: write(board) for extension, (write, _) in exports.FORMATS.items()}
+    assert all(str(board.date) in text and "v1" in text and "v2" in text for text in texts.values())
+    first = next(csv.DictReader(io.StringIO(texts["csv"])))
+    assert (first["model"], first["score_at_1"]) == (f"'{name}", "50.0")
+    assert r"=1+1 \| \<script\>" in texts["md"] and "more than one version" in texts["md"]
+    assert name[:-1] in ElementTree.fromstring(texts["svg"]).itertext()
