@@ -8,6 +8,7 @@ import subprocess
 import pytest
 
 from fjudge import api
+from tests.support import challenge
 from tests.support.problems import ADDER, ROOT, SLEEPER, write_files, write_problem
 from tests.support.stack import FJUDGE, clean_env, eventually
 from tests.support.tasks import solving, write_task
@@ -88,9 +89,10 @@ def test_batch_that_is_stopped_loses_and_doubles_nothing(stack, new_problem, tmp
 
 def test_batch_takes_every_kind(stack, tmp_path):
     stack.load(write_task(tmp_path / "guessing"))
+    stack.load(challenge.write_problem(tmp_path / "largest"))
     files = {
         "guessing/m.py": solving("return 30"),
-        "example-cargo/m.py": (ROOT / "examples/optimization/solvers/example-cargo/solve.py").read_text(),
+        "largest/m.py": challenge.solver(),
         "example-scheduler/m.patch": (ROOT / "examples/paper/patches/example-scheduler/overfits.patch").read_text(),
     }
     done = stack.cli("batch", write_files(tmp_path / "all", files), "--out", tmp_path / "out", "--json")

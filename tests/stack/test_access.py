@@ -79,7 +79,8 @@ def test_route_asks_for_the_right_token(stack, http, route):
     open_to_all = route.path in ("/healthz", "/readyz", "/frontiercs/health", "/frontieror/api/v1/device/code")
     open_to_all |= route.path in ("/health", "/list_environments")
     for_agents = re.match(
-        r"\w+ /(api/v1/(submissions(?!.*(history|timeline|retry))|webhooks|entries|episodes|runs(?!.*score-others))|frontier)"
+        r"\w+ /(api/v1/(submissions(?!.*(history|timeline|retry))|webhooks|"
+        r"entries|episodes|runs(?!.*score-others))|frontier)"
         r"|GET /api/v1/(problems|rounds|team$)",
         f"{route.method} {address}",
     )

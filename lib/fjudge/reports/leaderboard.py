@@ -131,7 +131,7 @@ def _mark(variants: Sequence[Attempt]) -> _Mark | None:
 
 def _figures(marks: _Marks, convention: api.Convention) -> tuple[float, ...] | None:
     """Score@1, avg@5, score@5, pass@1 and pass@5; or None if the task is left out."""
-    first = marks.get(0, _MISSING)
+    first = marks.get(0, _MISSING) if convention == "by_model" else marks[min(marks)]
     if first is None or (convention == "by_model" and not first.generated):
         return None
     absent = _MISSING if convention == "by_model" else None
