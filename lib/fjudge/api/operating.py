@@ -92,7 +92,7 @@ class Step(Struct, frozen=True, kw_only=True):
     cause: str | None = None
     created_at: datetime.datetime
     not_before: datetime.datetime | None = None
-    started_at: datetime.datetime | None = None
+    sent_at: datetime.datetime | None = None
     ended_at: datetime.datetime | None = None
     ahead: int | None = None
 

@@ -1,9 +1,11 @@
 """Renders a statement's Markdown and LaTeX. Its own HTML stays text, and it can load no image."""
 
+import contextlib
 import functools
 import html
 from collections.abc import Sequence
 from typing import Any
+from xml.etree import ElementTree
 
 
 def render(statement: str) -> str:
@@ -29,7 +31,9 @@ def _formula(_: object, tokens: Sequence[Any], place: int, *__: object) -> str:
     from latex2mathml.converter import convert
 
     token = tokens[place]
-    try:
-        return convert(token.content, display="inline" if token.type in ("math_inline", "math_single") else "block")
-    except Exception:  # it has no common base for what it raises on LaTeX that it does not know
-        return f"<code>{html.escape(token.content)}</code>"
+    with contextlib.suppress(Exception):  # what it raises on LaTeX that it does not know has no common base
+        markup = convert(token.content, display="inline" if token.type in ("math_inline", "math_single") else "block")
+        # It passes the words of \text on as they are.
+        if all(each.tag.rpartition("}")[2].startswith("m") for each in ElementTree.fromstring(markup).iter()):
+            return markup
+    return f"<code>{html.escape(token.content)}</code>"

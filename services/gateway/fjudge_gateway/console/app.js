@@ -29,7 +29,7 @@ function signIn(cause) {
   session.close();
   document.body.replaceChildren(h("form.card.sign-in", { onsubmit }, brand(),
     h("label", "An operator's token", h("input", { name: "token", type: "password", required: true, autofocus: true })),
-    h("small", "`fjudge up` keeps one in admin.token, in its data folder."),
+    h("small", h("code", "fjudge up"), " keeps one in admin.token, in its data folder."),
     cause && notice("bad", cause),
     h("button.primary", "Sign in")));
 }

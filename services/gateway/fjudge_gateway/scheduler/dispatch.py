@@ -69,7 +69,7 @@ async def close_idle_lanes(db: Connection) -> None:
 async def _send(db: Connection, ids: list[str], lease_s: float) -> list[Job]:
     rows = await db.fetch(
         """WITH sent AS (
-               UPDATE jobs SET state = 'sent', attempt = attempt + 1, worker = NULL,
+               UPDATE jobs SET state = 'sent', attempt = attempt + 1, worker = NULL, sent_at = now(),
                                lease_until = now() + make_interval(secs => $2)
                WHERE id = ANY($1) RETURNING id, attempt, submission, work, queue, lane, array_position($1, id) AS place
            ), served AS (

@@ -22,7 +22,7 @@ SHARED = "*"  # several tokens wait for it, so it must not stand behind the back
 # An evaluation's jobs, for people. The evaluation's id goes in the braces.
 TIMELINE = """(SELECT json_agg(step ORDER BY created_at, name) FROM (
                    SELECT name, queue, state, failures + losses + (state <> 'failed')::integer AS tries, worker, cause,
-                          created_at, not_before, started_at, ended_at
+                          created_at, not_before, sent_at, ended_at
                    FROM steps JOIN jobs ON id = job WHERE evaluation = {}) step)"""
 
 MAX_FAILURES = 6  # with pauses of 1, 4, 16, 64 and 256 s
@@ -78,8 +78,7 @@ async def renew(db: Connection, heartbeat: Heartbeat, lease_s: float) -> list[st
     held = list(heartbeat.held)
     await db.execute(
         f"""WITH renewed AS (
-                UPDATE jobs SET state = 'running', worker = $1, lease_until = now() + make_interval(secs => $2),
-                                started_at = CASE state WHEN 'sent' THEN now() ELSE started_at END
+                UPDATE jobs SET state = 'running', worker = $1, lease_until = now() + make_interval(secs => $2)
                 FROM unnest($3::text[], $4::integer[]) AS held (id, attempt)
                 WHERE jobs.id = held.id AND jobs.attempt = held.attempt AND state IN ('sent', 'running')
                 RETURNING jobs.id

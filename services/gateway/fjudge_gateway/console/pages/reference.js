@@ -13,14 +13,16 @@ function typeOf(schema = {}) {
   return schema.type === "array" ? `[${typeOf(schema.items || undefined)}]` : schema.format ?? schema.type ?? "any";
 }
 
+const withCode = (words = "") => words.split("`").map((part, place) => place % 2 ? h("code", part) : part);
+
 const fields = (rows) => rows.length > 0 && table(rows, {
   "Name": (f) => [h("code", f.name), f.required && h("small", " required"), f.in && h("small", ` in ${f.in}`)],
   "Type": (f) => h("code", typeOf(f.schema)),
-  "Note": (f) => f.schema.description,
+  "Note": (f) => withCode(f.schema.description),
 });
 
 const properties = (schema) => [
-  schema.description && h("p", schema.description),
+  schema.description && h("p", withCode(schema.description)),
   fields(Object.entries(schema.properties ?? {}).map(([name, own]) => ({ name, schema: own, required: schema.required?.includes(name) }))),
 ];
 
@@ -32,7 +34,7 @@ export async function list() {
   const topics = Map.groupBy(routes, (route) => route.place.match(/^\/api\/v1\/([^/]+)/)?.[1] ?? "health");
   const describe = (route) => {
     const [status, answer] = Object.entries(route.responses)[0];
-    const line = [badge(route.method === "get" ? "queued" : "partial", route.method.toUpperCase()), h("code", route.place), h("small", route.summary)];
+    const line = [badge(route.method === "get" ? "queued" : "partial", route.method.toUpperCase()), h("code", route.place), h("small", withCode(route.summary))];
     return fold(line, fields(route.parameters), bodies("Body", route.requestBody?.content), bodies(status, answer.content));
   };
   return [

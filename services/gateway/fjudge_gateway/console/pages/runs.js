@@ -30,7 +30,7 @@ export async function one({ id, again }) {
       "Harness": run.harness, "Ending": badge(run.ending ?? "running"), "Reason": run.reason,
       "Started": when(run.created_at), "Deadline": when(run.deadline), "Train calls left": run.train_calls_left,
     })),
-    run.result?.message && notice("mild", run.result.message),
+    (run.result?.message && !run.result.checks.length) && notice("mild", run.result.message),
     run.result?.checks.length > 0 && card("Checks on the hidden workloads", checks(run.result.checks)),
     card("Versions", table(run.versions, {
       "Version": (v) => [v.number, v.number === run.final ? " (final)" : v.number === run.stored && " (stored)"],

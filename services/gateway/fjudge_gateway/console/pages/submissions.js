@@ -59,7 +59,7 @@ function timeline(s, steps) {
   const at = (time) => Math.min(1, Math.max(0, between(s.created_at, time) / whole));
   const reused = (step) => step.ended_at && between(s.created_at, step.ended_at) < 0;
   const end = (step) => step.ended_at ?? s.finished_at;
-  const begin = (step) => step.state === "waiting" ? step.created_at : step.started_at ?? step.created_at;
+  const begin = (step) => step.state === "waiting" ? step.created_at : step.sent_at ?? step.created_at;
   return card(["Timeline", h("small", `${span(whole)} ${s.finished_at ? "in all" : "so far"}`)], table(steps, {
     "Job": (step) => [step.name, step.cause && h("small.line", step.cause)],
     "Queue": (step) => step.queue,

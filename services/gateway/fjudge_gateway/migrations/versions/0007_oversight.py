@@ -6,7 +6,7 @@ revision = "0007"
 down_revision = "0006"
 
 _SQL = """
-ALTER TABLE jobs ADD COLUMN started_at timestamptz, ADD COLUMN ended_at timestamptz, ADD COLUMN cause text;
+ALTER TABLE jobs ADD COLUMN sent_at timestamptz, ADD COLUMN ended_at timestamptz, ADD COLUMN cause text;
 ALTER TABLE evaluations ADD COLUMN timeline json;
 CREATE INDEX ended_evaluations ON evaluations (finished_at) WHERE finished_at IS NOT NULL;
 CREATE INDEX faults_of_problems ON evaluations (version_id) WHERE official AND problem_fault;
