@@ -1,0 +1,49 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: judge, labels: {role: worker}}
+spec:
+  selector: {matchLabels: {app: judge}}
+  template:
+    metadata: {labels: {app: judge}}
+    spec:
+      terminationGracePeriodSeconds: 21600 # SIGTERM drains
+      nodeSelector: {fjudge/pool: cpu}
+      affinity:
+        podAntiAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            - {topologyKey: kubernetes.io/hostname, labelSelector: {matchLabels: {app: judge}}}
+      containers:
+        - name: worker
+          args: [serve, judge]
+          envFrom: [{configMapRef: {name: settings}}, {secretRef: {name: judge}}]
+          resources:
+            requests: {cpu: 500m, memory: 8Gi}
+      volumes:
+        - {name: cache, hostPath: {path: /var/cache/fjudge/judge, type: DirectoryOrCreate}}
+---
+apiVersion: keda.sh/v1alpha1
+kind: ScaledObject
+metadata: {name: judge}
+spec:
+  scaleTargetRef: {name: judge}
+  minReplicaCount: 1
+  maxReplicaCount: 10
+  triggers:
+    - type: prometheus
+      metadata:
+        serverAddress: http://prometheus.fjudge.svc:9090
+        # An empty queue gives 0. With no gateway there is no value, and the pods stay as they are.
+        query: >-
+          sum(max by (queue, state) (fjudge_jobs{queue="judge"}))
+          or 0 * max(fjudge_dead_letters)
+        ignoreNullValues: "false"
+        threshold: "100" # unfinished jobs for each pod
+---
+apiVersion: v1
+kind: Service
+metadata: {name: judge} # Prometheus finds the pods by this name
+spec:
+  clusterIP: None
+  publishNotReadyAddresses: true
+  selector: {app: judge}
+  ports: [{name: metrics, port: 9470}]
