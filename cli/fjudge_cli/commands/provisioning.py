@@ -60,7 +60,7 @@ def secrets(folder: Path, database: str, broker: str, store: str) -> None:
     token, rabbitmq, role_password = data.admin_token(), RabbitMQ(data), data.password("postgres")
     store_urls = {name: _url(store, name, data.password(f"minio-{name}")) for name in SERVICES}
     for name in SERVICES:
-        env = {"BROKER_URL": _url(broker, name, rabbitmq._password(name), _NAME), "STORE_URL": store_urls[name]}
+        env = {"BROKER_URL": _url(broker, name, rabbitmq.password(name), _NAME), "STORE_URL": store_urls[name]}
         if name == "gateway":
             env |= {"DATABASE_URL": _url(database, _NAME, role_password, _NAME), "ADMIN_TOKEN": token}
         _write_env(data, name, env)
@@ -71,7 +71,7 @@ def secrets(folder: Path, database: str, broker: str, store: str) -> None:
     _write_env(data, "minio", {"ROOT_USER": "root", "ROOT_PASSWORD": store_root}, prefix="MINIO")
     _write_env(data, "postgres", {"PASSWORD": data.password("postgres-root")}, prefix="POSTGRES")
     sql = f"CREATE ROLE {_NAME} LOGIN PASSWORD '{role_password}';\nCREATE DATABASE {_NAME} OWNER {_NAME};\n"
-    for name, text in (("postgres.sql", sql), ("rabbitmq.json", json.dumps(rabbitmq._definitions(), indent=2))):
+    for name, text in (("postgres.sql", sql), ("rabbitmq.json", json.dumps(rabbitmq.definitions(), indent=2))):
         data.write(name, text).chmod(0o644)  # a container reads it as its own user; here the folder guards it
     display.say(f"wrote the credentials to {folder}; the operator's token is in {folder / 'admin.token'}")
 
@@ -99,7 +99,7 @@ def store_users(wait: int) -> None:
     deadline = time.monotonic() + wait
     while True:
         try:
-            minio_server._add_users(admin, passwords)
+            minio_server.add_users(admin, passwords)
             break
         except (MinioAdminException, urllib3.exceptions.HTTPError) as error:
             if time.monotonic() > deadline or any(refusal in str(error) for refusal in _REFUSALS):

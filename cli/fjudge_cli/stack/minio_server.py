@@ -68,7 +68,7 @@ class MinIO(Server):
         deadline = time.monotonic() + _PATIENCE_S
         while True:
             try:
-                return await asyncio.to_thread(_add_users, admin, passwords)
+                return await asyncio.to_thread(add_users, admin, passwords)
             except (MinioAdminException, urllib3.exceptions.HTTPError) as error:
                 # It listens before it has loaded its users, and until then may refuse a call or forget one.
                 if time.monotonic() > deadline:
@@ -79,7 +79,7 @@ class MinIO(Server):
         return f"127.0.0.1:{self.data.port('minio')}"
 
 
-def _add_users(admin: MinioAdmin, passwords: dict[str, str]) -> None:
+def add_users(admin: MinioAdmin, passwords: dict[str, str]) -> None:
     for service, password in passwords.items():
         admin.policy_add(service, policy=_policy(_RIGHTS[service]))
         admin.user_add(service, password)

@@ -27,15 +27,15 @@ class RabbitMQ(Server):
     setting = "BROKER_URL"
 
     def url(self, service: str) -> str:
-        return f"amqp://{service}:{self._password(service)}@127.0.0.1:{self.data.port('rabbitmq')}/{_VHOST}"
+        return f"amqp://{service}:{self.password(service)}@127.0.0.1:{self.data.port('rabbitmq')}/{_VHOST}"
 
     async def start(self, spawn: Callable[[Program], Child]) -> None:
         home, epmd_port = self.data.folder("rabbitmq"), self.data.port("epmd")
-        definitions = self.data.write("rabbitmq/definitions.json", json.dumps(self._definitions(), indent=2))
+        users = self.data.write("rabbitmq/definitions.json", json.dumps(self.definitions(), indent=2))
         settings = {
             "listeners.tcp.1": f"127.0.0.1:{self.data.port('rabbitmq')}",
             "definitions.import_backend": "local_filesystem",
-            "definitions.local.path": definitions,
+            "definitions.local.path": users,
             "log.console": "true",
             "log.console.level": "warning",
             "log.console.use_colors": "off",
@@ -62,13 +62,13 @@ class RabbitMQ(Server):
         spawn(Program(name="rabbitmq", argv=[self.prefix / "lib/rabbitmq/sbin/rabbitmq-server"], env=env))
         await until_listening(self.data.port("rabbitmq"))
 
-    def _password(self, service: str) -> str:
+    def password(self, service: str) -> str:
         return self.data.password(f"rabbitmq-{service}")
 
-    def _definitions(self) -> dict[str, Any]:
+    def definitions(self) -> dict[str, Any]:
         return {
             "vhosts": [{"name": _VHOST}],
-            "users": [{"name": name, "password_hash": _hash(self._password(name)), **_USER} for name in SERVICES],
+            "users": [{"name": name, "password_hash": _hash(self.password(name)), **_USER} for name in SERVICES],
             "permissions": [{"user": name, "vhost": _VHOST, **_rights(name)} for name in SERVICES],
         }
 
