@@ -18,6 +18,7 @@ from fjudge_cli.commands import (
     hosting,
     oversight,
     problems,
+    provisioning,
     rejudges,
     rounds,
     runs,
@@ -48,6 +49,7 @@ for module in (
     batches,
     rejudges,
     oversight,
+    provisioning,
 ):
     for command in module.COMMANDS:
         fjudge.add_command(command)

@@ -41,6 +41,13 @@ def test_show_then_discard_or_apply(stack, agent, tmp_path):
         stack.admin.apply_rejudge(by_version.id)
 
 
+def test_checker_failed_takes_those_that_scored_on_other_cases(stack, agent, new_problem):
+    checker = "#include <cstdio>\nint main(int, char **files) { return fgetc(fopen(files[1], \"r\")) == 'x' ? 3 : 0; }"
+    problem = new_problem("test_count: 2\n", {"chk.cc": checker, "testdata/2.in": "x", "testdata/2.ans": ""})
+    assert agent.wait(agent.submit(problem, ADDER).id).verdict == "partial"
+    assert ready(stack, problem=problem, verdict="checker_failed").submissions == 1
+
+
 def test_new_error_does_not_replace_a_score_and_a_discard_stops_the_work(stack, agent, tmp_path):
     problem = stack.load(write_problem(tmp_path / "spoilt", "time: 50ms\ntest_count: 1\n"))
     right, _ = agent.wait_many([agent.submit(problem, source).id for source in (ADDER, SLEEPER)])

@@ -41,7 +41,7 @@ def read(folder: Path, known: Collection[str]) -> tuple[list[Solution], list[Pat
     for parent, subfolders, names in folder.walk(on_error=_raise, follow_symlinks=True):
         subfolders[:] = sorted(name for name in subfolders if name[0] != "." and name != "__pycache__")
         paths = [parent / name for name in sorted(names) if name[0] != "."]
-        own = [path for path in paths if parent != folder and path.suffix in (*_EXTENSIONS, FAILED)]
+        own = [path for path in paths if parent != folder and _is_solution(path, folder)]
         others += [path for path in paths if path not in own]
         written = parent.relative_to(folder).as_posix()
         for path in sorted(own, key=lambda path: path.suffix == FAILED):
@@ -53,6 +53,10 @@ def read(folder: Path, known: Collection[str]) -> tuple[list[Solution], list[Pat
             elif path.suffix != FAILED:  # a marker beside a solution is an old one
                 raise JudgeError(f"{twin.path} and {path} are both attempt {attempt} of {model}; keep one")
     return list(found.values()), others
+
+
+def _is_solution(path: Path, folder: Path) -> bool:
+    return path.suffix in (*_EXTENSIONS, FAILED) and str(path.relative_to(folder)).isprintable() and path.is_file()
 
 
 def _content(path: Path) -> tuple[bytes, bool]:

@@ -22,6 +22,7 @@ class Row:
     solution: Solution
     submission: api.Submission | None = None
     skipped: str | None = None  # why it has no submission
+    is_known: bool = False  # an earlier call had it, perhaps as another file or on another version
 
     @property
     def is_open(self) -> bool:
@@ -36,7 +37,9 @@ class Batch:
         harness: str | None,
         solutions: Sequence[Solution],
         problems: Mapping[str, api.Problem],
+        retries: Callable[[Solution], bool],
     ) -> None:
+        """`client` should not wait out a quota itself. `retries` says whose errors are judged again."""
         self._client, self._name, self._harness = client, name, harness
         self._at_once, self._swept_at = _AT_ONCE, time.monotonic()
         self._superseded: dict[str, str] = {}  # open submissions, by the solution that has changed since
@@ -50,8 +53,9 @@ class Batch:
                 row.skipped = f"the judge has no problem {own.written_problem}; import it"
                 continue
             problem, found = problems[own.problem], last.get((own.problem, own.model, harness, own.attempt))
+            row.is_known = found is not None
             if found and (found.digest, found.problem_version) == (own.digest, problem.version):
-                row.submission = found
+                row.submission = None if found.state == "error" and retries(own) else found
             elif found and not found.ended:
                 self._superseded[own.name] = found.id
             if problem.status == "lacking" and row.is_open:
@@ -64,6 +68,7 @@ class Batch:
                 on_progress(self._advance(open_rows))
             except Unreachable as error:  # a night's work must outlast a restart of the judge
                 on_progress(str(error))
+                time.sleep(_LOOK_EVERY_S)
 
     def _advance(self, open_rows: Sequence[Row]) -> str:
         unsent = [row for row in open_rows if not row.submission]
@@ -99,7 +104,7 @@ class Batch:
                 self._at_once = len(rows) // 2
             elif error.status == 429:
                 return error.detail
-            elif (place and error.status in (404, 413, 422)) or error.status == 413:
+            elif (place and error.status in (403, 404, 413, 422)) or error.status == 413:
                 rows[int(place[1]) if place else 0].skipped = error.detail.removeprefix(f"{place[0]}." if place else "")
             else:
                 raise

@@ -56,21 +56,33 @@ def status_of(row: Row) -> str:
     return "success" if row.submission.state == "done" and row.submission.verdict != Verdict.NOT_GENERATED else "error"
 
 
-def write(out: Path, rows: Sequence[Row], convention: api.Convention) -> api.Leaderboard:
+def write(out: Path, rows: Sequence[Row], harness: str | None, convention: api.Convention) -> api.Leaderboard:
     rows = sorted(rows, key=lambda row: row.solution.name)
     _write(out / "results.csv", exports.csv_of([_COLUMNS.split(), *map(_cells, rows)]).encode(errors="replace"))
-    lines = ({"solution": _name(row), "status": status_of(row), "message": row.skipped} | _record(row) for row in rows)
+    lines = (
+        {"solution": row.solution.name, "status": status_of(row), "message": row.skipped} | _record(row) for row in rows
+    )
     _write(out / "results.jsonl", b"".join(msgspec.json.encode(line) + b"\n" for line in lines))
-    attempts = (msgspec.convert(record, leaderboard.Attempt) for row in rows if (record := _record(row)))
-    board = leaderboard.build(attempts, convention)
+    board = leaderboard.build((_attempt(row, harness) for row in rows if not row.skipped), convention)
     _write(out / "leaderboard.json", msgspec.json.format(msgspec.json.encode(board)))
     for extension, (export, _) in exports.FORMATS.items():
         _write(out / f"leaderboard.{extension}", export(board).encode())
     return board
 
 
-def _name(row: Row) -> str:
-    return row.solution.name.encode(errors="replace").decode()
+def _attempt(row: Row, harness: str | None) -> leaderboard.Attempt:
+    """One that is still to be submitted must not pass for a missing one, which counts 0."""
+    own = row.solution
+    if row.submission:
+        return msgspec.convert(_record(row), leaderboard.Attempt)
+    return leaderboard.Attempt(
+        model=own.model,
+        harness=harness,
+        problem=own.problem or "",
+        problem_version="",
+        attempt=own.attempt,
+        state="queued",
+    )
 
 
 def _record(row: Row) -> dict[str, object]:

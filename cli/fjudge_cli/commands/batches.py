@@ -15,6 +15,7 @@ from fjudge_cli import display
 from fjudge_cli.commands.problems import choose
 
 if TYPE_CHECKING:
+    from fjudge_cli.batch.folder import Solution
     from fjudge_cli.batch.judging import Batch, Row
 
 _LINE_EVERY_S = 30
@@ -61,20 +62,19 @@ def batch(
         display.note(f"warning: {len(others)} files are not solutions, such as {others[0]}")
     if not solutions:
         raise JudgeError(f"{folder} holds no <problem>/<model>.<ext> files")
-    with outputs.claim(out, harness) as state, Client(retry_s=10) as client:
-        work = Batch(client, state.name, state.harness, solutions, known)
-        chosen = _chosen(work.rows, problems, models)
-        for row in chosen if retry_errors else ():
-            row.submission = None if row.submission and row.submission.state == "error" else row.submission
+    wanted = _chosen(solutions, problems, models)
+    with outputs.claim(out, harness) as state, Client(retry_s=0) as client:
+        work = Batch(client, state.name, state.harness, solutions, known, lambda own: retry_errors and own in wanted)
+        chosen = [row for row in work.rows if row.solution in wanted]
         display.note(f"batch {state.name}: {len(chosen)} solutions, {sum(row.is_open for row in chosen)} to judge")
-        wanted = set(map(id, chosen))
         try:
             _judge(work, chosen)
         except KeyboardInterrupt:
             display.note("stopped. What was submitted is still being judged; run the same command to go on")
             sys.exit(130)
         finally:
-            board = outputs.write(out, [row for row in work.rows if row.submission or id(row) in wanted], convention)
+            listed = [row for row in work.rows if row.is_known or row.solution in wanted]
+            board = outputs.write(out, listed, state.harness, convention)
     _show(board, as_json)
     unscored = [row for row in chosen if not row.submission or row.submission.state != "done"]
     causes = (row.skipped or f"{row.solution.problem}: {row.submission and row.submission.message}" for row in unscored)
@@ -110,18 +110,14 @@ def leaderboard(
         _show(board, as_json)
 
 
-def _chosen(rows: Sequence["Row"], problems: str | None, models: str | None) -> list["Row"]:
-    ids = {row.solution.problem or f"/{row.solution.written_problem}" for row in rows}
-    ids = ids if problems is None else set(choose(problems, ids))
-    names = {row.solution.model for row in rows}
+def _chosen(solutions: Sequence["Solution"], problems: str | None, models: str | None) -> set["Solution"]:
+    id_of = {own: own.problem or f"/{own.written_problem}" for own in solutions}
+    ids = set(id_of.values() if problems is None else choose(problems, set(id_of.values())))
+    names = {own.model for own in solutions}
     wanted = names if models is None else {name.strip() for name in models.split(",")}
     if unknown := wanted - names:
         raise JudgeError(f"--model: the folder has no {min(unknown)!r}; it has {', '.join(sorted(names))}")
-    return [
-        row
-        for row in rows
-        if row.solution.model in wanted and (row.solution.problem or f"/{row.solution.written_problem}") in ids
-    ]
+    return {own for own in solutions if own.model in wanted and id_of[own] in ids}
 
 
 def _judge(work: "Batch", rows: Sequence["Row"]) -> None:

@@ -1,11 +1,12 @@
 """Commands that look at the judge itself. They need an operator's token."""
 
 import itertools
+import sys
 
 import click
 
 from fjudge import api
-from fjudge.client import Client
+from fjudge.client import ApiError, Client
 from fjudge_cli import display
 
 
@@ -79,9 +80,16 @@ def retry(submission_ids: tuple[str, ...], everything: bool, as_json: bool) -> N
     """Judge them again, on the same problem version."""
     if bool(submission_ids) == everything:
         raise click.UsageError("give either ids or --all")
+    retried = []
     with Client() as client:
         ids = submission_ids or [submission.id for submission in client.dead_letters()]
-        _list([client.retry(each) for each in ids], as_json)
+        for each in ids:
+            try:
+                retried.append(client.retry(each))
+            except ApiError as error:
+                display.note(f"error: {each}: {error}")
+    _list(retried, as_json)
+    sys.exit(len(retried) < len(ids))
 
 
 @click.command()

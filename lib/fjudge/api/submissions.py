@@ -108,7 +108,7 @@ class Submission(Result, frozen=True, kw_only=True):
     model: str | None = None
     harness: str | None = None
     attempt: int | None = None
-    digest: str | None = None  # the SHA-256 of its file
+    digest: str | None = None  # the SHA-256 of its source; null for what an entry, a run or an episode submitted
     suite: str | None = None
     created_at: datetime.datetime
     started_at: datetime.datetime | None = None

@@ -40,12 +40,14 @@ def elo(players: int, scores: Sequence[Mapping[int, Sequence[float]]]) -> list[E
 
     wins = numpy.zeros((players, players))
     for by_player in scores:
-        ordered = {player: numpy.sort(own) for player, own in by_player.items()}
-        for one, own in ordered.items():
-            for other, theirs in ordered.items():
-                if one != other:
-                    beaten = theirs.searchsorted(own - _TIE, "left") + theirs.searchsorted(own + _TIE, "right")
-                    wins[one, other] += beaten.mean() / 2 / len(theirs)
+        every = numpy.concatenate(list(by_player.values()))
+        whose = numpy.repeat(list(by_player), list(map(len, by_player.values())))
+        shares = 1 / numpy.bincount(whose)[whose]
+        for other, own in by_player.items():
+            theirs = numpy.sort(own)
+            beaten = theirs.searchsorted(every - _TIE, "left") + theirs.searchsorted(every + _TIE, "right")
+            wins[:, other] += numpy.bincount(whose, shares * beaten / 2 / len(theirs), players)
+    numpy.fill_diagonal(wins, 0)
     games, ratings, prior = wins + wins.T, numpy.zeros(players), numpy.eye(players) / _PRIOR_SIGMA**2
     for _ in range(200):  # Newton's method. The prior keeps the mean where it is.
         expected = 1 / (1 + numpy.exp(_PER_POINT * (ratings[None, :] - ratings[:, None])))

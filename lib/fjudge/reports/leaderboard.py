@@ -57,7 +57,7 @@ def build(attempts: Iterable[Attempt], convention: api.Convention) -> api.Leader
     marked = [_tasks(player, convention) for player in players]
     for place, (player, tasks) in enumerate(zip(players, marked, strict=True)):
         for problem, own in player.items():
-            versions[problem].update(attempt.problem_version for attempt in own.values())
+            versions[problem].update(attempt.problem_version for attempt in own.values() if attempt.problem_version)
         for task, marks in tasks.items():
             if scored := [mark.unbounded for mark in marks.values() if mark]:
                 scores[task][place] = scored
@@ -104,7 +104,7 @@ def _row(
         problem_faults=sum(attempt.problem_fault and attempt.state == "done" for attempt in every),
         errors=sum(attempt.state == "error" for attempt in every),
         judging=sum(attempt.state in ("queued", "running") for attempt in every),
-        owners=sorted({attempt.owner for attempt in every}),
+        owners=sorted({attempt.owner for attempt in every if attempt.owner}),
     )
 
 

@@ -46,7 +46,7 @@ def nsjail_config(plan: Plan, init: Path, control_fd: int) -> str:
         gidmap=_id_map(os.getegid(), (gid for _, gid in closed)),
         mount=mounts,
         seccomp_string=[profile.seccomp_policy()],
-        exec_bin=Exe(path="/init", arg=[str(number) for number in (control_fd, *plan.cores)]),
+        exec_bin=Exe(path="/init", arg=[str(number) for number in (control_fd, int(has_own_user()), *plan.cores)]),
     )
     return to_textproto(config)
 

@@ -56,6 +56,7 @@ class Row(Struct, frozen=True):
     version_id: int
     suite: str
     attempt: int | None = None
+    digest: str | None = None  # of its one file; it outlasts that
 
 
 @dataclass(frozen=True)
@@ -116,7 +117,9 @@ class Intake:
         if suite not in (problem.official_suite, kind.ranked_suite):
             raise Refusal(422, f"a file cannot be judged on {suite!r}", field=f"{entry.place}suite")
         files = to_json({kind.submission_file if entry.generated else NO_SOLUTION: blob})
-        return Row(new_id("sub"), problem.id, files, entry.model, entry.harness, version_id, suite, entry.attempt)
+        return Row(
+            new_id("sub"), problem.id, files, entry.model, entry.harness, version_id, suite, entry.attempt, blob.digest
+        )
 
 
 def from_base64(text: bytes, field: str) -> bytes:
@@ -153,12 +156,12 @@ def log_accepted(owner: str, rows: Sequence[Row]) -> None:
 async def insert(db: Connection, owner: str, rows: Sequence[Row], group_id: str | None) -> None:
     await db.executemany(
         """WITH added AS (
-               INSERT INTO submissions (id, owner, group_id, problem, files, model, harness, attempt)
-               VALUES ($1, $2, $3, $4, $5, $6, $7, $10) RETURNING id, owner)
+               INSERT INTO submissions (id, owner, group_id, problem, files, model, harness, attempt, digest)
+               VALUES ($1, $2, $3, $4, $5, $6, $7, $10, $11) RETURNING id, owner)
            INSERT INTO evaluations (submission, owner, version_id, suite, official)
            SELECT id, owner, $8, $9, true FROM added""",
         [
-            (r.id, owner, group_id, r.problem, r.files, r.model, r.harness, r.version_id, r.suite, r.attempt)
+            (r.id, owner, group_id, r.problem, r.files, r.model, r.harness, r.version_id, r.suite, r.attempt, r.digest)
             for r in rows
         ],
     )

@@ -14,20 +14,25 @@ from fjudge_gateway.submissions import OF_BATCH
 
 UNDER = "($1::text IS NULL OR starts_with({} || '/', rtrim($1, '/') || '/'))"  # a problem's id, or the start of one
 _RANKED = " ".join(f"WHEN '{kind.name}' THEN '{kind.ranked_suite}'" for kind in KINDS.values() if kind.ranked_suite)
-_NOTHING = f"NULL, 'done', '{Verdict.NOT_GENERATED}', 0, 0, NULL, false"
-# An episode or a run that ended with nothing to judge is an attempt too. Left out, giving up would raise a mean.
+_GAVE_UP = f"NULL, 'done', '{Verdict.NO_OUTPUT}', 0, 0, NULL, false"
+_FAILED = "NULL, 'error', NULL, NULL, NULL, NULL, false"
+# An episode or a run is one attempt, from when it started, even with nothing to judge: giving up must not raise a mean.
 _ATTEMPTS = f"""
     SELECT a.*, v.version AS problem_version, t.name AS owner FROM (
-        SELECT s.created_at, s.number, model, harness, problem, version_id, coalesce(g.owner, s.owner) AS token,
-               group_id, attempt, state, verdict, score, score_unbounded, (outcome ->> 'passed')::boolean AS passed,
-               problem_fault
+        SELECT coalesce(g.created_at, s.created_at) AS created_at, s.number, model, harness, problem, version_id,
+               coalesce(g.owner, s.owner) AS token, group_id, attempt, state, verdict, score, score_unbounded,
+               (outcome ->> 'passed')::boolean AS passed, problem_fault
         FROM submissions s JOIN evaluations e ON e.submission = s.id AND official LEFT JOIN groups g ON g.id = group_id
         WHERE model IS NOT NULL AND suite = CASE split_part(problem, '/', 1) {_RANKED} ELSE suite END
+          AND (g.kind IS DISTINCT FROM 'run' OR s.id = (SELECT result FROM runs WHERE id = g.id))
       UNION ALL
-        SELECT created_at, 0, model, harness, problem, version_id, owner, id, {_NOTHING}
+        SELECT created_at, 0, model, harness, problem, version_id, owner, id, {_GAVE_UP}
         FROM episodes WHERE model IS NOT NULL AND state = 'closed'
       UNION ALL
-        SELECT r.created_at, 0, model, harness, problem, version_id, owner, id, {_NOTHING}
+        SELECT created_at, 0, model, harness, problem, version_id, owner, id, {_FAILED}
+        FROM episodes WHERE model IS NOT NULL AND state = 'error' AND submission IS NULL
+      UNION ALL
+        SELECT r.created_at, 0, model, harness, problem, version_id, owner, id, {_GAVE_UP}
         FROM runs r JOIN groups USING (id) WHERE ending <> 'cancelled' AND result IS NULL
     ) a JOIN problem_versions v ON v.id = version_id JOIN tokens t ON t.id = token
     WHERE {UNDER.format("a.problem")} AND ($2::text IS NULL OR group_id IN ({OF_BATCH.format("$2")}))

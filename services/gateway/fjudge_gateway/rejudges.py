@@ -33,7 +33,10 @@ _START = f"""
     FROM submissions s JOIN evaluations e ON e.submission = s.id AND official
     JOIN problems p ON p.id = s.problem JOIN problem_versions v ON v.id = e.version_id
     WHERE state IN ('done', 'error') AND files IS NOT NULL AND {UNDER.format("s.problem")}
-      AND ($2::text IS NULL OR starts_with(version, $2)) AND ($3::text IS NULL OR coalesce(verdict, state) = $3)
+      AND ($2::text IS NULL OR starts_with(version, $2))
+      AND ($3::text IS NULL OR coalesce(verdict, state) = $3
+           OR ($3 = 'checker_failed' AND problem_fault AND state = 'done'))
+      AND NOT EXISTS (SELECT FROM runs WHERE id = s.group_id AND ended_at IS NULL)
     ORDER BY s.number"""
 
 
@@ -112,16 +115,20 @@ class Rejudges:
         return await self.get(rejudge_id)
 
     async def discard(self, rejudge_id: str) -> api.Rejudge:
-        open_ones = "SELECT id, submission FROM evaluations WHERE rejudge = $1 AND finished_at IS NULL LIMIT 100"
+        async with database.scheduling(self.pool) as db:
+            if (await self.get(rejudge_id, db)).state == "applied":
+                raise Refusal(409, "it is applied")
+            await _close(db, rejudge_id, "discarded")
+        open_ones = "SELECT id, submission FROM evaluations WHERE rejudge = $1 AND id > $2 AND finished_at IS NULL"
+        last = 0
         while True:  # a few at a time, since nothing is scheduled meanwhile
             async with database.scheduling(self.pool) as db:
-                if (await self.get(rejudge_id, db)).state == "applied":
-                    raise Refusal(409, "it is applied")
-                await _close(db, rejudge_id, "discarded")
-                dropped = await evaluations.cancel_each(db, rows := await db.fetch(open_ones, rejudge_id))
+                rows = await db.fetch(f"{open_ones} ORDER BY id LIMIT 100", rejudge_id, last)
+                dropped = await evaluations.cancel_each(db, rows)
             await self.scheduler.call_off(dropped)
             if not rows:
                 return await self.get(rejudge_id)
+            last = rows[-1]["id"]
 
 
 async def _close(db: Connection, rejudge_id: str, ending: str) -> None:

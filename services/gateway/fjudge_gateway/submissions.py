@@ -12,8 +12,7 @@ from msgspec.structs import replace
 
 from fjudge import api, views
 from fjudge.jobs import gpu_of
-from fjudge.kinds.registry import kind_of
-from fjudge.records import NO_SOLUTION, Blob, CaseResult, Outcome, Provenance
+from fjudge.records import Blob, CaseResult, Outcome, Provenance
 from fjudge_gateway.catalog import Catalog
 from fjudge_gateway.changes import Changes
 from fjudge_gateway.database import Pool
@@ -125,7 +124,7 @@ class Submissions:
         given = {condition: value for condition, value in wanted.items() if value is not None}
         rows = await self.pool.fetch(
             f"""SELECT s.id, s.number, s.group_id, s.model, s.harness, s.created_at, e.version_id, e.suite, e.state,
-                       s.attempt, s.files, e.outcome, e.provenance, e.started_at, e.finished_at,
+                       s.attempt, s.digest, e.outcome, e.provenance, e.started_at, e.finished_at,
                        (SELECT name FROM tokens WHERE id = s.owner) AS owner,
                        {_CASES if cases else "NULL"} AS cases, {_WAITS_FOR} AS waits_for
                 {_FROM} WHERE {" AND ".join(text.format(f"${n}") for n, text in enumerate(given, 2))}
@@ -143,8 +142,6 @@ class Submissions:
             cases = msgspec.json.decode(row["cases"] or "[]", type=tuple[CaseResult, ...])
             outcome = replace(msgspec.json.decode(row["outcome"], type=Outcome), cases=cases)
         runs = msgspec.json.decode(row["provenance"] or "[]", type=list[Provenance])
-        files = msgspec.json.decode(row["files"] or "{}", type=dict[str, Blob])
-        own = files.get(kind_of(problem.id).submission_file) or files.get(NO_SOLUTION)
         plain = ("id", "number", "owner", "model", "harness", "state", "created_at", "started_at", "finished_at")
         return api.Submission(
             problem=problem.id,
@@ -152,7 +149,7 @@ class Submissions:
             group=row["group_id"],
             attempt=row["attempt"],
             suite=row["suite"],
-            digest=own.digest if own else None,
+            digest=row["digest"],
             **{name: row[name] for name in plain},
             **views.result_fields(outcome, runs, problem.suites[row["suite"]], caller.operator),
         )

@@ -51,6 +51,8 @@ static void be_runner(void) {
     static struct request r;
     struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};
     struct __user_cap_data_struct none[2] = {{0}};
+    /* The program has the runner's user id; this keeps it from the runner's memory and descriptors. */
+    if (prctl(PR_SET_DUMPABLE, 0)) fail("protect the runner");
     if (write(control, "ready", 5) != 5) _exit(1);
     receive(&r);
     if (r.core >= 0) move_to(r.core);
@@ -60,14 +62,16 @@ static void be_runner(void) {
     _exit(0);
 }
 
+/* init CONTROL_FD HAS_OWN_USER CORE... */
 int main(int argc, char **argv) {
     cpu_set_t cores;
-    if (argc < 3) return 2;
+    if (argc < 4) return 2;
     control = atoi(argv[1]);
-    /* The program has the runner's user id; this keeps it from the runner's memory and descriptors. */
-    if (fcntl(control, F_SETFD, FD_CLOEXEC) || prctl(PR_SET_DUMPABLE, 0)) fail("protect init");
+    if (fcntl(control, F_SETFD, FD_CLOEXEC)) fail("keep the control socket");
+    /* pasta must open init's folder in /proc as the worker's user. This gives that folder to root. */
+    if (atoi(argv[2]) && prctl(PR_SET_DUMPABLE, 0)) fail("protect init");
     CPU_ZERO(&cores);
-    for (int i = 2; i < argc; i++) CPU_SET(atoi(argv[i]), &cores);
+    for (int i = 3; i < argc; i++) CPU_SET(atoi(argv[i]), &cores);
     if (sched_setaffinity(0, sizeof cores, &cores)) fail("move to the leased cores");
     /* Programs would inherit what Python ignores, such as SIGPIPE. */
     for (int number = 1; number < NSIG; number++) signal(number, SIG_DFL);

@@ -15,7 +15,8 @@ _OPEN = f"""
            count(*) FILTER (WHERE state = 'running') AS running,
            extract(epoch FROM now() - min(created_at) FILTER (WHERE state <> 'running' AND counts))::float8 AS age_s
     FROM (SELECT queue, state, created_at, lane <> '{jobs.BACKGROUND}' AS counts FROM jobs WHERE state = 'waiting'
-          UNION ALL SELECT queue, state, created_at, false FROM jobs WHERE state IN ('sent', 'running')
+          UNION ALL SELECT queue, state, created_at, lane <> '{jobs.BACKGROUND}' FROM jobs
+                    WHERE state IN ('sent', 'running')
           UNION ALL SELECT '{orders.QUEUE}', CASE state WHEN 'open' THEN 'running' ELSE 'waiting' END, created_at, true
                     FROM episodes WHERE ended_at IS NULL AND state <> 'judging') open
     GROUP BY queue"""

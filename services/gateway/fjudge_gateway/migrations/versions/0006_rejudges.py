@@ -6,7 +6,7 @@ revision = "0006"
 down_revision = "0005"
 
 _SQL = """
-ALTER TABLE submissions ADD COLUMN attempt integer;
+ALTER TABLE submissions ADD COLUMN attempt integer, ADD COLUMN digest text;
 CREATE INDEX ON submissions (model, number) WHERE model IS NOT NULL;
 CREATE INDEX ON groups (name) WHERE name IS NOT NULL;
 CREATE TABLE rejudges (
