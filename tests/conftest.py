@@ -8,16 +8,8 @@ from tests.support.problems import TEST_PROBLEMS, write_problem
 from tests.support.receiver import Receiver
 from tests.support.stack import Stack
 
-# Tests run in two lanes. The second holds those that mind a busy core least. It ends at about the time
-# at which the first, having done its long waits, comes to those that mind it most.
-_SECOND_LANE = (
-    "tests/unit/",
-    "tests/research/",
-    "tests/optimization/",
-    "tests/paper/",
-    "tests/episodes/",
-    "tests/reports/",
-)
+# Tests spend much of their time waiting, so they run in three lanes, each with stacks of its own.
+_LANES = {"faults": "first", "reports": "first", "stack": "second", "sandbox": "second"}
 _EARLY = ("tests/faults/", "tests/stack/test_install", "tests/stack/test_up")
 
 
@@ -30,7 +22,7 @@ def pytest_configure(config):
 def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: not item.nodeid.startswith(_EARLY))
     for item in items:
-        item.add_marker(pytest.mark.xdist_group("second" if item.nodeid.startswith(_SECOND_LANE) else "first"))
+        item.add_marker(pytest.mark.xdist_group(_LANES.get(item.path.parent.name, "third")))
 
 
 @pytest.fixture(scope="session")

@@ -3,16 +3,18 @@
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from pathlib import Path
 
-from fjudge.errors import ProblemError
+from fjudge.errors import ProblemError, TransientError
 from fjudge.health import checkers, worthless
 from fjudge.health.findings import Finding, Trial, expected_score
 from fjudge.kinds.base import Draft, Results
 from fjudge.kinds.registry import kind_of
 from fjudge.local import LocalJudge, NoGpu
+from fjudge.logs import describe
 from fjudge.records import Verdict
 
 type _Examiner = Callable[[LocalJudge, Draft, Results, Sequence[Trial]], Awaitable[list[Finding]]]
 
+_TRIES = 2
 _EXAMINERS: dict[str, _Examiner] = {
     "algorithmic": checkers.examine,
     "research": worthless.research,
@@ -25,6 +27,17 @@ async def check(
     judge: LocalJudge, problem_id: str, folder: Path, include: Sequence[Path], solutions: Sequence[Path], most: int
 ) -> list[Finding]:
     """It tries every solution that declares a score, and others until it has tried `most`."""
+    for _ in range(_TRIES):
+        try:
+            return await _check(judge, problem_id, folder, include, solutions, most)
+        except* TransientError as error:  # the host's fault, which must not cost the other problems their check
+            cause = describe(error)
+    return [Finding("warning", "not_checked", cause)]
+
+
+async def _check(
+    judge: LocalJudge, problem_id: str, folder: Path, include: Sequence[Path], solutions: Sequence[Path], most: int
+) -> list[Finding]:
     kind = kind_of(problem_id)
     try:
         draft = kind.load(problem_id, folder, include)
