@@ -9,8 +9,7 @@ from tests.support.receiver import Receiver
 from tests.support.stack import Stack
 
 # Tests spend much of their time waiting, so they run in three lanes, each with stacks of its own.
-_LANES = {"faults": "first", "reports": "first", "stack": "second", "sandbox": "second"}
-_EARLY = ("tests/faults/", "tests/stack/test_install", "tests/stack/test_up")
+_LANES = {"faults": "first", "reports": "second", "stack": "second", "sandbox": "second"}
 
 
 def pytest_configure(config):
@@ -20,7 +19,6 @@ def pytest_configure(config):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    items.sort(key=lambda item: not item.nodeid.startswith(_EARLY))
     for item in items:
         item.add_marker(pytest.mark.xdist_group(_LANES.get(item.path.parent.name, "third")))
 
@@ -61,8 +59,12 @@ def http(stack):
 
 
 @pytest.fixture
-def slow_problem(new_problem):
-    return new_problem("time: 10min\ntest_count: 1\n")
+def slow_problem(stack, new_problem):
+    problem = new_problem("time: 10min\ntest_count: 1\n")
+    yield problem
+    for left in stack.admin.submissions(problem=problem):  # by a failed test; it would hold a core for ten minutes
+        if not left.finished_at:
+            stack.admin.cancel(left.id)
 
 
 @pytest.fixture

@@ -109,6 +109,7 @@ def other_host():
 
 @needs_root
 @pytest.mark.skipif(not shutil.which("ip"), reason="it needs iproute2")
+@pytest.mark.long
 def test_workers_on_another_host_join_over_tls(other_host, tmp_path, monkeypatch):
     namespace, address = other_host
     authority = trustme.CA()

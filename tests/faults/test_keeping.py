@@ -111,6 +111,7 @@ def test_missing_test_file_is_an_error_and_importing_again_mends_it(stack, agent
     assert agent.wait(agent.submit("algorithmic/holed", ADDER).id).score == 100
 
 
+@pytest.mark.long
 def test_backup_of_a_working_judge_restores_whole(stack, tmp_path):
     token, backup = stack.new_token(), tmp_path / "judge.tar"
     with Client(stack.url, token) as agent:

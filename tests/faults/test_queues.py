@@ -155,11 +155,13 @@ def test_one_agent_is_not_stuck_behind_anothers_5000(stack, agent):
 def test_agent_keeps_its_turn_behind_jobs_that_outlast_a_lease(stack, agent, slow_problem):
     with stack.without("judge"), stack.extra("judge", FJUDGE_SLOTS="1") as judge, stack.agent("slow") as slow:
         eventually(lambda: [each.slots for each in stack.admin.workers() if each.queue == "judge"] == [1])
-        backlog = [slow.submit(slow_problem, PATIENT).id for _ in range(4)]
+        backlog = [slow.submit(slow_problem, PATIENT).id]
         (first,) = eventually(lambda: patients(judge.process.pid))
         waiting = agent.submit(SUM, ADDER)
-        sent = "SELECT FROM jobs WHERE submission = $1 AND queue = 'judge' AND state = 'sent' AND attempt > 1"
-        eventually(lambda: stack.sql(sent, waiting.id), what="its job to lapse in the queue and be sent again")
+        sent = "SELECT FROM jobs WHERE submission = $1 AND queue = 'judge' AND state = 'sent' AND attempt >= $2"
+        eventually(lambda: stack.sql(sent, waiting.id, 1))
+        backlog += [slow.submit(slow_problem, PATIENT).id for _ in range(3)]
+        eventually(lambda: stack.sql(sent, waiting.id, 2), what="its job to lapse in the queue and be sent again")
         os.kill(first, signal.SIGUSR1)
         assert agent.wait(waiting.id, timeout_s=120).score == 100
         assert sum(slow.cancel(each).state == "cancelled" for each in backlog) == 3

@@ -32,7 +32,7 @@ def test_top_mean_score_fails_if_it_loses_on_2_of_24_workloads(new_task, officia
 
 
 def test_each_run_starts_afresh_in_a_jail_with_nothing_of_the_other_side(new_task, official):
-    looking = "python -Sc 'import ctypes; exit(ctypes.CDLL(None).shmget(77, 4096, 0o3600) < 0)' || exit 1\n"
+    looking = "python -Sc 'import ctypes, sys; sys.exit(ctypes.CDLL(None).shmget(77, 4096, 0o3600) < 0)' || exit 1\n"
     looking += "! grep -rqs 'latency.: 10[0]' /repo /judge /tmp /work && mkdir /tmp/seen || exit 1\n"
     (result,) = official(new_task(repeats=2), patch(90) + diff("run.sh", RUN, looking + RUN))
     assert result.passed, result.detail

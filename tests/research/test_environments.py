@@ -89,6 +89,7 @@ WEIGHT = int(open(path).read())
         assert module in result.message and module in stack.admin.problem(task).message
 
 
+@pytest.mark.long
 def test_build_follows_pips_settings_and_says_when_the_index_is_out_of_reach(stack, tmp_path):
     authority, tls = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     authority.issue_cert("localhost").configure_cert(tls)

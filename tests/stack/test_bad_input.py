@@ -10,6 +10,7 @@ from tests.support.problems import SUM
 
 
 @pytest.mark.timeout(600)
+@pytest.mark.long
 def test_no_generated_request_gets_a_server_error(stack, tmp_path):
     operator = stack.new_token("fuzzer", role="operator")
     submission = stack.admin.submit(SUM, "?")

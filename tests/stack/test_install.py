@@ -25,6 +25,7 @@ def follow_the_suggestion(stack):
     return result, arguments
 
 
+@pytest.mark.long
 def test_wheel_carries_all_that_up_needs(tmp_path):
     subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=ROOT, check=True)
     subprocess.run([sys.executable, "-m", "venv", tmp_path / "venv"], check=True)
@@ -43,6 +44,7 @@ def test_wheel_carries_all_that_up_needs(tmp_path):
 @pytest.mark.skipif(os.geteuid() != 0, reason="the whole suite is running as an ordinary user")
 @pytest.mark.skipif(not shutil.which("python3", path=SYSTEM_PATH), reason="there is no system Python")
 @pytest.mark.timeout(600)
+@pytest.mark.long
 def test_ordinary_user_goes_from_a_bare_checkout_to_a_score():
     user = pwd.getpwnam("nobody")
     with tempfile.TemporaryDirectory() as name:

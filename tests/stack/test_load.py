@@ -3,6 +3,8 @@
 import os
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from fjudge import api
 from tests.support.problems import ADDER, SLEEPER, SUM, fresh
 from tests.support.processes import descendants, leftover_cgroups
@@ -30,6 +32,7 @@ def settle(stack):
     eventually(lambda: not any(worker.jobs for worker in stack.admin.workers()))
 
 
+@pytest.mark.long
 def test_1000_jobs_with_errors_and_cancellations_leave_nothing(stack, agent, slow_problem):
     settle(stack)
     before = footprint(stack)
@@ -51,6 +54,7 @@ def test_1000_jobs_with_errors_and_cancellations_leave_nothing(stack, agent, slo
     assert footprint(stack) == before
 
 
+@pytest.mark.long
 def test_waiting_never_counts_as_run_time(stack, agent, new_problem):
     """A solution at 90% of its limit: 20 times alone, then 20 times among 500 submissions."""
     near = api.NewSubmission(new_problem("time: 250ms\ntest_count: 1\n"), AT_90_PERCENT)

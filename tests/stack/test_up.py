@@ -10,6 +10,7 @@ import asyncpg
 import pytest
 
 from fjudge.errors import HostError
+from fjudge_cli.stack.server import SERVICES
 from fjudge_gateway import schema
 from tests.support.problems import ADDER, SUM, TEST_PROBLEMS
 from tests.support.stack import FJUDGE, Stack, eventually, free_port, is_alive
@@ -40,6 +41,7 @@ def test_folder_or_port_in_use_is_refused(stack, tmp_path):
         assert cause in done.stderr
 
 
+@pytest.mark.long
 def test_stack_restarts_children_stops_whole_and_keeps_its_data(stack, tmp_path):
     with Stack(tmp_path / "with space") as second:
         second.import_problems(TEST_PROBLEMS / "sum")
@@ -68,7 +70,7 @@ def test_up_uses_the_servers_whose_urls_it_is_given(stack, tmp_path):
         for name in ("BROKER_URL", "STORE_URL"):
             given[f"FJUDGE_{service.upper()}_{name}"] = stack.settings(service)[f"FJUDGE_{name}"]
     with Stack(tmp_path / "data", env=given) as second:
-        assert {path.name for path in (second.data / "pids").iterdir()} == {"gateway", "compiler", "judge"}
+        assert {path.name for path in (second.data / "pids").iterdir()} == set(SERVICES)
         assert second.settings("compiler")["FJUDGE_STORE_URL"] == given["FJUDGE_COMPILER_STORE_URL"]
         assert stack.admin.wait(second.admin.submit(SUM, ADDER).id).score == 100
 

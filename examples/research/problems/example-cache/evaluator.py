@@ -84,6 +84,8 @@ def main(path: str) -> None:
         report["score"] = sum(report.values()) / len(report)
     except BadEviction:
         report = {"score": 0, "refused": "it evicted a key that was not in the cache"}
+    except AttributeError:
+        report = {"score": 0, "refused": "it has no class Solution with a method request"}
     Path("results.json").write_text(json.dumps(report))
     print(f"{report['score']:.6f}")
 
