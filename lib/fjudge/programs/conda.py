@@ -10,6 +10,7 @@ import asyncio
 import contextlib
 import fcntl
 import hashlib
+import logging
 import os
 import platform
 import shutil
@@ -102,7 +103,8 @@ def check_platform() -> None:
 
 def _install(name: str, prefix: Path, env: dict[str, str]) -> None:
     check_platform()
-    print(f"installing {name} into {prefix}", file=sys.stderr, flush=True)
+    # A warning is a plain line on stderr from a command, and a line of JSON from a service.
+    logging.getLogger("installer").warning("installing %s into %s", name, prefix)
     # In a process of its own, so that the installer's threads and memory do not stay in a service.
     command = [sys.executable, __file__, name, str(prefix)]
     done = subprocess.run(command, env={**os.environ, **env}, stdout=subprocess.PIPE, text=True)
