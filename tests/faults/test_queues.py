@@ -27,8 +27,8 @@ def runs_of(stack, submission):
 def running(stack, agent, slow_problem):
     """A submission in the middle of its case, and a function that lets the case end."""
     submission = agent.submit(slow_problem, PATIENT)
-    (pid,) = eventually(lambda: patients(stack.pid("judge")))
     eventually(lambda: stack.sql("SELECT FROM jobs WHERE submission = $1 AND state = 'running'", submission.id))
+    (pid,) = eventually(lambda: patients(stack.pid("judge")))
     yield submission, lambda: os.kill(pid, signal.SIGUSR1)
     agent.cancel(submission.id)
 
@@ -165,6 +165,8 @@ def test_agent_keeps_its_turn_behind_jobs_that_outlast_a_lease(stack, agent, slo
         os.kill(first, signal.SIGUSR1)
         assert agent.wait(waiting.id, timeout_s=120).score == 100
         assert sum(slow.cancel(each).state == "cancelled" for each in backlog) == 3
+        # A cancelled job that was already in the broker runs until its first heartbeat. Leave none for the next test.
+        assert agent.wait(agent.submit(SUM, ADDER).id).score == 100
 
 
 def test_worker_that_is_stopped_outright_costs_its_job_no_try(stack, agent, running):
