@@ -13,24 +13,28 @@ _PROBLEM, _OPEN, _CALLS = "algorithmic/example-tour", 200, 200
 
 def measure(client: Client) -> Iterator[str]:
     for network in (True, False):
-        opened: list[str] = []
+        yield from _measure(client, network)
 
-        def start(network: bool = network, opened: list[str] = opened) -> None:
-            opened.append(client.start_episode(_PROBLEM, network=network).id)
-            _trivial_call(client, opened[-1])
 
-        start()
-        before = _settled_free_bytes()
-        start_ms = _median_ms(start, _OPEN - 1)
-        each_mb = (before - _settled_free_bytes()) / (_OPEN - 1) / 1e6
-        turns = iter(opened)
-        call_ms = _median_ms(lambda turns=turns: _trivial_call(client, next(turns)), _CALLS)  # type: ignore[misc]
-        yield (
-            f"episodes {'with' if network else 'without'} a network: {start_ms:.0f} ms from start to first result; "
-            f"{call_ms:.1f} ms for a trivial bash call; {each_mb:.1f} MB of the host's memory for each of {_OPEN} idle"
-        )
-        for episode in opened:
-            client.close_episode(episode)
+def _measure(client: Client, network: bool) -> Iterator[str]:
+    opened: list[str] = []
+
+    def start() -> None:
+        opened.append(client.start_episode(_PROBLEM, network=network).id)
+        _trivial_call(client, opened[-1])
+
+    start()
+    before = _settled_free_bytes()
+    start_ms = _median_ms(start, _OPEN - 1)
+    each_mb = (before - _settled_free_bytes()) / (_OPEN - 1) / 1e6
+    turns = iter(opened)
+    call_ms = _median_ms(lambda: _trivial_call(client, next(turns)), _CALLS)
+    yield (
+        f"episodes {'with' if network else 'without'} a network: {start_ms:.0f} ms from start to first result; "
+        f"{call_ms:.1f} ms for a trivial bash call; {each_mb:.1f} MB of the host's memory for each of {_OPEN} idle"
+    )
+    for episode in opened:
+        client.close_episode(episode)
 
 
 def _trivial_call(client: Client, episode: str) -> None:

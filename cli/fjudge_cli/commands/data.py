@@ -60,11 +60,8 @@ def gc(as_json: bool) -> None:
     """Collect unused files now. Gateways also do this by themselves."""
     with Client() as client:
         done = client.collect_garbage()
-    if as_json:
-        display.print_json(done)
-    else:
-        freed = f"{done.deleted_bytes / 2**20:.1f} MiB"
-        display.say(f"moved {done.trashed_files} files to the trash; deleted {done.deleted_files} ({freed})")
+    freed = f"{done.deleted_bytes / 2**20:.1f} MiB"
+    display.one(done, as_json, f"moved {done.trashed_files} files to the trash; deleted {done.deleted_files} ({freed})")
 
 
 COMMANDS = [backup, restore, gc]

@@ -97,11 +97,8 @@ def list_(limit: int, as_json: bool) -> None:
     """List your team's entries, newest first."""
     with Client() as client:
         found = list(itertools.islice(client.entries(), limit))
-    if as_json:
-        display.print_json(found)
-    else:
-        rows = ((e.id, f"{e.created_at.astimezone():%F %T}", e.team, e.round, e.track, e.state, e.score) for e in found)
-        display.table(("id", "created", "team", "round", "track", "state", "score"), rows)
+    rows = ((e.id, f"{e.created_at.astimezone():%F %T}", e.team, e.round, e.track, e.state, e.score) for e in found)
+    display.listing(found, as_json, ("id", "created", "team", "round", "track", "state", "score"), rows)
 
 
 def _zipped(folder: Path) -> bytes:

@@ -81,11 +81,8 @@ def list_(as_json: bool) -> None:
     """List the problems with their limits and status."""
     with Client() as client:
         found = list(client.problems())
-    if as_json:
-        display.print_json(found)
-    else:
-        rows = ((p.id, p.version[:12], p.status, p.message or _limits(p.limits)) for p in found)
-        display.table(("id", "version", "status", ""), rows)
+    rows = ((p.id, p.version[:12], p.status, p.message or _limits(p.limits)) for p in found)
+    display.listing(found, as_json, ("id", "version", "status", ""), rows)
 
 
 @problems.command()

@@ -86,12 +86,9 @@ def standings(name: str, track: str, as_json: bool) -> None:
     """Print a track's leaderboard: each team's best entry."""
     with Client() as client:
         found = list(client.standings(name, _track(track)))
-    if as_json:
-        display.print_json(found)
-    else:
-        slugs = [problem.partition("/")[2] for problem in found[0].scores] if found else []
-        rows = ((s.rank, s.team, *(f"{n:.4f}" for n in (s.score, *s.scores.values())), s.problem_faults) for s in found)
-        display.table(("rank", "team", "score", *slugs, "checker faults"), rows)
+    slugs = [problem.partition("/")[2] for problem in found[0].scores] if found else []
+    rows = ((s.rank, s.team, *(f"{n:.4f}" for n in (s.score, *s.scores.values())), s.problem_faults) for s in found)
+    display.listing(found, as_json, ("rank", "team", "score", *slugs, "checker faults"), rows)
 
 
 @click.group()
@@ -117,18 +114,12 @@ def list_teams(as_json: bool) -> None:
     """List the teams."""
     with Client() as client:
         found = list(client.teams())
-    if as_json:
-        display.print_json(found)
-    else:
-        display.table(("name", "track"), ((team.name, team.track) for team in found))
+    display.listing(found, as_json, ("name", "track"), ((team.name, team.track) for team in found))
 
 
 def _show(found: list[api.Round], as_json: bool) -> None:
-    if as_json:
-        display.print_json(found)
-    else:
-        rows = ((r.name, r.status, len(r.problems), r.opens_at, r.closes_at, r.entries_left_today) for r in found)
-        display.table(("name", "status", "problems", "opens", "closes", "entries left today"), rows)
+    rows = ((r.name, r.status, len(r.problems), r.opens_at, r.closes_at, r.entries_left_today) for r in found)
+    display.listing(found, as_json, ("name", "status", "problems", "opens", "closes", "entries left today"), rows)
 
 
 COMMANDS = [rounds, teams]

@@ -110,11 +110,8 @@ def list_(as_json: bool) -> None:
     """List the runs, newest first."""
     with Client() as client:
         found = list(client.runs())
-    if as_json:
-        display.print_json(found)
-    else:
-        rows = ((r.id, r.problem, r.model, r.harness, r.ending or "open", _brief(r.result)) for r in found)
-        display.table(("id", "problem", "model", "harness", "ending", "result"), rows)
+    rows = ((r.id, r.problem, r.model, r.harness, r.ending or "open", _brief(r.result)) for r in found)
+    display.listing(found, as_json, ("id", "problem", "model", "harness", "ending", "result"), rows)
 
 
 @runs.command()

@@ -103,21 +103,18 @@ def list_(problem: str | None, state: api.State | None, group: str | None, limit
     """List submissions, newest first."""
     with Client() as client:
         found = list(itertools.islice(client.submissions(problem=problem, state=state, group=group), limit))
-    if as_json:
-        display.print_json(found)
-    else:
-        rows = (
-            (
-                s.id,
-                f"{s.created_at.astimezone():%F %T}",
-                s.owner,
-                s.problem,
-                s.verdict or s.state,
-                s.score and round(s.score, 4),
-            )
-            for s in found
+    rows = (
+        (
+            s.id,
+            f"{s.created_at.astimezone():%F %T}",
+            s.owner,
+            s.problem,
+            s.verdict or s.state,
+            s.score and round(s.score, 4),
         )
-        display.table(("id", "created", "owner", "problem", "result", "score"), rows)
+        for s in found
+    )
+    display.listing(found, as_json, ("id", "created", "owner", "problem", "result", "score"), rows)
 
 
 @submissions.command()

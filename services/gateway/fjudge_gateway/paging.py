@@ -20,6 +20,9 @@ class PageQuery(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
             raise Refusal(422, "not the `next` of an earlier page", field="cursor")
         return int(self.cursor)
 
+    def newest_first_cursor(self) -> int:
+        return self.number_cursor(2**63 - 1)
+
     def cut[Row](self, rows: list[Row], key: Callable[[Row], object]) -> tuple[list[Row], str | None]:
         """This page's rows and its `next`, from rows that were fetched with a limit of one more."""
         return rows[: self.limit], str(key(rows[self.limit - 1])) if len(rows) > self.limit else None

@@ -64,7 +64,7 @@ class Rejudges:
 
     async def listing(self, query: PageQuery) -> api.Page[api.Rejudge]:
         page = f"{_SELECT} WHERE number < $1 ORDER BY number DESC LIMIT $2"
-        rows = await self.pool.fetch(page, query.number_cursor(2**63 - 1), query.limit + 1)
+        rows = await self.pool.fetch(page, query.newest_first_cursor(), query.limit + 1)
         rows, following = query.cut(rows, lambda row: row["number"])
         return api.Page(list(map(_view, rows)), following)
 

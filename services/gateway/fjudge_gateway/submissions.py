@@ -63,7 +63,7 @@ class Submissions:
 
     async def listing(self, caller: Caller, query: SubmissionQuery) -> api.Page[api.Submission]:
         conditions = {
-            "s.number < {}": query.number_cursor(2**63 - 1),
+            "s.number < {}": query.newest_first_cursor(),
             "s.problem = {}": query.problem,
             "e.state = {}": query.state,
             "s.group_id = {}": query.group,

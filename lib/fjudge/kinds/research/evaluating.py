@@ -22,7 +22,7 @@ from fjudge.gpus.finding import Gpu
 from fjudge.gpus.pool import GpuPool, try_out
 from fjudge.kinds import leavings
 from fjudge.kinds.research import proxy, staging, verdicts
-from fjudge.kinds.research.tasks import REPORTS, Evaluated, EvaluateTask, Nothing
+from fjudge.kinds.research.tasks import FOLDER, REPORTS, Evaluated, EvaluateTask, Nothing
 from fjudge.records import excerpt
 from fjudge.sandbox import Collect, Command, Jail, Limit, Report, Sink
 from fjudge.sandbox.spec import MIB
@@ -114,9 +114,7 @@ class _Run:
 
     async def _evaluate(self, jail: Jail) -> _Side:
         spec, folder = self.task.spec, self.bench.folder
-        reports = [
-            f"{place}/{name}" for place in (f"/work/research/{spec.home}", "/work/execution_env") for name in REPORTS
-        ]
+        reports = [f"{place}/{name}" for place in (f"{FOLDER}/{spec.home}", "/work/execution_env") for name in REPORTS]
         command = replace(
             self._command("evaluate", spec.timeout_s, *spec.unpacked),
             stdout=Sink(_OUTPUT_BYTES, folder / "stdout"),

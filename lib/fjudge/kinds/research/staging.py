@@ -9,7 +9,7 @@ from fjudge.bench import Bench
 from fjudge.environments import inside, mounting
 from fjudge.environments.mounting import OURS, System, write_public
 from fjudge.kinds.research import proxy
-from fjudge.kinds.research.tasks import DATASETS, EvaluateTask, Proxy
+from fjudge.kinds.research.tasks import DATASETS, FOLDER, EvaluateTask, Proxy
 from fjudge.records import Blob, public_among
 
 SCRIPT = f"{OURS}/run.sh"
@@ -45,7 +45,7 @@ async def common_parts(task: EvaluateTask, bench: Bench) -> System:
     wheels = f"{mounting.MOUNT}/{inside.WHEELS}"
     variables = {"PYTHONPATH": f"{OURS}/modules"}
     if task.spec.project:
-        variables[inside.PROJECT_VARIABLE] = posixpath.join("/work/research", task.spec.project)
+        variables[inside.PROJECT_VARIABLE] = posixpath.join(FOLDER, task.spec.project)
     if task.spec.keep_wheels:
         variables |= {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": wheels, "UV_OFFLINE": "1", "UV_FIND_LINKS": wheels}
         variables |= {"UV_NO_INDEX": "1", "UV_PYTHON_DOWNLOADS": "never", "UV_LINK_MODE": "copy"}

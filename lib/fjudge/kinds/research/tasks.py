@@ -10,6 +10,7 @@ from fjudge.records import Blob, Isolation
 
 # A file is named by its path below the folder of all tasks. Attached ones may also lie below this one.
 DATASETS = "/datasets/"
+FOLDER = "/work/research"  # the files of a task, in an evaluation and in a workspace
 REPORTS = ("results.json", "result.json", "evaluator_output.json")  # where evaluators leave their metrics
 
 Seconds = Annotated[int, Meta(ge=1, le=7 * 24 * 3600)]

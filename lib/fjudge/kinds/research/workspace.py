@@ -7,10 +7,9 @@ from fjudge.environments.tasks import BUILD_ENVIRONMENT, build_work
 from fjudge.kinds.base import Plan, Results
 from fjudge.kinds.research import plan
 from fjudge.kinds.research.amendments import setup_of
+from fjudge.kinds.research.tasks import FOLDER
 from fjudge.records import Manifest, Outcome, public_among
 from fjudge.workspaces.orders import Layout
-
-_FOLDER = "/work/research"  # as in an evaluation
 
 
 def layout(problem: Manifest, results: Results) -> Plan | Outcome | Layout:
@@ -18,10 +17,10 @@ def layout(problem: Manifest, results: Results) -> Plan | Outcome | Layout:
     if plan.ENVIRONMENT not in results:
         return {plan.ENVIRONMENT: build_work(setup.recipe, locked=True)}
     return plan.fault(problem, results) or Layout(
-        folder=_FOLDER,
+        folder=FOLDER,
         files=public_among(setup.files),
         memory_bytes=setup.spec.memory_bytes,
-        variables={PROJECT_VARIABLE: posixpath.join(_FOLDER, setup.spec.project)} if setup.spec.project else {},
+        variables={PROJECT_VARIABLE: posixpath.join(FOLDER, setup.spec.project)} if setup.spec.project else {},
         environment=BUILD_ENVIRONMENT.read(results[plan.ENVIRONMENT]).environment,
     )
 
@@ -34,5 +33,5 @@ The evaluation has {spec.timeout_s} s, {spec.memory_bytes / 2**30:g} GiB of memo
 and {"a" if spec.network else "no"} network.
 Your workspace has the evaluation's Python packages, one core and no GPU. What you install there is not in the \
 evaluation.
-The task's public files are in {_FOLDER}/{spec.home} and any `common` folder above it, read-only.
+The task's public files are in {FOLDER}/{spec.home} and any `common` folder above it, read-only.
 The evaluator and its data are not."""

@@ -46,7 +46,7 @@ class Entries:
         team = await teams.of(self.pool, caller)
         rows = await self.pool.fetch(
             f"{_SELECT} AND n.number < $3 ORDER BY n.number DESC LIMIT $4",
-            *(caller.operator, team.id, query.number_cursor(2**63 - 1), query.limit + 1),
+            *(caller.operator, team.id, query.newest_first_cursor(), query.limit + 1),
         )
         rows, following = query.cut(rows, lambda row: row["number"])
         return api.Page([await self._view(caller, row, 0) for row in rows], following)

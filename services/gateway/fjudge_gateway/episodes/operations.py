@@ -76,15 +76,14 @@ class Episodes:
         )
 
     async def get(self, caller: Caller, episode_id: str) -> api.Episode:
-        row = await self.pool.fetchrow(f"{_SELECT} WHERE id = $1", episode_id)
-        shown = await self._view(caller, _owned(caller, row, episode_id))
-        assert row
+        row = _owned(caller, await self.pool.fetchrow(f"{_SELECT} WHERE id = $1", episode_id), episode_id)
+        shown = await self._view(caller, row)
         return msgspec.structs.replace(shown, prompt=msgspec.json.decode(row["prompt"]), tools=TOOLS)
 
     async def listing(self, caller: Caller, query: PageQuery) -> api.Page[api.Episode]:
         rows = await self.pool.fetch(
             f"{_SELECT} WHERE number < $1 {'' if caller.operator else 'AND owner = $3'} ORDER BY number DESC LIMIT $2",
-            *(query.number_cursor(2**63 - 1), query.limit + 1, *([] if caller.operator else [caller.id])),
+            *(query.newest_first_cursor(), query.limit + 1, *([] if caller.operator else [caller.id])),
         )
         rows, following = query.cut(rows, lambda row: row["number"])
         return api.Page([await self._view(caller, row) for row in rows], following)

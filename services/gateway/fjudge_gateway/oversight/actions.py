@@ -33,7 +33,7 @@ async def listing(pool: Pool, query: PageQuery) -> api.Page[api.Action]:
     rows = await pool.fetch(
         """SELECT a.*, name AS operator FROM actions a JOIN tokens t ON t.id = token
            WHERE a.number < $1 ORDER BY a.number DESC LIMIT $2""",
-        *(query.number_cursor(2**63 - 1), query.limit + 1),
+        *(query.newest_first_cursor(), query.limit + 1),
     )
     rows, following = query.cut(rows, lambda row: row["number"])
     return api.Page(

@@ -16,7 +16,7 @@ _OF_PROBLEMS = """
 
 async def dead_letters(submissions: Submissions, caller: Caller, query: PageQuery) -> api.Page[api.Submission]:
     page = f"SELECT id, submission {_DEAD} AND id < $1 ORDER BY id DESC LIMIT $2"
-    rows = await submissions.pool.fetch(page, query.number_cursor(2**63 - 1), query.limit + 1)
+    rows = await submissions.pool.fetch(page, query.newest_first_cursor(), query.limit + 1)
     rows, following = query.cut(rows, lambda row: row["id"])
     return api.Page(await submissions.get(caller, [row["submission"] for row in rows]), following)
 

@@ -72,7 +72,7 @@ class Runs:
         """Without their versions."""
         rows = await self.pool.fetch(
             f"{_SELECT} AND r.number < $3 ORDER BY r.number DESC LIMIT $4",
-            *(caller.operator, caller.id, query.number_cursor(2**63 - 1), query.limit + 1),
+            *(caller.operator, caller.id, query.newest_first_cursor(), query.limit + 1),
         )
         rows, following = query.cut(rows, lambda run: run["number"])
         ids = [run["result"] for run in rows if run["result"] and caller.operator]
