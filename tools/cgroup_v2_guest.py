@@ -181,6 +181,7 @@ def check_tests(layout: Layout, pytest_arguments: list[str]) -> None:
     # Importing the other installed plugins takes long under emulation.
     os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
     options += ["-p", "pytest_asyncio.plugin", "-p", "pytest_timeout"]
+    options += ["-p", "xdist.plugin", "-n", "0"]  # in this process, where the witness is
     require(pytest.main([*options, *pytest_arguments], plugins=[witness]) == 0, "pytest failed")
     require(not witness.skipped, f"{len(witness.skipped)} tests were skipped")
     require(witness.used == {expected(layout)}, f"the tests used {witness.used or 'no cgroup'}")
