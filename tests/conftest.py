@@ -8,19 +8,7 @@ from tests.support.problems import TEST_PROBLEMS, write_problem
 from tests.support.receiver import Receiver
 from tests.support.stack import Stack
 
-# Tests spend much of their time waiting, so they run in three lanes, each with stacks of its own.
-_LANES = {"faults": "first", "reports": "second", "stack": "second", "sandbox": "second"}
-
-
-def pytest_configure(config):
-    if lane := os.environ.get("PYTEST_XDIST_WORKER"):  # or one lane's sleeping programs would hold up the other
-        os.environ["FJUDGE_CORE_LOCKS"] = f"{os.environ.get('FJUDGE_CORE_LOCKS', '/tmp/fjudge-cores')}-{lane}"
-
-
-@pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
-    for item in items:
-        item.add_marker(pytest.mark.xdist_group(_LANES.get(item.path.parent.name, "third")))
+pytest_plugins = ["tests.support.lanes"]
 
 
 @pytest.fixture(scope="session")

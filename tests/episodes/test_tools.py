@@ -2,6 +2,8 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from tests.support.problems import ADDER
 from tests.support.tasks import SECRET, solving, write_task
 
@@ -42,6 +44,7 @@ def test_long_text_is_cut_and_says_so(play):
     assert text.startswith("1\n2\n") and "bytes left out]" in text and text.endswith("100000\n\ufffd\ufffd\n\n(exit 0)")
 
 
+@pytest.mark.quiet
 def test_limits_stop_the_command_and_not_the_episode(play):
     player = play()
     assert player.bash("echo so far; sleep 99", timeout=0.5).endswith("(stopped at the time limit of 0.5 s)")

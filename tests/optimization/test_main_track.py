@@ -48,6 +48,7 @@ def test_checker_that_fails_on_one_instance_costs_that_one_and_a_nan_is_flagged(
     assert (result.score, result.problem_fault, result.flags[-1]) == (50, True, "nan_in_solution")
 
 
+@pytest.mark.quiet
 def test_solver_that_still_runs_at_the_limit_scores_nothing_though_it_wrote_a_solution(new_round, agent):
     (problem,) = new_round(config={"time_limit_s": 2}, files=ONE_INSTANCE, daily_quota=None).problems
     result = agent.wait(agent.submit(problem, solver("write(); import time; time.sleep(60)", private_only=True)).id)

@@ -70,6 +70,7 @@ def test_a_build_that_fails_for_the_reference_too_is_the_tasks_fault(new_task, o
     assert (result.state, result.score, result.problem_fault) == ("error", None, True)
 
 
+@pytest.mark.quiet
 def test_the_references_time_is_not_the_candidates(stack, tmp_path, official):
     settings = TASK.format(name="slow-reference", calls=1).replace("= 120", "= 6")
     files = {"task.toml": settings, "judge/reference.patch": patch(100) + diff("run.sh", RUN, "sleep 6\n" + RUN)}

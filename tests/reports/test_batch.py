@@ -70,6 +70,7 @@ def test_folder_becomes_a_table_and_only_changes_are_judged_again(stack, tmp_pat
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.quiet
 def test_batch_that_is_stopped_loses_and_doubles_nothing(stack, new_problem, tmp_path, number):
     problem, out = new_problem("time: 200ms\ntest_count: 1\n"), tmp_path / "out"
     folder = write_files(

@@ -48,6 +48,7 @@ def test_checker_failed_takes_those_that_scored_on_other_cases(stack, agent, new
     assert ready(stack, problem=problem, verdict="checker_failed").submissions == 1
 
 
+@pytest.mark.quiet
 def test_new_error_does_not_replace_a_score_and_a_discard_stops_the_work(stack, agent, tmp_path):
     problem = stack.load(write_problem(tmp_path / "spoilt", "time: 50ms\ntest_count: 1\n"))
     right, _ = agent.wait_many([agent.submit(problem, source).id for source in (ADDER, SLEEPER)])

@@ -31,6 +31,7 @@ def test_verdicts(new_task, stack, config):
     assert "SyntaxError" in results[-1].message
 
 
+@pytest.mark.quiet
 def test_time_limit_stops_a_solution_that_ignores_signals_and_has_printed_a_score(new_task, judge):
     source = solving("import signal, time; signal.signal(15, signal.SIG_IGN); print(90, flush=True); time.sleep(99)")
     result = judge(new_task("runtime: {timeout_seconds: 2}\n"), source)

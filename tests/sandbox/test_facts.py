@@ -28,6 +28,7 @@ async def test_signal_is_not_taken_for_an_exit_code_or_a_limit(run, number):
     assert (report.exit_code, report.signal, report.exceeded) == (None, number, None)
 
 
+@pytest.mark.quiet
 async def test_cpu_time_is_what_the_program_counted_itself(run):
     # The program's clock runs from the fork, and its cgroup's from just before the exec. An empty run spans that gap.
     gap_ms = (await run("exit", 0)).wall_ms

@@ -53,6 +53,7 @@ def strangers_on_the_core(actor):
             hog.wait()
 
 
+@pytest.mark.quiet
 async def test_starved_program_is_told_apart_from_one_that_sleeps(run, actor):
     limits = {"cpu_ms": 1500, "wall_ms": 3000}
     with strangers_on_the_core(actor):

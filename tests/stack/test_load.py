@@ -55,6 +55,7 @@ def test_1000_jobs_with_errors_and_cancellations_leave_nothing(stack, agent, slo
 
 
 @pytest.mark.long
+@pytest.mark.quiet
 def test_waiting_never_counts_as_run_time(stack, agent, new_problem):
     """A solution at 90% of its limit: 20 times alone, then 20 times among 500 submissions."""
     near = api.NewSubmission(new_problem("time: 250ms\ntest_count: 1\n"), AT_90_PERCENT)

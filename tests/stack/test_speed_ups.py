@@ -29,10 +29,12 @@ def test_cancelling_one_of_two_that_share_a_build_spares_the_other(stack, agent)
     assert agent.wait(second.id).score == 100
 
 
+@pytest.mark.quiet
 def test_close_time_out_is_run_again_and_the_result_says_so(agent, new_problem):
     result = agent.wait(agent.submit(new_problem(), BURNS_105_PERCENT).id)
-    assert (result.verdict, result.score, result.cases[0].reruns) == ("time_limit", 0, ("close",))
-    assert "case 1 was run again (close)" in result.message
+    reruns = result.cases[0].reruns  # a busy host may add "starved"
+    assert (result.verdict, result.score, reruns.count("close")) == ("time_limit", 0, 1)
+    assert f"case 1 was run again ({', '.join(reruns)})" in result.message
 
 
 @pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="it needs two cores")

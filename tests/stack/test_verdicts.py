@@ -12,6 +12,8 @@ import yaml
 from fjudge import api
 from tests.support.problems import EXAMPLES, ROOT
 
+pytestmark = pytest.mark.quiet
+
 FOLDERS = {folder.name: folder for folder in sorted((ROOT / "tests/verdicts").iterdir())}
 
 
