@@ -1,0 +1,84 @@
+"""Runs one checkout's gateway and servers with no real workers, and reads how much CPU time each has used."""
+
+import contextlib
+import os
+import signal
+import tempfile
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from tests.support.problems import write_problem
+from tests.support.stack import Stack, eventually, is_alive
+
+THIS_CHECKOUT = Path(__file__).parents[2]
+PROBLEM = "algorithmic/one-case"
+_WORKERS = ("compiler", "judge", "gpu-eval", "workspace")
+
+
+@dataclass(frozen=True)
+class ControlPlane:
+    """A stack that has imported PROBLEM and built its checker, and whose workers have then been stopped."""
+
+    checkout: Path
+    stack: Stack
+
+    def cpu_s(self) -> dict[str, float]:
+        """Return the CPU time that the gateway and each server have used so far."""
+        postgres = self.stack.pid("postgres")
+        backends = Path(f"/proc/{postgres}/task/{postgres}/children").read_text().split()
+        return {
+            **{name: process_cpu_s(self.stack.pid(name)) for name in ("gateway", "rabbitmq", "minio")},
+            "postgres": _exited_children_cpu_s(postgres) + sum(process_cpu_s(int(pid)) for pid in backends),
+        }
+
+    @contextlib.contextmanager
+    def measuring_cpu(self) -> Iterator[dict[str, float]]:
+        """Yield a dict that is filled, when the block ends, with the CPU time that each part used during it."""
+        used: dict[str, float] = {}
+        before = self.cpu_s()
+        yield used
+        used.update({name: seconds - before[name] for name, seconds in self.cpu_s().items()})
+
+
+@contextlib.contextmanager
+def start(checkout: Path) -> Iterator[ControlPlane]:
+    """Run `fjudge up` from a checkout, in a temporary folder."""
+    with tempfile.TemporaryDirectory(prefix="fjudge-scale-") as name:
+        folder = Path(name)
+        folder.chmod(0o755)
+        with Stack(folder / "data", command=(checkout / "run",)) as stack:
+            stack.import_problems(write_problem(folder / PROBLEM.partition("/")[2]))
+            placeholder = stack.admin.submit(PROBLEM, "int main() {}")  # so that the checker is built first
+            stack.http(stack.token).get(f"/api/v1/submissions/{placeholder.id}?wait=60")
+            stack.process.send_signal(signal.SIGSTOP)  # or it would start the workers again
+            try:
+                _stop_workers(stack)
+                yield ControlPlane(checkout, stack)
+            finally:
+                stack.process.send_signal(signal.SIGCONT)
+
+
+def process_cpu_s(pid: int) -> float:
+    """Return the CPU time of all of a process's threads, or 0 if it has exited."""
+    try:
+        return time.clock_gettime((~pid << 3) | 2)  # the id that clock_getcpuclockid(3) would return
+    except OSError:
+        return 0
+
+
+def _exited_children_cpu_s(pid: int) -> float:
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[13]) + int(fields[14])) / os.sysconf("SC_CLK_TCK")
+
+
+def _stop_workers(stack: Stack) -> None:
+    """Stop the real workers, and forget them and the examples' unfinished builds."""
+    pids = [stack.pid(name) for name in _WORKERS]
+    for pid in pids:
+        os.kill(pid, signal.SIGKILL)
+    eventually(lambda: not any(map(is_alive, pids)))
+    time.sleep(1)  # for their last heartbeats
+    stack.sql("DELETE FROM jobs WHERE state <> 'done'")
+    stack.sql("DELETE FROM workers")
