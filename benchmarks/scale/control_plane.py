@@ -5,9 +5,11 @@ import os
 import signal
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+
+import asyncpg
 
 from tests.support.problems import write_problem
 from tests.support.stack import Stack, eventually, is_alive
@@ -23,6 +25,16 @@ class ControlPlane:
 
     checkout: Path
     stack: Stack
+    has_due_table: bool  # false for releases before database revision 0016, whose workers also report differently
+
+    @contextlib.asynccontextmanager
+    async def connect(self) -> AsyncIterator["asyncpg.Connection[asyncpg.Record]"]:
+        """Open a connection to the database for the block."""
+        db = await asyncpg.connect(self.stack.settings("gateway")["FJUDGE_DATABASE_URL"])
+        try:
+            yield db
+        finally:
+            await db.close()
 
     def cpu_s(self) -> dict[str, float]:
         """Return the CPU time that the gateway and each server have used so far."""
@@ -55,7 +67,8 @@ def start(checkout: Path) -> Iterator[ControlPlane]:
             stack.process.send_signal(signal.SIGSTOP)  # or it would start the workers again
             try:
                 _stop_workers(stack)
-                yield ControlPlane(checkout, stack)
+                ((revision,),) = stack.sql("SELECT version_num FROM alembic_version")
+                yield ControlPlane(checkout, stack, has_due_table=revision >= "0016")
             finally:
                 stack.process.send_signal(signal.SIGCONT)
 

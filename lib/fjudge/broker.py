@@ -44,6 +44,10 @@ _PROBE_EVERY_S = 1
 _PROBE_TIMEOUT_S = 3
 
 
+class NotConfirmed(TransientError):
+    """The broker did not confirm a message in time. It may have received it all the same."""
+
+
 def job_queue(queue: str) -> str:
     """Return the broker's name for a queue of jobs, such as `judge`."""
     return f"{JOBS}.{queue}"
@@ -146,7 +150,7 @@ class Link:
         except TimeoutError:
             self.is_blocked = True
             cause = f"the broker did not confirm a message in {timeout_s:g} s; does it have a memory or disk alarm?"
-            raise TransientError(cause) from None
+            raise NotConfirmed(cause) from None
         except (*CONNECTION_EXCEPTIONS, asyncio.CancelledError) as error:
             task = asyncio.current_task()
             if task and task.cancelling():  # a real cancellation, not aio-pika's way of reporting a lost connection
@@ -247,6 +251,10 @@ class Inbox:
                 raise TransientError(f"the broker ended our subscription to {queue.name}")
         return None
 
+    def arrived(self) -> list[AbstractIncomingMessage]:
+        """Return the messages that have arrived and have not been read, without waiting for more."""
+        return [self._messages.get_nowait() for _ in range(self._messages.qsize())]
+
     async def close(self) -> None:
         """Unsubscribe, and return the messages that have not been read to their queues."""
         if self._subscriptions:
@@ -269,6 +277,13 @@ class Inbox:
             for tag, queue in self._subscriptions.items():
                 await queue.cancel(tag)
         self._subscriptions = {}
+
+
+async def count_messages_and_consumers(channel: AbstractChannel, queue: str) -> tuple[int, int]:
+    """Return how many messages a queue has not delivered yet, and how many subscribers it has."""
+    async with asyncio.timeout(_TIMEOUT_S):
+        counts = (await channel.get_queue(queue)).declaration_result
+    return counts.message_count or 0, counts.consumer_count or 0
 
 
 def decode[T](message: AbstractIncomingMessage, decoder: msgspec.json.Decoder[T]) -> T | None:

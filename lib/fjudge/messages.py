@@ -10,6 +10,7 @@ from fjudge.records import Cpu, Digest, Provenance
 
 Name = Annotated[str, Meta(pattern=r"^[!-~]{1,200}$")]
 Count = Annotated[int, Meta(ge=0, lt=2**31)]
+LIST_JOBS_EVERY = 3  # heartbeats
 
 
 class Job(Struct, frozen=True, kw_only=True):
@@ -24,18 +25,30 @@ class Job(Struct, frozen=True, kw_only=True):
 
 
 class Heartbeat(Struct, frozen=True, kw_only=True, tag=True):
-    """Renews the leases of the jobs that a worker holds. A worker also sends one whenever a job starts."""
+    """Renews a worker's lease, which covers all of the jobs that it has started.
+
+    Some heartbeats also list those jobs, so that a gateway finds out if another message was lost.
+    """
 
     worker: Name
     queue: Name
     slots: Count  # 0 while it takes no new jobs
-    held: dict[Name, Count]  # job id to attempt
+    jobs: Count = 0  # how many it holds
+    held: dict[Name, Count] | None = None  # the attempt of each job that it holds, by id, if this heartbeat lists them
     limitations: tuple[str, ...] = ()
     other_queues: tuple[Name, ...] = ()  # served from the same slots
     waiting_for_cores: tuple[Name, ...] = ()  # the held jobs that are waiting for cores
     background: tuple[Name, ...] = ()  # the held jobs that it treats as background jobs
     cpu: Cpu | None = None
     has_network: bool = False  # whether a workspace worker can give its workspaces network egress
+
+
+class Started(Struct, frozen=True, kw_only=True, tag=True):
+    """Reports that a worker holds an attempt at a job. From then on, the worker's lease covers the job."""
+
+    job: Name
+    attempt: Count
+    worker: Name
 
 
 class Finished(Struct, frozen=True, kw_only=True, tag=True):
@@ -81,5 +94,5 @@ class Drain(Struct, frozen=True, tag=True):
     worker: str
 
 
-Report = Heartbeat | Finished | Failed | Abandoned  # from a worker to the gateways
+Report = Heartbeat | Started | Finished | Failed | Abandoned  # from a worker to the gateways
 Control = Cancel | Promote | Drain  # from a gateway to every worker

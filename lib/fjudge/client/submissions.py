@@ -15,6 +15,8 @@ from fjudge import api
 from fjudge.client.connection import Connection, WaitTimeout, key_header, url_path
 from fjudge.errors import JudgeError
 
+_MIN_SILENCE_S = 5
+
 
 class SubmissionCalls(Connection):
     def submit(
@@ -82,7 +84,7 @@ class SubmissionCalls(Connection):
     def events(self, submission_id: str, *, timeout_s: float = 3600) -> Iterator[api.Submission]:
         """Yield a submission in its present state, and again after each change, until it has ended.
 
-        Raises WaitTimeout at the first event or keep-alive that arrives after `timeout_s` seconds.
+        Raises WaitTimeout after `timeout_s` seconds, or as late as the next keep-alive.
         """
         deadline = time.monotonic() + timeout_s
         latest: api.Submission | None = None
@@ -92,7 +94,10 @@ class SubmissionCalls(Connection):
                 raise WaitTimeout([latest])
 
         while True:  # Reconnect when the stream breaks or closes early.
-            response = self._send("GET", url_path("submissions", submission_id, "events"), stream=True)
+            # Keep-alives are far apart, so a silent stream is given up when the time is nearly over.
+            silence_s = min(max(deadline - time.monotonic(), _MIN_SILENCE_S), api.MAX_WAIT_S)
+            path = url_path("submissions", submission_id, "events")
+            response = self._send("GET", path, stream=True, timeout=httpx.Timeout(silence_s, connect=10))
             with contextlib.closing(response), contextlib.suppress(httpx.TransportError):
                 for data in _read_event_data(response, after_chunk=check_deadline):
                     submission = msgspec.json.decode(data, type=api.Submission)

@@ -1,13 +1,14 @@
 """A worker's side of the broker: it takes a job whenever a slot is free, sends heartbeats and obeys control messages.
 
 A job's message is acknowledged as soon as the gateways have been told that the job has started. From then on the job
-is protected by its lease in the database, which heartbeats renew. So a job survives the broker's timeouts and restarts,
-and a worker never holds a message that another worker could take.
+is protected by the worker's lease in the database, which heartbeats renew. So a job survives the broker's timeouts and
+restarts, and a worker never holds a message that another worker could take.
 """
 
 import asyncio
 import collections
 import contextlib
+import itertools
 import secrets
 import signal
 import socket
@@ -20,7 +21,7 @@ from aio_pika.abc import AbstractChannel, AbstractIncomingMessage, AbstractQueue
 from fjudge import broker, monitoring
 from fjudge.errors import TransientError
 from fjudge.logs import log
-from fjudge.messages import Abandoned, Cancel, Control, Drain, Heartbeat, Job, Promote
+from fjudge.messages import LIST_JOBS_EVERY, Abandoned, Cancel, Control, Drain, Heartbeat, Job, Promote, Started
 from fjudge.records import Cpu, Provenance
 from fjudge.store import Store
 from fjudge.worker import cpu_speed, work_folder
@@ -69,6 +70,7 @@ class WorkerLoop:
         self._service = service
         self._id = f"{service.name}-{socket.gethostname()}-{secrets.token_hex(3)}"
         self._heartbeat_s = settings.heartbeat_s
+        self._report_ttl_s = 30 * settings.heartbeat_s  # for reports that a later heartbeat makes up for
         self._link = broker.Link(settings.broker_url, settings.ca_file, self._id, self._session)
         store = Store(settings.store_url, settings.ca_file)
         cache = Cache(store, folder / "cache", settings.cache_bytes)
@@ -171,17 +173,18 @@ class WorkerLoop:
         if job.speed and self._cpu and not self._cpu.has_similar_speed(job.speed):
             await self._link.publish(broker.REPORTS, "", Abandoned(job.id, job.attempt, _WRONG_SPEED_RETRY_DELAY_S))
             return
-        if held := self._jobs.get(job.id):
-            held.job = job  # it was sent again while it still runs here, so take over the new lease
-            return
-        # A redelivered job may be one that kills its worker at once. It starts only after the heartbeat that
-        # announces it, so that the gateways count this attempt even then.
+        # A redelivered job may be one that kills its worker at once. It starts only after it has been reported, so
+        # that the gateways count this attempt even then.
         may_start = asyncio.Event()
         if not redelivered:
             may_start.set()
-        self._jobs.add(job, may_start, self._tasks)
+        if held := self._jobs.get(job.id):
+            held.job = max(held.job, job, key=lambda sent: sent.attempt)  # it was sent again while it still runs here
+        else:
+            self._jobs.add(job, may_start, self._tasks)
         try:
-            await self._send_heartbeat()
+            started = Started(job=job.id, attempt=job.attempt, worker=self._id)
+            await self._link.publish(broker.REPORTS, "", started, expires_s=self._report_ttl_s)
         finally:
             may_start.set()
 
@@ -200,24 +203,25 @@ class WorkerLoop:
             await message.ack()
 
     async def _keep_sending_heartbeats(self) -> None:
-        while True:
+        for number in itertools.count():
             await asyncio.sleep(self._heartbeat_s)
             with contextlib.suppress(TransientError):  # the broker connection logs why it is down
-                await self._send_heartbeat()
+                await self._send_heartbeat(list_jobs=number % LIST_JOBS_EVERY == 0)
 
-    async def _send_heartbeat(self) -> None:
+    async def _send_heartbeat(self, *, list_jobs: bool = False) -> None:
         heartbeat = Heartbeat(
             worker=self._id,
             queue=self._service.queue,
             slots=self._executor.slots if self._takes_jobs() else 0,
-            held={held.job.id: held.job.attempt for held in self._jobs},
+            jobs=len(self._jobs),
+            held={held.job.id: held.job.attempt for held in self._jobs} if list_jobs else None,
             limitations=self._executor.sandbox.limitations,
             other_queues=self._service.other_queues,
             waiting_for_cores=tuple(held.job.id for held in self._slots.jobs_waiting_for_cores()),
             background=tuple(held.job.id for held in self._jobs if held.requester.background),
             cpu=self._cpu,
         )
-        await self._link.publish(broker.REPORTS, "", heartbeat, expires_s=30 * self._heartbeat_s)
+        await self._link.publish(broker.REPORTS, "", heartbeat, expires_s=self._report_ttl_s)
 
     async def _send_last_reports(self) -> None:
         await self._send_heartbeat()

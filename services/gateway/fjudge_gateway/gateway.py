@@ -1,6 +1,7 @@
 """Builds the gateway's parts and connects them."""
 
 from fjudge.store import Store
+from fjudge_gateway.auth.known_callers import KnownCallers
 from fjudge_gateway.challenge.entries import Entries
 from fjudge_gateway.challenge.entry_intake import EntryIntake
 from fjudge_gateway.challenge.self_hosted import SelfHostedEntries
@@ -20,6 +21,7 @@ from fjudge_gateway.runs.reading import Runs
 from fjudge_gateway.scheduler.loop import Scheduler
 from fjudge_gateway.settings import GatewaySettings
 from fjudge_gateway.submissions.intake import Intake
+from fjudge_gateway.submissions.open_rows import OpenRows
 from fjudge_gateway.submissions.reading import Submissions
 from fjudge_gateway.webhooks.registry import Webhooks
 from fjudge_gateway.webhooks.sender import WebhookSender
@@ -28,17 +30,25 @@ from fjudge_gateway.webhooks.sender import WebhookSender
 class Gateway:
     """The parts of one gateway process, which the API's routes and every protocol adapter share."""
 
-    def __init__(self, settings: GatewaySettings, pool: Pool, store: Store) -> None:
+    def __init__(self, settings: GatewaySettings, pool: Pool, scheduler_pool: Pool, store: Store) -> None:
         self.settings = settings
         self.pool = pool
         self.store = store
         self.changes = Changes(settings.database_url)
+        self.known_callers = KnownCallers(pool, self.changes)
 
         self.versions = VersionCache()
-        self.scheduler = Scheduler(pool, self.versions, settings, workspaces_to_close)
+        self.scheduler = Scheduler(
+            pool=pool,
+            own_pool=scheduler_pool,
+            versions=self.versions,
+            settings=settings,
+            workspaces_to_close=workspaces_to_close,
+            on_served_queues_changed=self.changes.announce_progress_of_all,
+        )
         self.catalog = Catalog(pool, self.versions)
         self.importer = Importer(pool, store, self.versions, self.scheduler.wake)
-        self.submissions = Submissions(pool, self.versions, self.changes)
+        self.submissions = Submissions(pool, self.versions, self.changes, OpenRows(pool, self.changes))
         self.intake = Intake(
             pool, store, self.catalog, self.versions, self.submissions, self.scheduler.wake, settings.max_source_bytes
         )

@@ -33,14 +33,16 @@ async def serve() -> None:
     await _retry_until_reachable("database", lambda: schema.migrate(settings.database_url))
     await _retry_until_reachable("store", store.create_buckets)
     pool = await _retry_until_reachable("database", lambda: database.connect(settings.database_url))
+    scheduler_pool = await _retry_until_reachable("database", lambda: database.connect_scheduler(settings.database_url))
     try:
         identity = await _retry_until_reachable("database", lambda: schema.identity(pool))
         await _retry_until_reachable("store", lambda: store.claim(identity))
         if admin_token := settings.admin_token:
             await _retry_until_reachable("database", lambda: tokens.install_admin(pool, admin_token))
-        await _serve_until_stopped(Gateway(settings, pool, store))
+        await _serve_until_stopped(Gateway(settings, pool, scheduler_pool, store))
     finally:
         pool.terminate()
+        scheduler_pool.terminate()
 
 
 async def _serve_until_stopped(gateway: Gateway) -> None:

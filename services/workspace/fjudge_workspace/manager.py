@@ -182,6 +182,7 @@ class WorkspaceManager:
             worker=self._id,
             queue=QUEUE,
             slots=self._slots if self._takes_episodes() else 0,
+            jobs=len(self._episodes),
             held=dict.fromkeys(self._episodes, 0),
             limitations=self._limitations,
             has_network=self._has_network,

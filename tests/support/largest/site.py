@@ -22,9 +22,9 @@ _COPY_SUBMISSION = """
                regexp_replace(files::text, '[0-9a-f]{32}', md5(random()::text))::json, $5, $6 || n % $7
         FROM submissions, generate_series(1, $2) n WHERE id = $1 RETURNING id
     ), judged AS (
-        INSERT INTO evaluations (submission, owner, version_id, suite, official, state, due, verdict, score,
+        INSERT INTO evaluations (submission, owner, version_id, suite, official, state, verdict, score,
                                  score_unbounded, outcome, provenance, finished_at)
-        SELECT added.id, owner, version_id, suite, true, 'done', false, 'partial', 100 * random(), 100 * random(),
+        SELECT added.id, owner, version_id, suite, true, 'done', 'partial', 100 * random(), 100 * random(),
                $3, '[]', now()
         FROM added, evaluations WHERE submission = $1 RETURNING id
     ), cased AS (

@@ -8,7 +8,7 @@ from sqlalchemy import func, select, update
 
 from fjudge import api
 from fjudge_gateway.db import compose, fetch, paging
-from fjudge_gateway.db.database import Connection, Pool, new_id
+from fjudge_gateway.db.database import CHANGES, Connection, Pool, new_id
 from fjudge_gateway.db.idempotency import HEADER, Claim, Key, once
 from fjudge_gateway.db.paging import PageQuery
 from fjudge_gateway.db.tables import tokens
@@ -16,7 +16,8 @@ from fjudge_gateway.refusal import Conflict, NotFound, Unauthenticated
 
 ADMIN = "tok_admin"
 _CREDENTIAL = """
-    SELECT id, role, run, revoked_at IS NOT NULL AS revoked, coalesce(expires_at <= now(), false) AS expired,
+    SELECT id, role, run, revoked_at IS NOT NULL AS revoked,
+           coalesce(extract(epoch FROM expires_at - now())::float8, 'infinity') AS valid_s,
            coalesce(per_minute, in_flight, per_day) IS NOT NULL AS has_quota
     FROM tokens WHERE secret_hash = $1"""
 _RUN_STARTER_IS_INVALID = """
@@ -42,7 +43,7 @@ class _Credential(Struct, frozen=True):
     role: api.Role
     run: str | None
     revoked: bool
-    expired: bool
+    valid_s: float  # until it expires
     has_quota: bool
 
 
@@ -77,18 +78,24 @@ _COLUMNS = compose.columns(_TokenRow, tokens, team_name=compose.raw("SELECT name
 
 
 async def authenticate(pool: Pool, secret: str | None) -> Caller:
+    caller, _ = await look_up(pool, secret)
+    return caller
+
+
+async def look_up(pool: Pool, secret: str | None) -> tuple[Caller, float]:
+    """Authenticate a caller. Also return the number of seconds until its token expires."""
     if not secret:
         raise Unauthenticated("send a token, as `Authorization: Bearer TOKEN` or in the URL, as http://TOKEN:@HOST")
-    token = await fetch.optional_row(pool, _Credential, _CREDENTIAL, _hash(secret))
+    token = await fetch.optional_row(pool, _Credential, _CREDENTIAL, hash_of(secret))
     if token is None:
         raise Unauthenticated("the token is not known")
     if token.revoked:
         raise Unauthenticated("the token was revoked")
-    if token.expired:
+    if token.valid_s <= 0:
         raise Unauthenticated("the token has expired")
     if token.run and await fetch.any_row(pool, _RUN_STARTER_IS_INVALID, token.run):
         raise Unauthenticated("the token that started this run was revoked, or has expired")
-    return Caller(token.id, token.role == "operator", token.has_quota, token.run)
+    return Caller(token.id, token.role == "operator", token.has_quota, token.run), token.valid_s
 
 
 async def name_of(pool: Pool, caller: Caller) -> str:
@@ -98,10 +105,10 @@ async def name_of(pool: Pool, caller: Caller) -> str:
 async def install_admin(pool: Pool, secret: str) -> None:
     """Store the first operator's token, from the gateway's settings. A new secret replaces the old one."""
     await pool.execute(
-        """INSERT INTO tokens (id, name, role, secret_hash) VALUES ($1, 'admin', 'operator', $2)
-           ON CONFLICT (id) DO UPDATE SET secret_hash = $2""",
+        f"""INSERT INTO tokens (id, name, role, secret_hash) VALUES ($1, 'admin', 'operator', $2)
+            ON CONFLICT (id) DO UPDATE SET secret_hash = $2 RETURNING pg_notify('{CHANGES}', id)""",
         ADMIN,
-        _hash(secret),
+        hash_of(secret),
     )
 
 
@@ -116,7 +123,7 @@ async def create(pool: Pool, request: api.NewToken, key: Key) -> api.Token:
                 token_id,
                 request.name,
                 request.role,
-                _hash(_secret(claim)),
+                hash_of(_secret(claim)),
                 request.expires_in_s,
                 request.quota.per_minute,
                 request.quota.in_flight,
@@ -132,14 +139,14 @@ async def create_for_run(db: Connection, run_id: str, claim: Claim) -> str:
     """Create a run's own token, and return its id."""
     token_id = new_id("tok")
     insert = "INSERT INTO tokens (id, name, role, secret_hash, run) VALUES ($1, $2, 'agent', $3, $2)"
-    await db.execute(insert, token_id, run_id, _hash(_secret(claim)))
+    await db.execute(insert, token_id, run_id, hash_of(_secret(claim)))
     return token_id
 
 
 async def from_claim(pool: Pool, claim: Claim) -> api.Token:
     """Return the token that was created under a claim, with its secret."""
     secret = _secret(claim)
-    by_secret = select(*_COLUMNS).where(tokens.c.secret_hash == _hash(secret))
+    by_secret = select(*_COLUMNS).where(tokens.c.secret_hash == hash_of(secret))
     if token := await fetch.optional_row(pool, _TokenRow, *compose.to_sql(by_secret)):
         return token.view(secret)
     cause = f"this key made {claim.created_ids[0]}, whose secret cannot be given again, since your own has changed"
@@ -165,9 +172,11 @@ async def set_quota(pool: Pool, token_id: str, quota: api.Quota) -> api.Token:
 
 async def _update(pool: Pool, token_id: str, **changes: object) -> api.Token:
     statement = update(tokens).values(changes).where(tokens.c.id == token_id).returning(*_COLUMNS)
-    token = await fetch.optional_row(pool, _TokenRow, *compose.to_sql(statement))
-    if token is None:
-        raise NotFound(f"there is no token with the id {token_id!r}")
+    async with pool.acquire() as db, db.transaction():
+        token = await fetch.optional_row(db, _TokenRow, *compose.to_sql(statement))
+        if token is None:
+            raise NotFound(f"there is no token with the id {token_id!r}")
+        await db.execute(f"SELECT pg_notify('{CHANGES}', $1)", token_id)
     return token.view()
 
 
@@ -182,6 +191,6 @@ def _secret(claim: Claim) -> str:
     return f"fj_{claim.seed[:24].hex()}"
 
 
-def _hash(secret: str) -> bytes:
+def hash_of(secret: str) -> bytes:
     # Secrets are long and random, so a fast hash is enough.
     return hashlib.sha256(secret.encode(errors="replace")).digest()

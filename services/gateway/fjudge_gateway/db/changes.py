@@ -1,90 +1,143 @@
-"""Wakes the requests that wait on a submission or an episode when any gateway changes it."""
+"""Tells waiting requests, and caches, when any gateway changes a submission, an episode or a token.
+
+One connection receives PostgreSQL's notifications for them all, so nothing is read again until it has changed.
+Notifications are lost while that connection is down. Meanwhile readers poll, and caches keep nothing.
+"""
 
 import asyncio
 import collections
 import contextlib
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 
 import asyncpg
 
 from fjudge.logs import describe, log
 from fjudge_gateway.db import database, sessions
 
-_POLL_INTERVAL_S = 2.0  # a fallback, because notifications are lost while the listener is down
+_POLL_INTERVAL_S = 2.0
+_PING_INTERVAL_S = 5  # also how long a ping may take
+
+type OnChange = Callable[[str | None], None]  # takes the id of what has changed, or None if anything may have
 
 
 class Watch:
     """A subscription to changes, on which one reader waits."""
 
-    def __init__(self, closing: asyncio.Event) -> None:
-        self._closing = closing
-        self.changed = asyncio.Event()
+    def __init__(self, changes: "Changes", ids: Collection[str], *, with_progress: bool) -> None:
+        self.ids = frozenset(ids)
+        self.with_progress = with_progress
+        self.changed_ids: set[str] = set()  # those that may have changed before the last wait ended
+        self._changes = changes
+        self._new_ids: set[str] = set()
+        self._waiter: asyncio.Future[None] | None = None
 
     async def next(self, deadline: float) -> bool:
-        """Wait for a change, or for the poll interval, and return True so that the caller reads again.
+        """Wait for a change or for the deadline, and return True so that the caller reads again.
 
-        Return False if the deadline has passed or the gateway is stopping.
+        Return False if the deadline had already passed, or the gateway is stopping.
         """
-        now = asyncio.get_running_loop().time()
-        if now >= deadline or self._closing.is_set():
+        loop = asyncio.get_running_loop()
+        now = loop.time()
+        if now >= deadline or self._changes.is_closing:
             return False
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout_at(min(deadline, now + _POLL_INTERVAL_S)):
-                await self.changed.wait()
-        self.changed.clear()
+        if not self._new_ids:
+            self._waiter = loop.create_future()
+            wake_at = deadline if self._changes.is_listening else min(deadline, now + _POLL_INTERVAL_S)
+            timer = loop.call_at(wake_at, self.wake, ())
+            try:
+                await self._waiter
+            finally:
+                timer.cancel()
+        self.changed_ids = self._new_ids if self._changes.is_listening else set(self.ids)
+        self._new_ids = set()
         return True
+
+    def wake(self, changed_ids: Collection[str]) -> None:
+        self._new_ids.update(changed_ids)
+        if self._waiter and not self._waiter.done():
+            self._waiter.set_result(None)
 
 
 class Changes:
-    """Listens for PostgreSQL's change notifications, and passes them to the watches."""
+    """Listens for PostgreSQL's notifications, and passes them on."""
 
     def __init__(self, url: str) -> None:
+        self.is_listening = False
+        self.is_closing = False
         self._url = url
         self._watches: dict[str, set[Watch]] = collections.defaultdict(set)
-        self._closing = asyncio.Event()
-        self.any_submission = Watch(self._closing)  # only one reader may wait on it
+        self._on_change: list[OnChange] = []
+        self._on_progress: list[OnChange] = []
+
+    def subscribe(self, callback: OnChange, *, with_progress: bool = False) -> None:
+        """Have a function called for every change, before any watch wakes."""
+        self._on_change.append(callback)
+        if with_progress:
+            self._on_progress.append(callback)
 
     @contextlib.contextmanager
-    def watch(self, watched_ids: Collection[str]) -> Iterator[Watch]:
-        """Watch submissions or episodes, by id, for the duration of the block."""
-        watch = Watch(self._closing)
-        ids = set(watched_ids)
-        for watched_id in ids:
+    def watch(self, ids: Collection[str], *, with_progress: bool = False) -> Iterator[Watch]:
+        """Watch submissions, episodes or tokens, by id, for the duration of the block.
+
+        Without `with_progress`, a submission counts as changed only when it ends or is reopened.
+        """
+        watch = Watch(self, ids, with_progress=with_progress)
+        for watched_id in watch.ids:
             self._watches[watched_id].add(watch)
         try:
             yield watch
         finally:
-            for watched_id in ids:
+            for watched_id in watch.ids:
                 self._watches[watched_id].remove(watch)
                 if not self._watches[watched_id]:
                     del self._watches[watched_id]
 
+    def announce_progress_of_all(self) -> None:
+        """Tell this gateway's readers that what any submission waits for may have changed."""
+        self._announce(None, is_progress=True)
+
     def close(self) -> None:
         """Release every waiting reader, because the gateway is stopping."""
-        self._closing.set()
-        for watched_id in self._watches:
-            self._wake(watched_id)
+        self.is_closing = True
+        self._announce(None)
 
     async def listen(self) -> None:
         """Receive notifications until cancelled, reconnecting after an outage."""
         while True:
             try:
-                connection = await sessions.connect(self._url)
-                try:
-                    await connection.add_listener(database.CHANGES, self._on_notification)
-                    while not connection.is_closed():
-                        await asyncio.sleep(1)
-                finally:
-                    connection.terminate()
+                await self._listen_until_disconnected()
             except (*database.UNAVAILABLE, asyncpg.PostgresError) as error:
                 log.debug("cannot listen for changes", cause=describe(error))
-                await asyncio.sleep(1)
+            await asyncio.sleep(1)
 
-    def _on_notification(self, _connection: object, _pid: int, _channel: str, payload: object, /) -> None:
-        self._wake(str(payload))
+    async def _listen_until_disconnected(self) -> None:
+        connection = await sessions.connect(self._url)
+        closed = asyncio.Event()
+        try:
+            connection.add_termination_listener(lambda _: closed.set())
+            async with asyncio.timeout(sessions.CONNECT_TIMEOUT_S):
+                for channel in (database.CHANGES, database.PROGRESS):
+                    await connection.add_listener(channel, self._on_notification)
+            self._set_listening(True)
+            while not closed.is_set():
+                await connection.execute("SELECT", timeout=_PING_INTERVAL_S)  # a broken network closes nothing
+                with contextlib.suppress(TimeoutError):
+                    await asyncio.wait_for(closed.wait(), _PING_INTERVAL_S)
+        finally:
+            self._set_listening(False)
+            connection.terminate()
 
-    def _wake(self, watched_id: str) -> None:
-        if watched_id.startswith("sub_"):
-            self.any_submission.changed.set()
-        for watch in self._watches.get(watched_id, ()):
-            watch.changed.set()
+    def _set_listening(self, is_listening: bool) -> None:
+        self.is_listening = is_listening
+        self._announce(None)
+
+    def _on_notification(self, _connection: object, _pid: int, channel: str, payload: object, /) -> None:
+        self._announce(str(payload), is_progress=channel == database.PROGRESS)
+
+    def _announce(self, changed_id: str | None, *, is_progress: bool = False) -> None:
+        for callback in self._on_progress if is_progress else self._on_change:
+            callback(changed_id)
+        for watched_id in self._watches if changed_id is None else (changed_id,):
+            for watch in self._watches.get(watched_id, ()):
+                if watch.with_progress or not is_progress:
+                    watch.wake((watched_id,))

@@ -77,6 +77,11 @@ async def scan[Row: Struct](
             await asyncio.to_thread(decode_and_consume, records)
 
 
+def columns(rows: Sequence[Sequence[object]], count: int) -> list[Sequence[object]]:
+    """Turn rows of `count` values into one array for each column, as the arguments of a statement."""
+    return list(zip(*rows, strict=True)) if rows else [()] * count
+
+
 def _decode[Row: Struct](records: Sequence[asyncpg.Record], shape: type[Row]) -> list[Row]:
     # msgspec ignores unknown keys, so a misspelt column would otherwise leave its field at the default.
     if records and (unknown := set(records[0].keys()).difference(shape.__struct_fields__)):

@@ -197,11 +197,9 @@ class EpisodeDriver:
             return failure
         # A job in the background lane is added again, which moves it to the owner's lane.
         already_queued = {job.name for job in preparations if job.lane != jobs.BACKGROUND}
-        if names_to_queue := plan.keys() - already_queued:
+        if to_queue := {name: spec for name, spec in plan.items() if name not in already_queued}:
             async with database.scheduling(self._pool) as db:
-                for name in names_to_queue:
-                    job = await jobs.add(db, plan[name], lane=episode.owner, rank=0, submission=None)
-                    await jobs.pin(db, job.id, episode.version_id, name)
+                await jobs.add_pinned(db, to_queue, episode.version_id, lane=episode.owner, rank=0)
             self._scheduler.wake()
         return None
 

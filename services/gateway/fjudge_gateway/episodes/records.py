@@ -54,7 +54,7 @@ async def workspaces_to_close(db: Connection, heartbeat: Heartbeat) -> list[str]
     """Return the episodes whose workspaces a worker still holds but should close."""
     of_worker = "SELECT id FROM episodes WHERE ended_at IS NULL AND worker = $1 AND state = ANY($2)"
     in_use = await fetch.values(db, str, of_worker, heartbeat.worker, WORKING)
-    return list(set(heartbeat.held).difference(in_use))
+    return list(set(heartbeat.held or ()).difference(in_use))
 
 
 async def finish_call(db: Connection | Pool, episode_id: str, number: int, result: api.ToolResult) -> bool:

@@ -47,7 +47,7 @@ def make_app(gateway: Gateway) -> web.Application:
 
 async def _serve(gateway: Gateway, route: Route, request: web.Request) -> web.StreamResponse:
     """Authorise a request, decode its parameters and body, call the route's handler, and send what it returns."""
-    caller = await _authorise(gateway.pool, route.access, request)
+    caller = await _authorise(gateway, route, request)
     for name, value in request.match_info.items():
         decoding.decode_label(value, name)  # refuses an invalid path parameter
     arguments: dict[str, object] = {}
@@ -72,11 +72,16 @@ async def _serve(gateway: Gateway, route: Route, request: web.Request) -> web.St
     return await responses.send_json(request, result, route.status)
 
 
-async def _authorise(pool: Pool, access: Access, request: web.Request) -> Caller:
-    """Return the caller who sent the request. Refuse the request unless `access` admits that caller."""
+async def _authorise(gateway: Gateway, route: Route, request: web.Request) -> Caller:
+    """Return the caller who sent the request. Refuse the request unless the route admits that caller."""
+    access = route.access
     if access == Access.ANYONE:
         return _ANONYMOUS
-    caller = await tokens.authenticate(pool, parameters.token_secret(request))
+    secret = parameters.token_secret(request)
+    if route.long_poll:
+        caller = await gateway.known_callers.authenticate(secret)
+    else:
+        caller = await tokens.authenticate(gateway.pool, secret)
     if access == Access.OPERATOR and not caller.operator:
         raise Forbidden("this needs an operator's token")
     if caller.run and access not in (Access.RUN, Access.TOKEN_OR_RUN):

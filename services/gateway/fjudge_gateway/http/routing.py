@@ -59,6 +59,7 @@ class Route:
     status: int = 200  # the status on success
     max_body_bytes: int = 1 << 20  # the size limit of a body that is decoded into the `body` parameter
     idempotent: bool = False  # the handler creates something, and so passes its call's `key` to `idempotency.once`
+    long_poll: bool = False  # it only reads, and waiting clients repeat it, so `KnownCallers` authenticates it
     logged: bool | None = None  # overrides `is_logged`
     # The remaining fields are only for the OpenAPI document. They describe a body that the handler reads itself, and a
     # response that it builds itself.

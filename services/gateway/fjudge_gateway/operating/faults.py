@@ -16,6 +16,7 @@ from fjudge_gateway.db.idempotency import Claim, Key, once
 from fjudge_gateway.db.paging import PageQuery
 from fjudge_gateway.db.tables import evaluations
 from fjudge_gateway.refusal import Conflict
+from fjudge_gateway.scheduler import due
 from fjudge_gateway.submissions.reading import Submissions
 
 _IS_DEAD_LETTER = compose.raw("official AND state = 'error' AND NOT problem_fault")  # as in the index `dead_letters`
@@ -66,9 +67,11 @@ async def _retry(pool: Pool, submission: api.Submission, claim: Claim) -> None:
         if failed_evaluation_id is None:
             raise Conflict("only a submission that ended in `error`, and still has its files, can be tried again")
         await db.execute(
-            f"""INSERT INTO evaluations (submission, owner, version_id, suite, official, replaces)
-                SELECT submission, owner, version_id, suite, true, id
-                FROM evaluations WHERE id = $1 RETURNING pg_notify('{CHANGES}', submission)""",
+            f"""WITH added AS (
+                    INSERT INTO evaluations (submission, owner, version_id, suite, official, replaces)
+                    SELECT submission, owner, version_id, suite, true, id
+                    FROM evaluations WHERE id = $1 RETURNING id, owner, pg_notify('{CHANGES}', submission)
+                ) {due.insert_from("added")}""",
             failed_evaluation_id,
         )
         await db.execute(

@@ -16,6 +16,7 @@ from fjudge_gateway.db import compose, fetch, paging, tables
 from fjudge_gateway.db.database import Connection, Pool
 from fjudge_gateway.db.paging import PageQuery, RowPage
 from fjudge_gateway.problems.catalog import is_under
+from fjudge_gateway.scheduler import due
 
 _RESULT_DIFFERS = """
     (new.state, new.verdict, new.score, new.score_unbounded, new.outcome ->> 'passed') IS DISTINCT FROM
@@ -139,6 +140,7 @@ async def add_evaluations(db: Connection, rejudge_id: str, request: api.NewRejud
             has_verdict |= compose.raw("old.problem_fault AND old.state = 'done'")
         matching = matching.where(has_verdict)
     await db.execute(*compose.to_sql(insert(tables.evaluations).from_select(list(values), matching)))
+    await db.execute(due.insert_from("evaluations WHERE rejudge = $1"), rejudge_id)
     return await fetch.any_row(db, "SELECT FROM evaluations WHERE rejudge = $1 LIMIT 1", rejudge_id)
 
 

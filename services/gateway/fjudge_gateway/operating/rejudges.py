@@ -11,7 +11,7 @@ from fjudge_gateway.db.paging import PageQuery
 from fjudge_gateway.operating import rejudge_queries
 from fjudge_gateway.operating.rejudge_queries import ChangeRow, RejudgeRow
 from fjudge_gateway.refusal import Conflict, Invalid, NotFound
-from fjudge_gateway.scheduler import evaluations
+from fjudge_gateway.scheduler import closing
 from fjudge_gateway.scheduler.loop import Scheduler
 
 # Counts the new scores whose old evaluation has since been replaced, by a retry or by another rejudge.
@@ -109,8 +109,8 @@ class Rejudges:
         last_id = 0
         while True:  # in small batches, because each one holds the scheduling lock
             async with database.scheduling(self.pool) as db:
-                batch = await fetch.rows(db, evaluations.OpenEvaluation, _NEXT_OPEN, rejudge_id, last_id)
-                dropped_jobs = await evaluations.cancel_each(db, batch, "operator")
+                batch = await fetch.rows(db, closing.OpenEvaluation, _NEXT_OPEN, rejudge_id, last_id)
+                dropped_jobs = await closing.cancel_each(db, batch, "operator")
             await self.scheduler.cancel_on_workers(dropped_jobs)
             if not batch:
                 return await self.get(rejudge_id)

@@ -95,9 +95,7 @@ class Importer:
                 return False
             await db.execute("UPDATE jobs SET state = 'failed', result = $2 WHERE id = ANY($1)", to_redo, _TO_BE_REDONE)
             version_id = await _store_as_current(db, problem, version)
-            for name, spec in preparations.items():
-                job = await jobs.add(db, spec, lane=jobs.BACKGROUND, rank=version_id, submission=None)
-                await jobs.pin(db, job.id, version_id, name)
+            await jobs.add_pinned(db, preparations, version_id, lane=jobs.BACKGROUND, rank=version_id)
             await claim.take(db, version, _change(previous_id, version_id))
         if previous_id != version_id:
             log.info("problem imported", problem=problem.id, version=version)

@@ -1,6 +1,7 @@
 """Chooses the next jobs, and sends them to workers through the broker.
 
-The backlog stays in the database. A queue gets one job for each free slot, and one spare job for each worker.
+The backlog stays in the database. A queue gets one job for each free slot, and one spare job for each worker. Gateways
+that claim at the same moment may each fill that room, and then none sends more until the extra jobs have started.
 """
 
 import msgspec
@@ -13,40 +14,76 @@ from fjudge.logs import describe, log
 from fjudge.messages import Job
 from fjudge_gateway.db import fetch
 from fjudge_gateway.db.database import Connection
-from fjudge_gateway.scheduler import results, speeds, workers
+from fjudge_gateway.scheduler import results, workers
 from fjudge_gateway.scheduler.jobs import BACKGROUND
+
+LEASES_IN_BROKER = 8  # for how many leases a job's message may wait in its queue for a free slot
+_MAX_CLAIMED = 200  # from one queue in one cycle
 
 _READY = "state = 'waiting' AND (not_before IS NULL OR not_before <= now())"
 # A job that has lost two workers may be what kills them. Such suspects are sent one at a time, so that an innocent
 # job cannot use up its tries by dying beside the guilty one.
 _SUSPECT = "losses > 1"
+_UNLOCKED = "FOR NO KEY UPDATE SKIP LOCKED"
 
 # A job on a worker that is draining or dead takes up none of the slots that are counted here.
 _ON_A_COUNTED_SLOT = f"state = 'sent' OR worker IN (SELECT id FROM workers w WHERE {workers.TAKES_JOBS})"
 _LOAD = f"""
-    SELECT queue, slots, slots + number - leased AS room, suspects, background
+    SELECT queue, slots, slots + number - leased AS room, background,
+           suspects = 0 AND EXISTS (SELECT FROM jobs WHERE queue = w.queue AND {_READY} AND {_SUSPECT} OFFSET 0)
+               AS may_send_suspect,
+           EXISTS (SELECT FROM lanes WHERE queue = w.queue AND lane = '{BACKGROUND}') AS has_background_lane
     FROM (SELECT served AS queue, sum(slots)::integer AS slots, count(*) AS number
-          FROM workers w, unnest({workers.QUEUES}) served WHERE {workers.TAKES_JOBS} GROUP BY served) w,
+          FROM workers w, unnest({workers.QUEUES}) served WHERE {workers.TAKES_JOBS} GROUP BY served
+          HAVING EXISTS (SELECT FROM jobs WHERE queue = served AND state = 'waiting' OFFSET 0) OFFSET 0) w,
     LATERAL (SELECT count(*) FILTER (WHERE {_ON_A_COUNTED_SLOT}) AS leased,
                     count(*) FILTER (WHERE {_SUSPECT}) AS suspects,
                     count(*) FILTER (WHERE lane = '{BACKGROUND}') AS background
-             FROM jobs WHERE queue = w.queue AND state IN ('sent', 'running')) j
-    WHERE EXISTS (SELECT FROM jobs WHERE queue = w.queue AND state = 'waiting')"""
+             FROM jobs WHERE queue = w.queue AND state IN ('sent', 'running')) j"""
+
+# These three select the ids of up to $2 jobs of the queue $1.
+_IN_LANE = f"FROM jobs WHERE queue = $1 AND lane = l.lane AND {_READY} AND NOT {_SUSPECT}"
 # Round robin: each lane's first job, then each lane's second, and so on. The lane served longest ago goes first.
 _IN_TURN = f"""
-    SELECT j.id FROM lanes l,
-    LATERAL (SELECT id, row_number() OVER (ORDER BY rank, created_at) AS place
-             FROM (SELECT id, rank, created_at FROM jobs
-                   WHERE queue = l.queue AND lane = l.lane AND {_READY} AND NOT {_SUSPECT}
-                   ORDER BY rank, created_at LIMIT $2) firsts) j
-    WHERE l.queue = $1 AND l.lane <> '{BACKGROUND}' ORDER BY j.place, l.last_turn LIMIT $2"""
-_OLDEST_SUSPECT = f"SELECT id FROM jobs WHERE queue = $1 AND {_READY} AND {_SUSPECT} ORDER BY rank LIMIT $2"
+    SELECT j.id
+    FROM (SELECT *, ceil($2::integer / count(*) OVER ()::float8)::integer AS share
+          FROM (SELECT lane, last_turn FROM lanes l
+                WHERE queue = $1 AND lane <> '{BACKGROUND}' AND EXISTS (SELECT {_IN_LANE} OFFSET 0)
+                ORDER BY last_turn LIMIT $2::integer) ready) l,
+    LATERAL (SELECT id, row_number() OVER () AS place
+             FROM (SELECT id {_IN_LANE} ORDER BY rank, created_at LIMIT share {_UNLOCKED}) firsts) j
+    ORDER BY j.place, l.last_turn LIMIT $2::integer"""
+# It is not skipped if it is locked, or two gateways could each send one.
+_OLDEST_SUSPECT = f"""
+    SELECT id FROM jobs
+    WHERE id = ANY(ARRAY(SELECT id FROM jobs WHERE queue = $1 AND {_READY} AND {_SUSPECT} ORDER BY rank, id LIMIT $2))
+      AND (state = 'waiting') IS TRUE
+      AND NOT EXISTS (SELECT FROM jobs WHERE queue = $1 AND state IN ('sent', 'running') AND {_SUSPECT}) {_UNLOCKED}"""
 # Background jobs are sent only while no submission has a job for a live worker, because all queues share the cores.
 _IN_BACKGROUND = f"""
     SELECT id FROM jobs WHERE queue = $1 AND lane = '{BACKGROUND}' AND {_READY} AND NOT {_SUSPECT}
       AND NOT EXISTS (SELECT FROM lanes l JOIN workers w ON l.queue = ANY{workers.QUEUES}
                       WHERE l.lane <> '{BACKGROUND}' AND {workers.ALIVE})
-    ORDER BY rank, created_at LIMIT $2"""
+    ORDER BY rank, created_at LIMIT $2 {_UNLOCKED}"""
+# Leases the chosen jobs for $3 seconds, and moves their lanes to the back of the round robin. A lane that is locked is
+# being moved there by another gateway.
+_MARK_SENT = f"""
+    WITH chosen AS MATERIALIZED (SELECT ARRAY({{choice}}) AS ids),
+    sent AS (
+        UPDATE jobs SET state = 'sent', attempt = attempt + 1, worker = NULL, sent_at = now(),
+                        waits_for_cores = false, lease_until = now() + make_interval(secs => $3)
+        WHERE id = ANY((SELECT ids FROM chosen)::text[])
+        RETURNING id, attempt, submission, work, lane, array_position((SELECT ids FROM chosen), id) AS place
+    ), served AS (
+        UPDATE lanes SET last_turn = (SELECT nextval('turns')) + (SELECT max(place) FROM sent WHERE lane = lanes.lane)
+        WHERE queue = $1 AND lane = ANY(ARRAY(
+            SELECT lane FROM lanes WHERE queue = $1 AND lane = ANY(ARRAY(SELECT lane FROM sent)) {_UNLOCKED}))
+    )
+    SELECT id, attempt, submission, work, lane FROM sent ORDER BY place"""
+_IS_IDLE = """
+    NOT EXISTS (SELECT FROM jobs WHERE queue = l.queue AND lane = l.lane AND state = 'waiting' OFFSET 0)
+    AND (queue, lane) NOT IN (SELECT queue, lane FROM jobs WHERE state IN ('sent', 'running'))"""
+ANY_IDLE_LANE = f"EXISTS (SELECT FROM lanes l WHERE {_IS_IDLE})"
 
 
 class _QueueLoad(Struct, frozen=True):
@@ -55,8 +92,9 @@ class _QueueLoad(Struct, frozen=True):
     queue: str
     slots: int
     room: int  # how many more jobs may be sent
-    suspects: int  # this and `background` count jobs that are sent or running
-    background: int
+    background: int  # how many background jobs are sent or running
+    may_send_suspect: bool
+    has_background_lane: bool
 
 
 class _SentJob(Struct, frozen=True):
@@ -64,82 +102,64 @@ class _SentJob(Struct, frozen=True):
     attempt: int
     submission: str | None
     work: str
-    queue: str
     lane: str
 
 
-async def claim(db: Connection, lease_s: float, has_been_listening: bool) -> list[Job]:
-    """Mark the next jobs as sent, and return them for `publish`. If one is never published, its lease expires."""
-    claimed: list[Job] = []
+class Claimed(Struct):
+    jobs: list[Job]
+    has_more: bool = False  # whether another claim may find more at once
+    is_full: bool = False  # whether a queue has no room left, so that its workers have spare jobs to go on with
+
+
+async def claim(db: Connection, lease_s: float) -> Claimed:
+    """Mark the next jobs as sent, and return them for `publish`. If one is never published, its lease expires.
+
+    A shared transaction will do.
+    """
+    claimed = Claimed([])
     for load in await fetch.rows(db, _QueueLoad, _LOAD):
-        room = load.room
-        for query, max_jobs in (
-            (_OLDEST_SUSPECT, 1 - load.suspects),
-            (_IN_TURN, room),
-            (_IN_BACKGROUND, max(1, load.slots // 2) - load.background),
-        ):
-            count = min(room, max_jobs)
-            if count > 0 and (ids := await fetch.values(db, str, query, load.queue, count)):
-                claimed += await _mark_sent(db, ids, lease_s, has_been_listening)
-                room -= len(ids)
+        room = min(load.room, _MAX_CLAIMED)
+        sent = await _mark_sent(db, _OLDEST_SUSPECT, load.queue, min(room, int(load.may_send_suspect)), lease_s)
+        in_turn = await _mark_sent(db, _IN_TURN, load.queue, room - len(sent), lease_s)
+        sent += in_turn
+        if load.has_background_lane:
+            background_room = max(1, load.slots // 2) - load.background
+            sent += await _mark_sent(db, _IN_BACKGROUND, load.queue, min(room - len(sent), background_room), lease_s)
+        # Lanes get equal shares of the room. If some could not fill theirs, the others may have more.
+        has_several_lanes = len({job.lane for job in in_turn}) > 1
+        claimed.has_more |= len(sent) < load.room and (has_several_lanes or len(sent) == room)
+        claimed.is_full |= len(sent) >= load.room
+        claimed.jobs += [job for row in sent if (job := await _message_for(db, row))]
     return claimed
 
 
 async def publish(link: broker.Link, job: Job, lease_s: float) -> bool:
-    """Send a claimed job to its queue, once the claim is committed. Return whether the broker accepted it."""
+    """Send a claimed job to its queue, once the claim is committed. Return False if it should be requeued at once."""
     try:
-        # The message expires with the lease, so a job that is sent again leaves no copy in the queue.
-        await link.publish(broker.JOBS, job.spec.queue, job, expires_s=lease_s)
+        await link.publish(broker.JOBS, job.spec.queue, job, expires_s=LEASES_IN_BROKER * lease_s)
     except TransientError as error:
         log.warning("job not sent", submission=job.submission, job=job.id, cause=describe(error))
-        return False
+        # A job that was only not confirmed in time may be running, as when this gateway was frozen. Its lease decides.
+        return isinstance(error, broker.NotConfirmed)
     log.info("job sent", submission=job.submission, job=job.id, action=job.spec.action, attempt=job.attempt)
     return True
 
 
 async def close_idle_lanes(db: Connection) -> None:
-    await db.execute(
-        """DELETE FROM lanes l
-           WHERE NOT EXISTS (SELECT FROM jobs WHERE queue = l.queue AND lane = l.lane AND state = 'waiting')
-             AND NOT EXISTS (SELECT FROM jobs WHERE queue = l.queue AND lane = l.lane AND state IN ('sent', 'running'))
-        """
-    )
+    await db.execute(f"DELETE FROM lanes l WHERE {_IS_IDLE}")
 
 
-async def _mark_sent(db: Connection, ids: list[str], lease_s: float, has_been_listening: bool) -> list[Job]:
-    """Lease the jobs, move their lanes to the back of the round robin, and return the jobs' messages."""
-    rows = await fetch.rows(
-        db,
-        _SentJob,
-        """WITH sent AS (
-               UPDATE jobs SET state = 'sent', attempt = attempt + 1, worker = NULL, sent_at = now(),
-                               waits_for_cores = false, lease_until = now() + make_interval(secs => $2)
-               WHERE id = ANY($1) RETURNING id, attempt, submission, work, queue, lane, array_position($1, id) AS place
-           ), served AS (
-               UPDATE lanes SET last_turn = (SELECT nextval('turns')) + latest.place
-               FROM (SELECT queue, lane, max(place) AS place FROM sent GROUP BY queue, lane) latest
-               WHERE lanes.queue = latest.queue AND lanes.lane = latest.lane
-           )
-           SELECT id, attempt, submission, work, queue, lane FROM sent ORDER BY place""",
-        ids,
-        lease_s,
-    )
-    sent = []
-    for row in rows:
-        try:
-            spec = msgspec.json.decode(row.work, type=JobSpec)
-        except msgspec.DecodeError as error:
-            await results.give_up(db, row.id, "the judge could not read one of its jobs", str(error))
-            continue
-        speed = await speeds.assign(db, row.id, row.queue, has_been_listening) if spec.timed else None
-        sent.append(
-            Job(
-                id=row.id,
-                attempt=row.attempt,
-                submission=row.submission,
-                spec=spec,
-                background=row.lane == BACKGROUND,
-                speed=speed,
-            )
-        )
-    return sent
+async def _mark_sent(db: Connection, choice: str, queue: str, count: int, lease_s: float) -> list[_SentJob]:
+    if count <= 0:
+        return []
+    return await fetch.rows(db, _SentJob, _MARK_SENT.replace("{choice}", choice), queue, count, lease_s)
+
+
+async def _message_for(db: Connection, row: _SentJob) -> Job | None:
+    """Return a job's message. If the job cannot be read, fail it and return None."""
+    try:
+        spec = msgspec.json.decode(row.work, type=JobSpec)
+    except msgspec.DecodeError as error:
+        await results.give_up(db, row.id, "the judge could not read one of its jobs", str(error))
+        return None
+    return Job(id=row.id, attempt=row.attempt, submission=row.submission, spec=spec, background=row.lane == BACKGROUND)

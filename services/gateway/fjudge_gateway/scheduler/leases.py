@@ -1,103 +1,118 @@
-"""Tracks the jobs that workers hold: renews their leases, and requeues those that expire or are given back."""
+"""Records which worker holds which job. A shared transaction will do, if it has locked the jobs.
 
-from collections.abc import Iterable
+A running job is covered by its worker's lease, so a heartbeat changes no job's row. Some heartbeats list the worker's
+jobs. Those lists are compared with the database, to make up for any message that was lost.
+"""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
 
 from msgspec import Struct
 
-from fjudge.logs import log
-from fjudge.messages import Heartbeat, Report
+from fjudge.messages import Heartbeat, Started
 from fjudge_gateway.db import fetch
-from fjudge_gateway.db.database import CHANGES, Connection
-from fjudge_gateway.scheduler import results, workers
-from fjudge_gateway.scheduler.jobs import BACKGROUND, MAX_LOSSES, SIBLINGS
+from fjudge_gateway.db.database import PROGRESS, Connection
+from fjudge_gateway.scheduler import jobs
 
-# Moves the lanes of the requeued jobs (`taken`) to the front of the round robin.
-_RESTORE_TURNS = "UPDATE lanes SET last_turn = 0 WHERE (queue, lane) IN (SELECT queue, lane FROM taken)"
-
-
-class _ExpiredJob(Struct, frozen=True):
-    id: str
-    losses: int
-    worker: str | None  # None if it never started
-    submission: str | None
-
-
-async def renew(db: Connection, heartbeat: Heartbeat, lease_s: float) -> list[str]:
-    """Extend the leases of a worker's jobs. Return the ids of those that are not needed any more."""
-    if not heartbeat.held:
-        return []
-    held = list(heartbeat.held)
-    await db.execute(
-        f"""WITH renewed AS (
-                UPDATE jobs SET state = 'running', worker = $1, lease_until = now() + make_interval(secs => $2),
-                                ignored = 0, waits_for_cores = jobs.id = ANY($5)
-                FROM unnest($3::text[], $4::integer[]) AS held (id, attempt)
-                WHERE jobs.id = held.id AND jobs.attempt = held.attempt AND state IN ('sent', 'running')
-                RETURNING jobs.id
-            ), started AS (
-                UPDATE evaluations SET state = 'running', started_at = now()
-                FROM steps JOIN renewed ON renewed.id = steps.job
-                WHERE evaluations.id = steps.evaluation AND state = 'queued' RETURNING submission
-            )
-            SELECT pg_notify('{CHANGES}', submission) FROM started""",
-        heartbeat.worker,
-        lease_s,
-        held,
-        list(heartbeat.held.values()),
-        heartbeat.waiting_for_cores,
+_HELD = """
+    SELECT w.id AS worker, j.* FROM unnest($1::text[]) w (id),
+    LATERAL (SELECT coalesce(array_agg(id) FILTER (WHERE NOT unlisted), '{}') AS listed,
+                    coalesce(array_agg(id) FILTER (WHERE waits_for_cores), '{}') AS waiting_for_cores
+             FROM jobs WHERE worker = w.id AND state = 'running') j"""
+# Returns the evaluations of all of the jobs $1, also those that have ended already.
+_START = """
+    WITH started AS (
+        UPDATE jobs SET state = 'running', worker = ($3::text[])[array_position($1::text[], id)], unlisted = false,
+                        lease_until = now() + make_interval(secs => $4), ignored = 0
+        WHERE id = ANY($1) AND (state IN ('sent', 'running')) IS TRUE
+          AND attempt = ($2::integer[])[array_position($1, id)]
     )
-    unfinished = "SELECT id FROM jobs WHERE id = ANY($1) AND state NOT IN ('done', 'failed')"
-    return list(set(held).difference(await fetch.values(db, str, unfinished, held)))
+    SELECT evaluation FROM steps WHERE job = ANY($1)"""
+_MARK_RUNNING = f"""
+    WITH named AS (
+        SELECT id, state, pg_notify('{PROGRESS}', submission) FROM evaluations WHERE id = ANY($1)
+    ), marked AS (
+        UPDATE evaluations SET state = 'running', started_at = now() WHERE id = ANY(ARRAY(
+            SELECT id FROM evaluations WHERE id = ANY($1) AND (state = 'queued') IS TRUE FOR NO KEY UPDATE SKIP LOCKED))
+        RETURNING id
+    )
+    SELECT id FROM named WHERE state = 'queued' EXCEPT SELECT id FROM marked"""
 
 
-async def promoted(db: Connection, reports: Iterable[Report]) -> tuple[str, ...]:
-    """Return the ids of jobs that workers hold as background jobs, although a submission waits for them."""
-    held = [job_id for report in reports if isinstance(report, Heartbeat) for job_id in report.background]
-    if not held:
-        return ()
-    return tuple(await fetch.values(db, str, "SELECT id FROM jobs WHERE id = ANY($1) AND lane <> $2", held, BACKGROUND))
+class _HeldInDatabase(Struct, frozen=True):
+    worker: str
+    listed: set[str]
+    waiting_for_cores: set[str]
 
 
-async def requeue(db: Connection, job_id: str, attempt: int, delay_s: float = 0) -> None:
-    """Requeue a job that could not be published, or that a worker gave back. This costs the job no try.
+@dataclass
+class Differences:
+    """How workers' lists of their jobs differ from the database."""
 
-    Without a delay, the job's lane gets its turn back. A delay lets other jobs go first. It also applies to the
-    evaluation's other waiting jobs in that queue, which would be given back for the same reason.
+    unrecorded: list[Started] = field(default_factory=list)  # held, but not known to run on that worker
+    unlisted: set[str] = field(default_factory=set)  # thought to run on a worker that does not hold them
+    waits_for_cores: dict[str, bool] = field(default_factory=dict)  # the new values, by job id
+
+    @property
+    def job_ids(self) -> set[str]:
+        return {report.job for report in self.unrecorded} | self.unlisted | self.waits_for_cores.keys()
+
+
+async def compare(db: Connection, heartbeats: Sequence[Heartbeat], ignored_ids: Collection[str]) -> Differences:
+    """Compare each worker's latest list of jobs with the database. This needs no locks."""
+    differences = Differences()
+    latest = {heartbeat.worker: heartbeat for heartbeat in heartbeats if heartbeat.held is not None}
+    for row in await fetch.rows(db, _HeldInDatabase, _HELD, list(latest)) if latest else ():
+        held = latest[row.worker].held or {}
+        waiting = set(latest[row.worker].waiting_for_cores)
+        for job_id in (held.keys() ^ row.listed).difference(ignored_ids):
+            if job_id in held:
+                differences.unrecorded.append(Started(job=job_id, attempt=held[job_id], worker=row.worker))
+            else:
+                differences.unlisted.add(job_id)
+        differences.waits_for_cores |= {job_id: job_id in waiting for job_id in waiting ^ row.waiting_for_cores}
+    return differences
+
+
+async def apply(db: Connection, differences: Differences, lease_s: float) -> list[str]:
+    """Record the differences, apart from the jobs' starts. Return the ids of held jobs that have ended.
+
+    An unlisted job is given one more lease, because the list may be older than its start, or its result may be on its
+    way to another gateway.
     """
-    await db.execute(
-        f"""WITH taken AS (
-                UPDATE jobs SET state = 'waiting', not_before = now() + make_interval(secs => $3)
-                WHERE id = $1 AND attempt = $2 AND state IN ('sent', 'running') RETURNING queue, lane, not_before
-            ), paused AS (
-                UPDATE jobs SET not_before = greatest(jobs.not_before, taken.not_before) FROM taken
-                WHERE $3 > 0 AND id IN ({SIBLINGS}) AND id <> $1 AND state = 'waiting' AND jobs.queue = taken.queue
-            ) {_RESTORE_TURNS} AND $3 = 0""",
-        job_id,
-        attempt,
-        delay_s,
-    )
+    if differences.unlisted:
+        await db.execute(
+            """UPDATE jobs SET unlisted = true, lease_until = now() + make_interval(secs => $2)
+               WHERE id = ANY($1) AND (state = 'running' AND NOT unlisted) IS TRUE""",
+            list(differences.unlisted),
+            lease_s,
+        )
+    if changed := list(differences.waits_for_cores):
+        waiting = [job_id for job_id in changed if differences.waits_for_cores[job_id]]
+        await db.execute("UPDATE jobs SET waits_for_cores = id = ANY($2) WHERE id = ANY($1)", changed, waiting)
+        await jobs.announce_progress(db, changed)
+    if not differences.unrecorded:
+        return []
+    ended = "SELECT id FROM jobs WHERE id = ANY($1) AND state IN ('done', 'failed')"
+    return await fetch.values(db, str, ended, [report.job for report in differences.unrecorded])
 
 
-async def expire(db: Connection) -> None:
-    """Requeue the jobs whose leases have expired. This costs a job a try only if it had started."""
-    rows = await fetch.rows(
-        db,
-        _ExpiredJob,
-        f"""WITH taken AS (
-                UPDATE jobs j SET
-                    state = 'waiting', losses = losses + (state = 'running')::integer,
-                    ignored = CASE WHEN state = 'sent' AND {workers.IDLE_FOR_JOB} THEN ignored + 1 ELSE 0 END,
-                    cause = CASE state WHEN 'running' THEN 'lost its worker, ' || worker ELSE cause END
-                WHERE state IN ('sent', 'running') AND lease_until < now()
-                RETURNING id, losses, worker, submission, queue, lane
-            ), first_again AS ({_RESTORE_TURNS})
-            SELECT id, losses, worker, submission FROM taken""",
-    )
-    for row in rows:
-        if not row.worker:
-            continue
-        log.warning("lease expired", submission=row.submission, job=row.id, worker=row.worker)
-        if row.losses >= MAX_LOSSES:
-            await results.give_up(
-                db, row.id, f"a job's worker was lost {MAX_LOSSES} times", f"the last worker was {row.worker}"
-            )
+async def start(db: Connection, reports: Sequence[Started], lease_s: float) -> list[int]:
+    """Mark jobs as running, unless they have been sent again since. Return the ids of their evaluations."""
+    if not reports:
+        return []
+    latest_first = sorted(reports, key=lambda report: -report.attempt)  # the statement uses each job's first report
+    rows = [(report.job, report.attempt, report.worker) for report in latest_first]
+    return await fetch.values(db, int, _START, *fetch.columns(rows, 3), lease_s)
+
+
+async def mark_running(db: Connection, evaluation_ids: Collection[int]) -> set[int]:
+    """Mark queued evaluations as running. Return the ids of those that another gateway has locked, to try again."""
+    return set(await fetch.values(db, int, _MARK_RUNNING, list(evaluation_ids))) if evaluation_ids else set()
+
+
+async def promoted(db: Connection, heartbeats: Sequence[Heartbeat]) -> list[str]:
+    """Return the ids of jobs that workers hold as background jobs, although a submission waits for them."""
+    held = [job_id for heartbeat in heartbeats for job_id in heartbeat.background]
+    select = "SELECT id FROM jobs WHERE id = ANY($1) AND lane <> $2"
+    return await fetch.values(db, str, select, held, jobs.BACKGROUND) if held else []

@@ -1,63 +1,63 @@
-"""Runs the scheduler's cycles. Every gateway has a scheduler, and a database lock lets one work at a time.
+"""Runs the scheduler's cycles. Every gateway has a scheduler, and they all work at once.
 
-A cycle is one transaction: it records workers' reports, advances evaluations and claims the next jobs. Reports are
-acknowledged, and jobs are published, only after it commits.
+A cycle records a batch of workers' reports in one transaction. In a second, it plans a batch of evaluations and claims
+the next jobs. Reports are acknowledged, and jobs are published, only after their transaction has committed.
 """
 
 import asyncio
 import contextlib
 import time
-from collections.abc import Awaitable, Callable
-
-import msgspec
-from aio_pika.abc import AbstractChannel, AbstractIncomingMessage
-from aio_pika.exceptions import CONNECTION_EXCEPTIONS
+from collections.abc import Callable, Sequence
 
 from fjudge import api, broker
 from fjudge.errors import TransientError
-from fjudge.jobs import describe_required_gpu
 from fjudge.logs import describe, log
-from fjudge.messages import Abandoned, Cancel, Control, Failed, Finished, Heartbeat, Promote, Report
-from fjudge.workspaces import messages
-from fjudge_gateway.db import database
+from fjudge.messages import Cancel, Control, Job, Promote
+from fjudge_gateway.db import database, sweeping
 from fjudge_gateway.db.database import Connection, Pool
 from fjudge_gateway.db.versions import VersionCache
-from fjudge_gateway.scheduler import dispatch, evaluations, leases, results, workers
+from fjudge_gateway.scheduler import closing, dispatch, leases, planning, requeueing, speeds
+from fjudge_gateway.scheduler.due import DueEvaluation, DueQueue
+from fjudge_gateway.scheduler.inbox import ReportInbox
+from fjudge_gateway.scheduler.recording import FollowUps, Recorder, WorkspacesToClose
 from fjudge_gateway.scheduler.savepoints import TRANSIENT_ERRORS, Savepoints
+from fjudge_gateway.scheduler.upkeep import Upkeep
 from fjudge_gateway.settings import GatewaySettings
 
-_REPORT_DECODER = msgspec.json.Decoder[Report](Report)
-_PREFETCH = 200
 _IDLE_CYCLE_S = 0.5
-_SWEEP_INTERVAL_S = 1.0
-_DECLARE_INTERVAL_S = 3.0
-
-# Takes a workspace worker's heartbeat, and returns the ids of the episodes whose workspaces it should close.
-type WorkspacesToClose = Callable[[Connection, Heartbeat], Awaitable[list[str]]]
+_RETRY_BUSY_S = 0.02  # how soon to come back to an evaluation that another gateway had locked
+_BROADCAST_INTERVAL_S = 0.5  # every worker receives each control message, so the cycles' are sent together
 
 
 class Scheduler:
+    """`own_pool` has a connection for the cycles alone, so that requests cannot hold them up."""
+
     def __init__(
         self,
+        *,
         pool: Pool,
+        own_pool: Pool,
         versions: VersionCache,
         settings: GatewaySettings,
         workspaces_to_close: WorkspacesToClose,
+        on_served_queues_changed: Callable[[], None],
     ) -> None:
         self._pool = pool
+        self._own_pool = own_pool
         self._versions = versions
-        self._workspaces_to_close = workspaces_to_close
         self.lease_s = settings.lease_s
-        self.link = broker.Link(settings.broker_url, settings.ca_file, "gateway", self._consume_reports)
-        self._inbox: list[tuple[AbstractIncomingMessage, Report]] = []
         self._wakeup = asyncio.Event()
         self._cancelling = asyncio.Lock()
-        self._swept_at = 0.0
-        self._gpu_queues: set[str] = set()
-        # Leases may expire only after this gateway has been able to record heartbeats for a whole lease period.
-        self._listening_since = time.monotonic()
-        self._subscribed = False
         self._savepoints = Savepoints()
+        self._due = DueQueue()
+        self._inbox = ReportInbox(settings, self.wake)
+        self.link = self._inbox.link
+        self._recorder = Recorder(own_pool, self._savepoints, self.lease_s, workspaces_to_close)
+        self._upkeep = Upkeep(
+            own_pool, self._inbox, self.lease_s, lambda: self.has_been_listening, on_served_queues_changed
+        )
+        self._follow_ups = FollowUps()
+        self._broadcast_at = 0.0
         # The probe has its own connection, because a connection that the broker blocks cannot acknowledge reports.
         self._probe: broker.Link = broker.Link(
             settings.broker_url, settings.ca_file, "gateway-probe", lambda _: self._probe.probe()
@@ -66,17 +66,15 @@ class Scheduler:
     @property
     def connected(self) -> bool:
         """Whether this gateway can both receive reports and publish jobs."""
-        return self._subscribed and not self._probe.is_blocked
+        return self._inbox.is_subscribed and not self._probe.is_blocked
 
     @property
     def has_been_listening(self) -> bool:
-        """Whether this gateway has been able to record heartbeats for a whole lease period.
+        """Whether this gateway has kept up with workers' reports for a whole lease period.
 
         Only then does a worker's silence mean that the worker is gone.
         """
-        now = time.monotonic()
-        swept_recently = now - self._swept_at < self.lease_s / 2
-        return self.connected and swept_recently and now - self._listening_since > self.lease_s
+        return self.connected and self._inbox.has_been_listening
 
     def wake(self) -> None:
         """Start the next cycle without waiting for the idle interval."""
@@ -86,13 +84,19 @@ class Scheduler:
         """Cancel a submission's open evaluations, and tell workers to drop their jobs."""
         # Cancel one at a time, or a flood of requests would take every connection just to wait for the lock.
         async with self._cancelling, database.scheduling(self._pool) as db:
-            dropped = await evaluations.cancel(db, submission_id, by)
+            dropped = await closing.cancel(db, submission_id, by)
         await self.cancel_on_workers(dropped)
         self.wake()
 
     async def broadcast(self, message: Control) -> None:
         """Send a control message to every worker."""
         await self.link.publish(broker.CONTROL, "", message)
+
+    async def cancel_on_workers(self, job_ids: Sequence[str]) -> None:
+        """Tell workers to drop these jobs, or to close these episodes' workspaces."""
+        if job_ids:
+            with contextlib.suppress(TransientError):  # a later heartbeat of the worker causes a retry
+                await self.broadcast(Cancel(tuple(job_ids)))
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as group:
@@ -109,122 +113,75 @@ class Scheduler:
             try:
                 await self._run_cycle()
                 last_cause = None
-            except Exception as error:  # nothing was acknowledged, so the cycle can simply be tried again
+            except Exception as error:  # whatever was not committed is still to do, so the cycle can be tried again
                 unexpected = not isinstance(error, TRANSIENT_ERRORS)
                 cause = describe(error)
                 if cause != last_cause:
                     log.error("cannot schedule", cause=cause, exc_info=unexpected)
                     last_cause = cause
-                # Heartbeats are going unrecorded, so restart the lease period. The exception is a first unexpected
+                # Heartbeats may be going unrecorded, so restart the lease period. The exception is a first unexpected
                 # error: the next cycle has savepoints, and will record them.
                 if self._savepoints.enabled or not unexpected:
-                    self._listening_since = time.monotonic()
+                    self._inbox.restart_listening()
                 if unexpected:
                     self._savepoints.enable()
                 await asyncio.sleep(_IDLE_CYCLE_S)
 
     async def _run_cycle(self) -> None:
-        received = self._inbox[:]
-        reports = [report for _, report in received]
-        async with database.scheduling(self._pool, durable=False) as db:
-            to_cancel = []
-            for report in reports:
-                to_cancel += await self._record_isolated(db, report)
-            async with self._savepoints.isolate(db):
-                await self._sweep(db)
-            if await evaluations.advance_due(db, self._versions, self._savepoints):
-                self.wake()
-            claimed = await dispatch.claim(db, self.lease_s, self.has_been_listening) if self.connected else []
-            promoted = await leases.promoted(db, reports)
-        del self._inbox[: len(received)]
+        if not self.connected:
+            self._inbox.restart_listening()
+        batch = self._inbox.next_batch()
+        await self._recorder.record(batch.reports, self._follow_ups)
+        await self._inbox.acknowledge(batch)
+        with sweeping.log_failures("cannot expire leases"):
+            await self._upkeep.do_if_due()
 
-        published = await asyncio.gather(*(dispatch.publish(self.link, job, self.lease_s) for job in claimed))
-        for message, _ in received:
-            with contextlib.suppress(*CONNECTION_EXCEPTIONS):  # the report is then redelivered, which is harmless
-                await message.ack()
-        await self.cancel_on_workers(to_cancel)
-        if promoted:
-            with contextlib.suppress(TransientError):  # the worker's next heartbeat causes a retry
-                await self.broadcast(Promote(promoted))
-        if unsent := [job for job, sent in zip(claimed, published, strict=True) if not sent]:
-            async with database.scheduling(self._pool) as db:
-                for job in unsent:
-                    await leases.requeue(db, job.id, job.attempt)
-
-    async def _record_isolated(self, db: Connection, report: Report) -> list[str]:
-        """Apply a report like `_record`. If that fails inside a savepoint, count it as a failed try of the job."""
-        async with self._savepoints.isolate(db) as block:
-            return await self._record(db, report)
-        if block.failure and not isinstance(report, Heartbeat):
-            async with self._savepoints.isolate(db):
-                await results.fail_unrecorded(db, report.job, block.failure)
-        return []
-
-    async def _record(self, db: Connection, report: Report) -> list[str]:
-        """Apply a worker's report. Return the ids of the jobs or episodes that the worker should drop."""
-        if isinstance(report, Finished):
-            await results.finish(db, report)
-        elif isinstance(report, Failed):
-            await results.fail(db, report)
-        elif isinstance(report, Abandoned):
-            await leases.requeue(db, report.job, report.attempt, report.retry_delay_s)
-        else:
-            await workers.record(db, report)
-            if report.queue == messages.QUEUE:
-                return await self._workspaces_to_close(db, report)
-            return await leases.renew(db, report, self.lease_s)
-        return []
-
-    async def _sweep(self, db: Connection) -> None:
-        """Expire leases, and delete idle lanes and stale workers, at most once in each sweep interval."""
-        now = time.monotonic()
-        if now - self._swept_at < _SWEEP_INTERVAL_S:
-            return
-        was_frozen = now - self._swept_at > self.lease_s / 2
-        if not self.connected or was_frozen:
-            self._listening_since = now
-        self._swept_at = now
-        if self.has_been_listening:
-            await leases.expire(db)
-        await dispatch.close_idle_lanes(db)
-        await workers.delete_stale(db)
-
-    async def cancel_on_workers(self, job_ids: list[str]) -> None:
-        """Tell workers to drop these jobs, or to close these episodes' workspaces."""
-        if job_ids:
-            with contextlib.suppress(TransientError):  # the worker's next heartbeat causes a retry
-                await self.broadcast(Cancel(tuple(job_ids)))
-
-    async def _consume_reports(self, channel: AbstractChannel) -> None:
-        """Receive workers' reports into the inbox for as long as the broker's channel is open."""
-        await self.link.declare()
-        await channel.set_qos(prefetch_count=_PREFETCH)
-        declared_at = time.monotonic()
-        async with broker.Inbox.open(await channel.get_queue(broker.RESULTS, ensure=False)) as inbox:
-            log.info("broker link is up")
-            self._subscribed = True
-            self._listening_since = time.monotonic()
-            try:
-                while True:
-                    if len(self._inbox) >= _PREFETCH:
-                        # The database is behind. Reading may renew the subscription, and prefetch as many again.
-                        await asyncio.sleep(0.01)
-                    elif message := await inbox.next():
-                        await self._receive(message)
-                    if time.monotonic() - declared_at > _DECLARE_INTERVAL_S:  # in case a queue was deleted
-                        await self.link.declare(self._gpu_queues)
-                        declared_at = time.monotonic()
-            finally:
-                self._subscribed = False
-
-    async def _receive(self, message: AbstractIncomingMessage) -> None:
-        report = broker.decode(message, _REPORT_DECODER)
-        if not report:
-            await message.ack()
-            return
-        self._inbox.append((message, report))
-        if isinstance(report, Heartbeat):
-            self._gpu_queues.update(queue for queue in report.other_queues if describe_required_gpu(queue))
-        # Heartbeats can wait for the next cycle, unless the inbox is filling up.
-        if not isinstance(report, Heartbeat) or len(self._inbox) > _PREFETCH // 2:
+        async with database.scheduling(self._own_pool, shared=True, durable=False) as db:
+            still_to_mark = await leases.mark_running(db, self._follow_ups.running_evaluations)
+            await self._plan_due(db)
+            # More jobs would bring more reports, so an overloaded gateway sends none until it has caught up.
+            may_send = self.connected and not self._inbox.is_overloaded
+            claimed = await dispatch.claim(db, self.lease_s) if may_send else dispatch.Claimed([])
+        self._follow_ups.running_evaluations = still_to_mark
+        if claimed.has_more:
             self.wake()
+        await self._send(claimed.jobs)
+        await self._broadcast_follow_ups()
+
+    async def _plan_due(self, db: Connection) -> None:
+        async def plan(evaluations: Sequence[DueEvaluation]) -> None:
+            planned = await planning.plan(db, self._versions, evaluations)
+            self._follow_ups.to_cancel.update(planned.dropped_jobs)
+            if planned.has_more:
+                self.wake()
+
+        taken = await self._due.take(db)
+        for evaluation, cause in await self._savepoints.handle(db, taken.evaluations, plan):
+            self._follow_ups.to_cancel.update(await planning.give_up(db, evaluation, cause))
+        if taken.has_more:
+            self.wake()
+        elif taken.skipped_busy:
+            asyncio.get_running_loop().call_later(_RETRY_BUSY_S, self.wake)
+
+    async def _send(self, jobs: list[Job]) -> None:
+        if timed := [job for job in jobs if job.spec.timed]:
+            async with database.scheduling(self._own_pool, shared=True, durable=False) as db:
+                with_speeds = {job.id: job for job in await speeds.assign(db, timed, self.has_been_listening)}
+            jobs = [with_speeds.get(job.id, job) for job in jobs if job.id in with_speeds or not job.spec.timed]
+        published = await asyncio.gather(*(dispatch.publish(self.link, job, self.lease_s) for job in jobs))
+        if unsent := [job for job, is_sent in zip(jobs, published, strict=True) if not is_sent]:
+            async with database.scheduling(self._own_pool) as db:
+                for job in unsent:
+                    await requeueing.requeue(db, job.id, job.attempt)
+
+    async def _broadcast_follow_ups(self) -> None:
+        to_cancel, to_promote = tuple(self._follow_ups.to_cancel), tuple(self._follow_ups.to_promote)
+        if not (to_cancel or to_promote) or time.monotonic() - self._broadcast_at < _BROADCAST_INTERVAL_S:
+            return
+        self._broadcast_at = time.monotonic()
+        self._follow_ups.to_cancel.clear()
+        self._follow_ups.to_promote.clear()
+        await self.cancel_on_workers(to_cancel)
+        if to_promote:
+            with contextlib.suppress(TransientError):  # the worker's next heartbeat causes a retry
+                await self.broadcast(Promote(to_promote))

@@ -1,5 +1,7 @@
 """Records how jobs end: stores their results, retries their failures, and gives up after too many tries."""
 
+from collections.abc import Sequence
+
 from msgspec import Struct
 
 from fjudge.logs import log
@@ -7,7 +9,23 @@ from fjudge.messages import Failed, Finished
 from fjudge.records import SIMILAR_SPEED, Outcome
 from fjudge_gateway.db import fetch
 from fjudge_gateway.db.database import Connection, to_json
+from fjudge_gateway.scheduler import due, jobs
 from fjudge_gateway.scheduler.jobs import MAX_FAILURES, SIBLINGS
+
+# Gives the jobs $1 the state $2 and their results, and makes their evaluations due. A job stays as it is if it has
+# already ended, or if its worker's speed is too far from the speed assigned to it.
+_END = f"""
+    WITH ended AS (
+        UPDATE jobs SET state = $2, ended_at = now(), (result, provenance, worker) = (
+            SELECT ($3::text[])[i]::json, ($4::text[])[i]::json, coalesce(($5::text[])[i], worker)
+            FROM array_position($1::text[], id) i)
+        WHERE id = ANY($1) AND state NOT IN ('done', 'failed') AND (speed IS NULL OR (
+            ($6::float8[])[array_position($1, id)] BETWEEN speed / {SIMILAR_SPEED} AND speed * {SIMILAR_SPEED}
+        ) IS NOT FALSE)
+        RETURNING id
+    )
+    {due.insert_from("evaluations")}
+    WHERE id = ANY(ARRAY(SELECT evaluation FROM steps WHERE job = ANY(ARRAY(SELECT id FROM ended))))"""
 
 
 class _FailedJob(Struct, frozen=True):
@@ -15,21 +33,29 @@ class _FailedJob(Struct, frozen=True):
     submission: str | None
 
 
-async def finish(db: Connection, report: Finished) -> None:
-    """Store a job's result. The first result counts, whichever attempt it came from, and later ones are ignored.
+async def finish(db: Connection, reports: Sequence[Finished]) -> None:
+    """Store jobs' results. A job's first result counts, whichever attempt it came from, and later ones are ignored.
 
     A result from a worker of the wrong speed is ignored too. It comes from an attempt that began before the job was
-    moved to faster or slower workers.
+    moved to faster or slower workers. A shared transaction will do, if it has locked the jobs.
     """
-    cpu = report.provenance.cpu
-    await _end(db, report.job, "done", to_json(report.result), to_json(report.provenance), cpu.speed if cpu else None)
+    while reports:
+        first_of_job = {report.job: report for report in reversed(reports)}
+        rows = [
+            (to_json(r.result), to_json(r.provenance), r.provenance.worker, r.provenance.cpu and r.provenance.cpu.speed)
+            for r in first_of_job.values()
+        ]
+        await db.execute(_END, list(first_of_job), "done", *fetch.columns(rows, 4))
+        reports = [report for report in reports if report is not first_of_job[report.job]]
 
 
-async def fail_unrecorded(db: Connection, job_id: str, cause: str) -> None:
-    """Count a failed try for a job whose report could not be recorded."""
-    attempt = await fetch.optional_value(db, int, "SELECT attempt FROM jobs WHERE id = $1", job_id)
-    if attempt is not None:
-        await fail(db, Failed(job=job_id, attempt=attempt, cause=f"the job's report could not be recorded: {cause}"))
+async def fail_unrecorded(db: Connection, causes: Sequence[tuple[str, str]]) -> None:
+    """Count a failed try for each job whose report could not be recorded, given its id and the cause."""
+    for job_id, cause in causes:
+        attempt = await fetch.optional_value(db, int, "SELECT attempt FROM jobs WHERE id = $1", job_id)
+        if attempt is not None:
+            summary = f"the job's report could not be recorded: {cause}"
+            await fail(db, Failed(job=job_id, attempt=attempt, cause=summary))
 
 
 async def fail(db: Connection, report: Failed) -> None:
@@ -42,63 +68,41 @@ async def fail(db: Connection, report: Failed) -> None:
         _FailedJob,
         """UPDATE jobs SET state = 'waiting', failures = failures + 1, cause = $3,
                            not_before = now() + make_interval(secs => 4 ^ failures)
-           WHERE id = $1 AND attempt = $2 AND state IN ('sent', 'running') RETURNING failures, submission""",
+           WHERE id = $1 AND attempt = $2 AND (state IN ('sent', 'running')) IS TRUE
+           RETURNING failures, submission""",
         report.job,
         report.attempt,
         report.cause[:2000].replace("\0", ""),
     )
     if row is None:
         return
+    await jobs.announce_progress(db, [report.job])
     log.warning("job failed", submission=row.submission, job=report.job, cause=report.cause, tries=row.failures)
     if report.missing and not await _requeue_producers(db, report.job, report.missing):
         outcome = Outcome(message="a file that the problem needs is missing", detail=report.cause, problem_fault=True)
-        await _end(db, report.job, "failed", to_json(outcome), None)
+        await _fail_for_good(db, report.job, outcome)
     elif row.failures >= MAX_FAILURES:
         await give_up(db, report.job, f"the judge failed {MAX_FAILURES} times", report.cause)
 
 
 async def give_up(db: Connection, job_id: str, summary: str, detail: str) -> None:
-    """Fail a job for good, through the judge's own fault."""
+    """Fail a job for good, through the judge's own fault. A shared transaction will do, if it has locked the job."""
     outcome = Outcome(message=f"{summary}; this says nothing about the submission", detail=detail)
-    await _end(db, job_id, "failed", to_json(outcome), None)
+    await _fail_for_good(db, job_id, outcome)
 
 
 async def _requeue_producers(db: Connection, job_id: str, digest: str) -> bool:
     """Requeue the earlier jobs of the same evaluation that made a missing file. Return whether there are any."""
-    return await fetch.any_row(
-        db,
-        f"""WITH again AS (
-               UPDATE jobs SET state = 'waiting' WHERE strpos(result::text, $2) > 0 AND id IN ({SIBLINGS})
-               AND state = 'done' RETURNING queue, lane
-           ), opened AS (
-               INSERT INTO lanes (queue, lane) SELECT queue, lane FROM again ON CONFLICT DO NOTHING
-           )
-           SELECT FROM steps JOIN steps sibling USING (evaluation) JOIN jobs ON id = sibling.job
-           WHERE steps.job = $1 AND strpos(result::text, $2) > 0""",
-        job_id,
-        digest,
-    )
-
-
-async def _end(
-    db: Connection, job_id: str, state: str, result: str, provenance: str | None, speed: float | None = None
-) -> None:
-    """Store a job's result, and mark its evaluations as due.
-
-    Do nothing if the job has already ended, or if `speed` is too far from the speed assigned to it.
-    """
+    producers = f"SELECT id FROM jobs WHERE id = ANY({SIBLINGS}) AND strpos(result::text, $2) > 0"
+    ids = await fetch.values(db, str, producers, job_id, digest)
     await db.execute(
-        f"""WITH ended AS (
-               UPDATE jobs SET state = $2, result = $3, provenance = $4, ended_at = now()
-               WHERE id = $1 AND state NOT IN ('done', 'failed')
-                 AND ($5 BETWEEN speed / {SIMILAR_SPEED} AND speed * {SIMILAR_SPEED}) IS NOT FALSE
-               RETURNING id
-           )
-           UPDATE evaluations SET due = true FROM steps JOIN ended ON ended.id = steps.job
-           WHERE evaluations.id = steps.evaluation""",
-        job_id,
-        state,
-        result,
-        provenance,
-        speed,
+        """WITH again AS (UPDATE jobs SET state = 'waiting' WHERE id = ANY($1) AND state = 'done' RETURNING queue, lane)
+           INSERT INTO lanes (queue, lane) SELECT queue, lane FROM again ON CONFLICT DO NOTHING""",
+        ids,
     )
+    await jobs.announce_progress(db, ids)
+    return bool(ids)
+
+
+async def _fail_for_good(db: Connection, job_id: str, outcome: Outcome) -> None:
+    await db.execute(_END, [job_id], "failed", [to_json(outcome)], [None], [None], [None])

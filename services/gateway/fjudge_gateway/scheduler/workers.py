@@ -1,6 +1,7 @@
 """Records workers' heartbeats, and finds the workers that are alive."""
 
 import datetime
+from collections.abc import Sequence
 
 import msgspec
 from msgspec import Struct
@@ -16,6 +17,16 @@ TAKES_JOBS = f"w.slots > 0 AND {ALIVE}"
 QUEUES = "(w.queue || w.other_queues)"
 # Whether a worker that serves the queue of the job `j` has a free slot.
 IDLE_FOR_JOB = f"EXISTS (SELECT FROM workers w WHERE j.queue = ANY{QUEUES} AND {TAKES_JOBS} AND w.jobs < w.slots)"
+SERVED_QUEUES = f"SELECT DISTINCT unnest({QUEUES}) FROM workers w WHERE {TAKES_JOBS}"
+
+_REPORTED = "id, queue, other_queues, slots, jobs, limitations, cpu, speed, has_network"
+_RECORD = f"""
+    INSERT INTO workers ({_REPORTED}, seen_at, offered_at)
+    SELECT {_REPORTED}, now(), CASE WHEN slots > 0 THEN now() END FROM json_populate_recordset(NULL::workers, $1)
+    ON CONFLICT (id) DO UPDATE SET
+        slots = excluded.slots, jobs = excluded.jobs, limitations = excluded.limitations,
+        has_network = excluded.has_network, seen_at = now(),
+        offered_at = coalesce(excluded.offered_at, workers.offered_at)"""
 
 
 class _WorkerRow(Struct, frozen=True):
@@ -43,31 +54,29 @@ class _WorkerRow(Struct, frozen=True):
         )
 
 
-async def record(db: Connection, heartbeat: Heartbeat) -> None:
-    await db.execute(
-        """INSERT INTO workers (id, queue, slots, jobs, limitations, other_queues, cpu, speed, has_network,
-                                seen_at, offered_at)
-           VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, now(), CASE WHEN $3 > 0 THEN now() END)
-           ON CONFLICT (id) DO UPDATE SET slots = $3, jobs = $4, limitations = $5, has_network = $9, seen_at = now(),
-                                          offered_at = coalesce(excluded.offered_at, workers.offered_at)""",
-        heartbeat.worker,
-        heartbeat.queue,
-        heartbeat.slots,
-        len(heartbeat.held),
-        to_json(heartbeat.limitations),
-        heartbeat.other_queues,
-        heartbeat.cpu and heartbeat.cpu.model,
-        heartbeat.cpu and heartbeat.cpu.speed,
-        heartbeat.has_network,
-    )
+async def record(db: Connection, heartbeats: Sequence[Heartbeat]) -> None:
+    """Store each worker's latest heartbeat. A shared transaction will do, if it has locked no job yet."""
+    latest = {heartbeat.worker: heartbeat for heartbeat in heartbeats}
+    rows = [
+        {
+            "id": worker,
+            "queue": heartbeat.queue,
+            "other_queues": heartbeat.other_queues,
+            "slots": heartbeat.slots,
+            "jobs": heartbeat.jobs,
+            "limitations": heartbeat.limitations,
+            "cpu": heartbeat.cpu and heartbeat.cpu.model,
+            "speed": heartbeat.cpu and heartbeat.cpu.speed,
+            "has_network": heartbeat.has_network,
+        }
+        for worker, heartbeat in sorted(latest.items())
+    ]
+    if rows:
+        await db.execute(_RECORD, to_json(rows))
 
 
 async def served_queues(pool: Pool) -> set[str]:
-    return set(await fetch.values(pool, str, f"SELECT unnest({QUEUES}) FROM workers w WHERE {TAKES_JOBS}"))
-
-
-async def delete_stale(db: Connection) -> None:
-    await db.execute("DELETE FROM workers WHERE seen_at < now() - interval '1 hour'")
+    return set(await fetch.values(pool, str, SERVED_QUEUES))
 
 
 async def alive(pool: Pool) -> list[api.Worker]:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from msgspec import Struct
+from msgspec.structs import astuple
 
 from fjudge import api
 from fjudge.kinds.registry import kind_of
@@ -19,8 +20,23 @@ from fjudge_gateway.db.idempotency import Claim, Key, once
 from fjudge_gateway.db.versions import VersionCache
 from fjudge_gateway.problems.catalog import Catalog
 from fjudge_gateway.refusal import Conflict, Forbidden, Invalid, NotFound, TooLarge
+from fjudge_gateway.scheduler import due
 from fjudge_gateway.streaming.uploads import Upload
 from fjudge_gateway.submissions.reading import Submissions
+
+# The arrays hold the fields of NewSubmissionRow, in order.
+_INSERT = f"""
+    WITH new AS (
+        SELECT * FROM unnest($4::text[], $5::text[], $6::text[], $7::text[], $8::text[], $9::bigint[], $10::text[],
+                             $11::integer[], $12::text[], $13::float8[])
+                      AS new (id, problem, files, model, harness, version_id, suite, attempt, digest, train_s)
+    ), submitted AS (
+        INSERT INTO submissions (id, owner, group_id, problem, files, model, harness, attempt, digest, train_s)
+        SELECT id, $1, $3, problem, files::json, model, harness, attempt, digest, train_s FROM new
+    ), added AS (
+        INSERT INTO evaluations (submission, owner, version_id, suite, official)
+        SELECT id, $2, version_id, suite, true FROM new RETURNING id, owner
+    ) {due.insert_from("added")}"""
 
 
 class IncomingSubmission(Struct, frozen=True):
@@ -189,20 +205,7 @@ async def insert(
 
     The evaluations belong to `payer`, which defaults to `owner`. They wait in its lane, and count against its quota.
     """
-    await db.executemany(
-        """WITH added AS (
-               INSERT INTO submissions (id, owner, group_id, problem, files, model, harness, attempt, digest, train_s)
-               VALUES ($1, $2, $3, $4, $5, $6, $7, $10, $11, $12) RETURNING id)
-           INSERT INTO evaluations (submission, owner, version_id, suite, official)
-           SELECT id, $13, $8, $9, true FROM added""",
-        [
-            (
-                *(row.id, owner, group_id, row.problem, row.files, row.model, row.harness),
-                *(row.version_id, row.suite, row.attempt, row.digest, row.train_s, payer or owner),
-            )
-            for row in rows
-        ],
-    )
+    await db.execute(_INSERT, owner, payer or owner, group_id, *fetch.columns([astuple(row) for row in rows], 10))
 
 
 async def refuse_if_contested(pool: Pool, problems: list[str]) -> None:

@@ -32,7 +32,7 @@ _WAITING_JOB = f"""
     SELECT json_build_object(
         'queue', j.queue, 'state', j.state,
         'is_served', EXISTS (SELECT FROM workers w WHERE j.queue = ANY{workers.QUEUES} AND {workers.TAKES_JOBS}))
-    FROM steps JOIN jobs j ON j.id = steps.job
+    FROM {jobs.STEPS_WITH_JOBS}
     WHERE e.finished_at IS NULL AND steps.evaluation = e.id
       AND (j.state IN ('waiting', 'sent') OR (j.state = 'running' AND j.waits_for_cores))
     ORDER BY j.state <> 'running' LIMIT 1"""
@@ -70,6 +70,7 @@ class ProgressRow(Struct, frozen=True):
 class SubmissionRow(Struct, frozen=True):
     id: str
     number: int
+    owner: str
     owner_name: str
     group_id: str | None
     model: str | None

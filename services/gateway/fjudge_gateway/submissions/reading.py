@@ -5,7 +5,6 @@ One submission can have hundreds of megabytes of cases. If it has many, its `cas
 
 import asyncio
 import itertools
-import math
 from collections.abc import AsyncGenerator, AsyncIterator, Container, Sequence
 from dataclasses import dataclass
 
@@ -23,6 +22,7 @@ from fjudge_gateway.db.versions import VersionCache
 from fjudge_gateway.refusal import Forbidden, Gone, NotFound
 from fjudge_gateway.streaming import lazy
 from fjudge_gateway.submissions import queries
+from fjudge_gateway.submissions.open_rows import OpenRows
 from fjudge_gateway.submissions.queries import SubmissionQuery, SubmissionRow, WaitingJob
 
 _SUBMISSIONS_PER_QUERY = 16
@@ -42,22 +42,36 @@ class Submissions:
     pool: Pool
     versions: VersionCache
     changes: Changes
+    open_rows: OpenRows
 
     async def one(self, caller: Caller, submission_id: str, wait_s: float = 0) -> api.Submission:
         """Return a submission, after waiting up to `wait_s` seconds for it to end."""
-        if wait_s:
-            await self.until_ended(caller, [submission_id], wait_s)
-        (submission,) = [submission async for submission in self.iterate(caller, [submission_id])]
-        return submission
+        if not wait_s:
+            (submission,) = [submission async for submission in self.iterate(caller, [submission_id])]
+            return submission
+        deadline = _deadline(wait_s)
+        with self.changes.watch([submission_id]) as watch:
+            while True:
+                row = await self._awaited_row(caller, submission_id)
+                if row.finished_at or not await watch.next(deadline):
+                    return await self._view(caller, row)
 
-    def many(self, caller: Caller, ids: Sequence[str]) -> list[api.Submission]:
+    def many(self, caller: Caller, ids: Sequence[str], *, awaited: bool = False) -> list[api.Submission]:
         """Return a stand-in for submissions that are known to be the caller's."""
-        return lazy.series(lambda: self.iterate(caller, ids))
+        return lazy.series(lambda: self.iterate(caller, ids, awaited=awaited))
 
-    async def iterate(self, caller: Caller, ids: Sequence[str], cases: bool = True) -> AsyncIterator[api.Submission]:
-        """Yield the submissions in the given order. Refuse an id that the caller may not see."""
+    async def iterate(
+        self, caller: Caller, ids: Sequence[str], cases: bool = True, *, awaited: bool = False
+    ) -> AsyncIterator[api.Submission]:
+        """Yield the submissions in the given order. Refuse an id that the caller may not see.
+
+        `awaited` says that the caller waits for them, so the open ones may come from `open_rows`.
+        """
         for batch in itertools.batched(ids, _SUBMISSIONS_PER_QUERY):
-            rows = {row.id: row for row in await queries.by_ids(self.pool, caller, batch, with_cases=cases)}
+            if awaited:
+                rows = {row.id: row for row in await self.open_rows.read(caller, batch)}
+            else:
+                rows = {row.id: row for row in await queries.by_ids(self.pool, caller, batch, with_cases=cases)}
             _require_all(batch, rows)
             for submission_id in batch:
                 yield await self._view(caller, rows[submission_id])
@@ -78,12 +92,17 @@ class Submissions:
 
         Refuse an id that the caller may not see.
         """
-        deadline = asyncio.get_running_loop().time() + min(seconds, api.MAX_WAIT_S)
-        max_pending = 0 if until == "all" else len(set(ids)) - 1
+        deadline = _deadline(seconds)
+        pending = set(ids)
+        max_pending = 0 if until == "all" else len(pending) - 1
         with self.changes.watch(ids) as watch:
-            pending = await self.open_among(caller, ids)
-            while len(pending) > max_pending and await watch.next(deadline):
-                pending = await self.open_among(caller, pending)
+            unknown = [submission_id for submission_id in ids if not self.open_rows.get(caller, submission_id)]
+            while True:
+                if unknown:
+                    pending -= set(unknown).difference(await self.open_among(caller, unknown))
+                if len(pending) <= max_pending or not await watch.next(deadline):
+                    return
+                unknown = list(pending & watch.changed_ids)
 
     async def open_among(self, caller: Caller, ids: Sequence[str]) -> list[str]:
         """Return the ids of the submissions that have not ended. Refuse an id that the caller may not see."""
@@ -91,14 +110,15 @@ class Submissions:
         _require_all(ids, {row.id for row in rows})
         return [row.id for row in rows if not row.ended]
 
-    async def follow(self, caller: Caller, submission_id: str) -> AsyncGenerator[api.Submission]:
-        """Yield a submission now, and again whenever it may have changed, until it has ended."""
-        with self.changes.watch([submission_id]) as watch:
-            while True:
-                submission = await self.one(caller, submission_id)
+    async def follow(self, caller: Caller, submission_id: str, every_s: float) -> AsyncGenerator[api.Submission]:
+        """Yield a submission until it has ended: now, whenever it or the caller's token changes, and at intervals."""
+        with self.changes.watch([submission_id, caller.id], with_progress=True) as watch:
+            submission = await self.one(caller, submission_id)
+            yield submission
+            while not submission.ended and await watch.next(_deadline(every_s)):
+                if submission_id in watch.changed_ids:
+                    submission = await self._view(caller, await self._awaited_row(caller, submission_id))
                 yield submission
-                if submission.ended or not await watch.next(math.inf):
-                    return
 
     async def files(self, caller: Caller, submission_id: str) -> dict[str, Blob]:
         """Return a submission's files, by name."""
@@ -107,6 +127,11 @@ class Submissions:
         if files is None:
             raise Gone("the submission's files were deleted at the end of this judge's retention period")
         return msgspec.json.decode(files, type=dict[str, Blob])
+
+    async def _awaited_row(self, caller: Caller, submission_id: str) -> SubmissionRow:
+        if rows := await self.open_rows.read(caller, [submission_id]):
+            return rows[0]
+        raise _not_found(submission_id)
 
     async def _view(self, caller: Caller, row: SubmissionRow) -> api.Submission:
         return api.Submission(
@@ -159,6 +184,10 @@ class Submissions:
         of_evaluation = tables.cases.c.evaluation == evaluation_id
         async for rows in paging.by_position(self.pool, _CaseRow, tables.cases, of_evaluation, _CASES_PER_QUERY):
             yield [_CASE_DECODER.decode(row.result) for row in rows]
+
+
+def _deadline(wait_s: float) -> float:
+    return asyncio.get_running_loop().time() + min(wait_s, api.MAX_WAIT_S)
 
 
 def _outcome_so_far(row: SubmissionRow) -> Outcome:

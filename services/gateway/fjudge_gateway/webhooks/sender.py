@@ -2,8 +2,8 @@
 
 import asyncio
 import collections
+import contextlib
 import datetime
-import math
 import ssl
 import tempfile
 from collections.abc import AsyncIterator
@@ -30,6 +30,7 @@ MAX_TRIES = 16  # with the retry delay doubling from 2 s, about 18 hours
 _TIMEOUT_S = 10
 _MAX_CONCURRENT = 8  # for each webhook, so that a slow destination holds up only its own
 _MIN_POLL_INTERVAL_S = 0.05
+_MAX_POLL_INTERVAL_S = 2  # a retry becomes due without any notification
 
 # Claiming postpones a delivery for longer than a try can take. If this gateway dies, the delivery becomes due again.
 # $1 and $2 list webhooks and how many deliveries this gateway has in flight to each.
@@ -74,7 +75,8 @@ class WebhookSender:
         self._pool = pool
         self._webhooks = webhooks
         self._submissions = submissions
-        self._changes = changes.any_submission
+        self._may_be_due = asyncio.Event()
+        changes.subscribe(lambda _: self._may_be_due.set())
         self._in_flight: collections.Counter[str] = collections.Counter()
 
     async def run(self) -> None:
@@ -85,7 +87,10 @@ class WebhookSender:
             cookie_jar=aiohttp.DummyCookieJar(),
         )
         async with session, asyncio.TaskGroup() as group:
-            while await self._changes.next(math.inf):
+            while True:
+                with contextlib.suppress(TimeoutError):
+                    await asyncio.wait_for(self._may_be_due.wait(), _MAX_POLL_INTERVAL_S)
+                self._may_be_due.clear()
                 try:
                     webhook_ids, counts = list(self._in_flight), list(self._in_flight.values())
                     due = await fetch.rows(self._pool, _Delivery, _CLAIM, webhook_ids, counts)
@@ -105,7 +110,7 @@ class WebhookSender:
             log.warning("cannot deliver", submission=delivery.submission, cause=describe(error))
         finally:
             self._in_flight -= collections.Counter([delivery.webhook])
-            self._changes.changed.set()
+            self._may_be_due.set()
 
     async def _post(self, session: aiohttp.ClientSession, delivery: _Delivery) -> str | None:
         """Post a delivery. Return why that failed, or None. Only the response's status is read."""

@@ -7,7 +7,6 @@ from aiohttp import web
 from fjudge import api
 from fjudge.kinds.registry import kind_of
 from fjudge.records import NO_SOLUTION
-from fjudge_gateway.auth import tokens
 from fjudge_gateway.db import database
 from fjudge_gateway.http import bodies, decoding, large_bodies, parameters, responses
 from fjudge_gateway.http.parameters import WaitQuery
@@ -21,6 +20,7 @@ from fjudge_gateway.submissions.queries import SubmissionQuery
 
 routes = Routes()
 
+_KEEP_ALIVE_S = 25  # under the 30 or 60 s after which proxies usually close an idle connection
 _LABEL_FIELDS = ("problem", "model", "harness")
 _FORM_SCHEMA = {
     "type": "object",
@@ -62,11 +62,11 @@ async def submit_many(call: Call) -> api.Batch:
     return await call.gateway.intake.submit_batch(call.caller, incoming, call.key, body.record.name)
 
 
-@routes.add("POST", "/api/v1/submissions/wait")
+@routes.add("POST", "/api/v1/submissions/wait", long_poll=True)
 async def wait_many(call: Call, body: api.WaitRequest) -> api.Page[api.Submission]:
     """Wait until all, or any, of the given submissions have ended. Return them in the order given."""
     await call.gateway.submissions.until_ended(call.caller, body.ids, body.wait, body.until)
-    return api.Page(call.gateway.submissions.many(call.caller, body.ids))
+    return api.Page(call.gateway.submissions.many(call.caller, body.ids, awaited=body.wait > 0))
 
 
 @routes.add("GET", "/api/v1/submissions")
@@ -75,7 +75,7 @@ async def list_submissions(call: Call, query: SubmissionQuery) -> api.Page[api.S
     return await call.gateway.submissions.listing(call.caller, query)
 
 
-@routes.add("GET", "/api/v1/submissions/{id}")
+@routes.add("GET", "/api/v1/submissions/{id}", long_poll=True)
 async def get_submission(call: Call, query: WaitQuery) -> api.Submission:
     """Get a submission. Wait up to `wait` seconds for it to end."""
     return await call.gateway.submissions.one(call.caller, call.path("id"), query.wait)
@@ -84,7 +84,9 @@ async def get_submission(call: Call, query: WaitQuery) -> api.Submission:
 @routes.add("GET", "/api/v1/submissions/{id}/events", raw_response=responses.EVENT_STREAM)
 async def follow_submission(call: Call) -> web.StreamResponse:
     """Follow a submission as server-sent events until it ends. Each event is named after the submission's state."""
-    async with contextlib.aclosing(call.gateway.submissions.follow(call.caller, call.path("id"))) as updates:
+    secret = parameters.token_secret(call.request)
+    following = call.gateway.submissions.follow(call.caller, call.path("id"), _KEEP_ALIVE_S)
+    async with contextlib.aclosing(following) as updates:
         last_sent = await anext(updates)
         stream = responses.new_event_stream()
         # After the stream has started, an error can only end it. The client then reconnects, and gets the error.
@@ -92,9 +94,8 @@ async def follow_submission(call: Call) -> web.StreamResponse:
             await stream.prepare(call.request)
             await _write_event(call, stream, last_sent)
             async for submission in updates:
-                # This ends the stream if the token has been revoked.
-                await tokens.authenticate(call.gateway.pool, parameters.token_secret(call.request))
-                if submission == last_sent:
+                await call.gateway.known_callers.authenticate(secret)  # which ends the stream if the token is revoked
+                if submission is last_sent or submission == last_sent:
                     await stream.write(b":\n\n")  # a comment, which keeps the connection alive
                 else:
                     await _write_event(call, stream, submission)
