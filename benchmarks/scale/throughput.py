@@ -20,7 +20,7 @@ from tests.support.stack import eventually
 _SOURCE = ADDER + "// padding, to the size of a real solution\n" * 100
 _BATCH_SIZE = 64
 _IN_FLIGHT = 512
-_JOB_S = 0.25
+_JOB_S = 1.5  # so the slots are full, and the load is about that of 2,000 cores on jobs of 30 s
 
 
 class _Trainer:

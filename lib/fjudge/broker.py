@@ -123,9 +123,12 @@ class Link:
         Raise TransientError if the broker may not have received it.
         """
         # A message that expires is sent again anyway, so it need not survive a restart of the broker.
-        mode = aio_pika.DeliveryMode.NOT_PERSISTENT if expires_s else aio_pika.DeliveryMode.PERSISTENT
-        message = aio_pika.Message(msgspec.json.encode(record), delivery_mode=mode, expiration=expires_s)
-        await self._send(message, exchange, str(key), mandatory=exchange != CONTROL, timeout_s=_TIMEOUT_S)
+        properties = aiormq.spec.Basic.Properties(
+            delivery_mode=aio_pika.DeliveryMode.NOT_PERSISTENT if expires_s else aio_pika.DeliveryMode.PERSISTENT,
+            expiration=str(round(expires_s * 1000)) if expires_s else None,
+        )
+        body = msgspec.json.encode(record)
+        await self._send(body, properties, exchange, str(key), mandatory=exchange != CONTROL, timeout_s=_TIMEOUT_S)
 
     async def probe(self) -> None:
         """Keep `is_blocked` up to date by publishing empty messages that no queue receives. Never return.
@@ -134,19 +137,29 @@ class Link:
         """
         while True:
             with contextlib.suppress(TransientError):
-                await self._send(aio_pika.Message(b""), JOBS, "", mandatory=False, timeout_s=_PROBE_TIMEOUT_S)
+                await self._send(b"", None, JOBS, "", mandatory=False, timeout_s=_PROBE_TIMEOUT_S)
             await asyncio.sleep(_PROBE_EVERY_S)
 
     async def _send(
-        self, message: aio_pika.Message, exchange: str, key: str, *, mandatory: bool, timeout_s: float
+        self,
+        body: bytes,
+        properties: aiormq.spec.Basic.Properties | None,
+        exchange: str,
+        key: str,
+        *,
+        mandatory: bool,
+        timeout_s: float,
     ) -> None:
         channel = self._channel
         if channel is None:
             raise TransientError("the broker link is down")
         try:
             async with asyncio.timeout(timeout_s):
-                target = await channel.get_exchange(exchange, ensure=False)
-                await target.publish(message, key, mandatory=mandatory)
+                # aio-pika's own `publish` holds a lock until its message is written, so a batch would go one by one.
+                underlay = await channel.get_underlay_channel()
+                await underlay.basic_publish(
+                    body, exchange=exchange, routing_key=key, properties=properties, mandatory=mandatory, wait=False
+                )
         except TimeoutError:
             self.is_blocked = True
             cause = f"the broker did not confirm a message in {timeout_s:g} s; does it have a memory or disk alarm?"

@@ -1,5 +1,6 @@
 """Structured logs on stderr, one JSON object per line. A line about a submission has its id in `submission`."""
 
+import contextlib
 import logging
 import sys
 
@@ -7,6 +8,16 @@ import structlog
 
 from fjudge import settings
 from fjudge.errors import HostError
+
+
+class _Stderr:
+    """Writes our own lines. Unlike structlog's loggers it does not raise when the disk is full."""
+
+    def write(self, line: str) -> None:
+        with contextlib.suppress(OSError):
+            sys.stderr.write(line + "\n")
+
+    debug = info = warning = error = critical = exception = write
 
 
 def configure(service: str) -> None:
@@ -29,14 +40,9 @@ def configure(service: str) -> None:
     structlog.configure(
         processors=[*processors, renderer],
         wrapper_class=structlog.make_filtering_bound_logger(level),
-        logger_factory=structlog.stdlib.LoggerFactory(),
+        logger_factory=lambda *_: _Stderr(),
         cache_logger_on_first_use=True,
     )
-    # Our own lines also go through `logging`, because its handlers do not raise when the disk is full.
-    own_logger = logging.getLogger("fjudge")
-    own_logger.setLevel(level)
-    own_logger.propagate = False
-    own_logger.handlers = [logging.StreamHandler(sys.stderr)]
     library_handler = logging.StreamHandler(sys.stderr)
     library_handler.setFormatter(structlog.stdlib.ProcessorFormatter(processor=renderer, foreign_pre_chain=processors))
     logging.basicConfig(level=logging.WARNING, handlers=[library_handler], force=True)

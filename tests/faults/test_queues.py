@@ -11,27 +11,10 @@ import pytest
 from fjudge import api, broker
 from fjudge.client import WaitTimeout
 from fjudge_gateway.scheduler.jobs import MAX_LOSSES
-from tests.faults.conftest import BROKER_TIMEOUT_MS
+from tests.faults.conftest import BROKER_TIMEOUT_MS, LEASE_S, count_job_starts
 from tests.support.problems import ADDER, AWAITS_SIGNAL, SUM, fresh
 from tests.support.processes import solutions_awaiting_signal
 from tests.support.stack import eventually, has_logged, is_alive, log_events
-
-
-def count_job_starts(stack, submission):
-    return sum(
-        (line["event"], line.get("submission")) == ("job started", submission.id)
-        for line in log_events(stack.log("judge"))
-    )
-
-
-@pytest.fixture
-def running(stack, agent, slow_problem):
-    """Yield a submission whose case is executing, and a function that lets the case finish."""
-    submission = agent.submit(slow_problem, AWAITS_SIGNAL)
-    eventually(lambda: stack.sql("SELECT FROM jobs WHERE submission = $1 AND state = 'running'", submission.id))
-    (pid,) = eventually(lambda: solutions_awaiting_signal(stack.pid("judge")))
-    yield submission, lambda: os.kill(pid, signal.SIGUSR1)
-    agent.cancel(submission.id)
 
 
 def test_status_says_when_no_worker_serves_the_queue(stack, agent):
@@ -163,6 +146,10 @@ def test_agent_keeps_its_turn_behind_jobs_that_outlast_a_lease(stack, agent, slo
         sent = "SELECT FROM jobs WHERE submission = $1 AND queue = 'judge' AND state = 'sent' AND attempt >= $2"
         eventually(lambda: stack.sql(sent, waiting.id, 1))
         backlog += [slow.submit(slow_problem, AWAITS_SIGNAL).id for _ in range(3)]
+        time.sleep(1.5 * LEASE_S)
+        assert not stack.sql(sent, waiting.id, 2), "its job was sent again while it only waited for a slot"
+        stack.delete_queue(broker.job_queue("judge"))  # as if its message had expired there, long after it was sent
+        stack.sql("UPDATE jobs SET sent_at = now() - interval '1 hour' WHERE submission = $1", waiting.id)
         eventually(lambda: stack.sql(sent, waiting.id, 2), what="its job to expire in the queue and be sent again")
         os.kill(first, signal.SIGUSR1)
         assert agent.wait(waiting.id, timeout_s=120).score == 100

@@ -226,13 +226,13 @@ class Stack:
         assert process.returncode == 0, process.stdout + process.stderr
         return process.stdout
 
-    def publish(self, exchange, record):
-        """Publish a record to one of the broker's exchanges, as a worker would."""
+    def publish(self, exchange, *records):
+        """Publish records to one of the broker's exchanges, as a worker would."""
 
         async def run():
             async with await aio_pika.connect(self.settings("gateway")["FJUDGE_BROKER_URL"]) as connection:
                 target = await (await connection.channel()).get_exchange(exchange)
-                await target.publish(aio_pika.Message(msgspec.json.encode(record)), "")
+                await asyncio.gather(*(target.publish(aio_pika.Message(msgspec.json.encode(r)), "") for r in records))
 
         asyncio.run(run())
 

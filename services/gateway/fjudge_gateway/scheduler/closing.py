@@ -38,10 +38,10 @@ _CLOSE = f"""
     ), unlinked AS (
         DELETE FROM steps WHERE evaluation = ANY($1) RETURNING evaluation, job, name, pinned
     ), pins AS (
-        SELECT DISTINCT ON (1, 2) (SELECT version_id FROM evaluations WHERE id = evaluation), name, job
+        SELECT DISTINCT ON (1, 2) (SELECT version_id FROM evaluations WHERE id = evaluation) AS version_id, name, job
         FROM unlinked WHERE pinned AND (SELECT state FROM jobs WHERE id = job) = 'done'
     ), pinned AS (
-        INSERT INTO preparations (version_id, name, job) SELECT * FROM pins p
+        INSERT INTO preparations (version_id, name, job) SELECT version_id, name, job FROM pins p
         WHERE job IS DISTINCT FROM (SELECT job FROM preparations WHERE version_id = p.version_id AND name = p.name)
         ON CONFLICT (version_id, name) DO UPDATE SET job = excluded.job
     ), deleted AS (

@@ -1,7 +1,8 @@
 """Chooses the next jobs, and sends them to workers through the broker.
 
-The backlog stays in the database. A queue gets one job for each free slot, and one spare job for each worker. Gateways
-that claim at the same moment may each fill that room, and then none sends more until the extra jobs have started.
+The backlog stays in the database. A queue gets one job for each free slot, and spare jobs: one for each worker, and one
+for every 16 slots. Gateways that claim at the same moment may each fill that room, and then none sends more until the
+extra jobs have started.
 """
 
 import msgspec
@@ -29,11 +30,11 @@ _UNLOCKED = "FOR NO KEY UPDATE SKIP LOCKED"
 # A job on a worker that is draining or dead takes up none of the slots that are counted here.
 _ON_A_COUNTED_SLOT = f"state = 'sent' OR worker IN (SELECT id FROM workers w WHERE {workers.TAKES_JOBS})"
 _LOAD = f"""
-    SELECT queue, slots, slots + number - leased AS room, background,
+    SELECT queue, slots, spare, slots + spare - leased AS room, background,
            suspects = 0 AND EXISTS (SELECT FROM jobs WHERE queue = w.queue AND {_READY} AND {_SUSPECT} OFFSET 0)
                AS may_send_suspect,
            EXISTS (SELECT FROM lanes WHERE queue = w.queue AND lane = '{BACKGROUND}') AS has_background_lane
-    FROM (SELECT served AS queue, sum(slots)::integer AS slots, count(*) AS number
+    FROM (SELECT served AS queue, sum(slots)::integer AS slots, count(*) + sum(slots) / 16 AS spare
           FROM workers w, unnest({workers.QUEUES}) served WHERE {workers.TAKES_JOBS} GROUP BY served
           HAVING EXISTS (SELECT FROM jobs WHERE queue = served AND state = 'waiting' OFFSET 0) OFFSET 0) w,
     LATERAL (SELECT count(*) FILTER (WHERE {_ON_A_COUNTED_SLOT}) AS leased,
@@ -46,7 +47,7 @@ _IN_LANE = f"FROM jobs WHERE queue = $1 AND lane = l.lane AND {_READY} AND NOT {
 # Round robin: each lane's first job, then each lane's second, and so on. The lane served longest ago goes first.
 _IN_TURN = f"""
     SELECT j.id
-    FROM (SELECT *, ceil($2::integer / count(*) OVER ()::float8)::integer AS share
+    FROM (SELECT lane, last_turn, ceil($2::integer / count(*) OVER ()::float8)::integer AS share
           FROM (SELECT lane, last_turn FROM lanes l
                 WHERE queue = $1 AND lane <> '{BACKGROUND}' AND EXISTS (SELECT {_IN_LANE} OFFSET 0)
                 ORDER BY last_turn LIMIT $2::integer) ready) l,
@@ -91,6 +92,7 @@ class _QueueLoad(Struct, frozen=True):
 
     queue: str
     slots: int
+    spare: int
     room: int  # how many more jobs may be sent
     background: int  # how many background jobs are sent or running
     may_send_suspect: bool
@@ -108,7 +110,7 @@ class _SentJob(Struct, frozen=True):
 class Claimed(Struct):
     jobs: list[Job]
     has_more: bool = False  # whether another claim may find more at once
-    is_full: bool = False  # whether a queue has no room left, so that its workers have spare jobs to go on with
+    spare_jobs: int | None = None  # the fewest that a queue with no room left has; None if every queue has room
 
 
 async def claim(db: Connection, lease_s: float) -> Claimed:
@@ -128,7 +130,8 @@ async def claim(db: Connection, lease_s: float) -> Claimed:
         # Lanes get equal shares of the room. If some could not fill theirs, the others may have more.
         has_several_lanes = len({job.lane for job in in_turn}) > 1
         claimed.has_more |= len(sent) < load.room and (has_several_lanes or len(sent) == room)
-        claimed.is_full |= len(sent) >= load.room
+        if len(sent) >= load.room:
+            claimed.spare_jobs = min(load.spare, claimed.spare_jobs or load.spare)
         claimed.jobs += [job for row in sent if (job := await _message_for(db, row))]
     return claimed
 

@@ -19,7 +19,7 @@ _TAKE = f"""
         SELECT owner, {_MAX_TAKEN} / count(*) OVER () AS share
         FROM (SELECT owner FROM owners WHERE owner IS NOT NULL LIMIT {_MAX_TAKEN}) first
     ), picked AS (
-        SELECT d.ctid AS due_row, d.evaluation AS id, served.owner, share, e.*,
+        SELECT d.ctid AS due_row, d.evaluation AS id, served.owner, share, submission, version_id, suite, is_open,
                e.submission IS NULL AND EXISTS (SELECT FROM evaluations WHERE id = d.evaluation OFFSET 0) AS is_busy
         FROM served,
         LATERAL (SELECT ctid, evaluation FROM due_evaluations WHERE owner = served.owner

@@ -24,7 +24,6 @@ from fjudge_gateway.settings import GatewaySettings
 _REPORT_DECODER = msgspec.json.Decoder[Report](Report)
 _PREFETCH = 500
 _MAX_BATCH_BYTES = 4 << 20
-_DECLARE_INTERVAL_S = 3.0
 
 
 class Batch(Struct, frozen=True):
@@ -65,6 +64,10 @@ class ReportInbox:
         """Whether reports have been piling up in the broker for a while."""
         return not self._queue_is_empty and self.lag_s > self._lease_s / 4
 
+    @property
+    def is_filling_up(self) -> bool:
+        return len(self._received) > _PREFETCH // 2
+
     def restart_listening(self) -> None:
         """Start the lease period again, because workers' heartbeats may have been lost or held up."""
         self._listening_since = time.monotonic()
@@ -96,6 +99,7 @@ class ReportInbox:
         await self.link.declare()
         await channel.set_qos(prefetch_count=_PREFETCH)
         declared_at = asked_at = time.monotonic()
+        declared_gpu_queues: set[str] = set()
         async with broker.Inbox.open(await channel.get_queue(broker.RESULTS, ensure=False)) as inbox:
             log.info("broker link is up")
             self.is_subscribed = True
@@ -110,8 +114,10 @@ class ReportInbox:
                     if time.monotonic() - asked_at > min(1, self._lease_s / 10):
                         asked_at = time.monotonic()
                         await self._ask_for_backlog(channel, inbox)
-                    if time.monotonic() - declared_at > _DECLARE_INTERVAL_S:  # in case a queue was deleted
-                        await self.link.declare(self._gpu_queues)
+                    # Declare the queues now and then, in case one was deleted, and at once if there is a new one.
+                    if time.monotonic() - declared_at > self._lease_s / 2 or self._gpu_queues != declared_gpu_queues:
+                        declared_gpu_queues = set(self._gpu_queues)
+                        await self.link.declare(declared_gpu_queues)
                         declared_at = time.monotonic()
             finally:
                 self.is_subscribed = False
@@ -134,5 +140,5 @@ class ReportInbox:
             if isinstance(report, Heartbeat):
                 self._gpu_queues.update(queue for queue in report.other_queues if describe_required_gpu(queue))
             # Heartbeats and starts can wait for the next cycle, unless the inbox is filling up.
-            if not isinstance(report, Heartbeat | Started) or len(self._received) > _PREFETCH // 2:
+            if not isinstance(report, Heartbeat | Started) or self.is_filling_up:
                 self._on_news()

@@ -24,7 +24,10 @@ BACKGROUND = ""  # for jobs that no submission waits for yet
 SHARED = "*"  # for jobs that several tokens wait for, which must not queue behind one token's backlog
 
 # Each step with its job `j`.
-STEPS_WITH_JOBS = "steps, LATERAL (SELECT * FROM jobs WHERE id = steps.job OFFSET 0) j"
+STEPS_WITH_JOBS = """steps, LATERAL (
+    SELECT queue, state, failures, losses, worker, cause, waits_for_cores, result, provenance,
+           created_at, not_before, sent_at, ended_at
+    FROM jobs WHERE id = steps.job OFFSET 0) j"""
 
 # The jobs of the evaluation `e`, as a JSON list of `api.Step`.
 TIMELINE = f"""(SELECT json_agg(step ORDER BY created_at, name) FROM (
@@ -133,7 +136,7 @@ async def add_pinned(db: Connection, plan: Mapping[str, JobSpec], version_id: in
     """Add shared jobs, and keep them, with their results, for as long as a problem version is current."""
     added = await add(db, [NewJob.of(spec, lane, rank, None) for spec in plan.values()], {})
     await db.execute(
-        """INSERT INTO preparations (version_id, name, job) SELECT $1, * FROM unnest($2::text[], $3::text[])
+        """INSERT INTO preparations (version_id, name, job) SELECT $1, unnest($2::text[]), unnest($3::text[])
            ON CONFLICT (version_id, name) DO UPDATE SET job = excluded.job""",
         version_id,
         list(plan),

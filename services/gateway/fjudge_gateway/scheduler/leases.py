@@ -15,7 +15,7 @@ from fjudge_gateway.db.database import PROGRESS, Connection
 from fjudge_gateway.scheduler import jobs
 
 _HELD = """
-    SELECT w.id AS worker, j.* FROM unnest($1::text[]) w (id),
+    SELECT w.id AS worker, listed, waiting_for_cores FROM unnest($1::text[]) w (id),
     LATERAL (SELECT coalesce(array_agg(id) FILTER (WHERE NOT unlisted), '{}') AS listed,
                     coalesce(array_agg(id) FILTER (WHERE waits_for_cores), '{}') AS waiting_for_cores
              FROM jobs WHERE worker = w.id AND state = 'running') j"""

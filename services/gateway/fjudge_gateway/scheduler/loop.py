@@ -12,13 +12,14 @@ from collections.abc import Callable, Sequence
 from fjudge import api, broker
 from fjudge.errors import TransientError
 from fjudge.logs import describe, log
-from fjudge.messages import Cancel, Control, Job, Promote
+from fjudge.messages import Cancel, Control, Finished, Job, Promote
 from fjudge_gateway.db import database, sweeping
 from fjudge_gateway.db.database import Connection, Pool
 from fjudge_gateway.db.versions import VersionCache
 from fjudge_gateway.scheduler import closing, dispatch, leases, planning, requeueing, speeds
 from fjudge_gateway.scheduler.due import DueEvaluation, DueQueue
 from fjudge_gateway.scheduler.inbox import ReportInbox
+from fjudge_gateway.scheduler.pacing import Pacing
 from fjudge_gateway.scheduler.recording import FollowUps, Recorder, WorkspacesToClose
 from fjudge_gateway.scheduler.savepoints import TRANSIENT_ERRORS, Savepoints
 from fjudge_gateway.scheduler.upkeep import Upkeep
@@ -56,6 +57,8 @@ class Scheduler:
         self._upkeep = Upkeep(
             own_pool, self._inbox, self.lease_s, lambda: self.has_been_listening, on_served_queues_changed
         )
+        self._pacing = Pacing()
+        self._has_more = False  # whether the last cycle left work undone
         self._follow_ups = FollowUps()
         self._broadcast_at = 0.0
         # The probe has its own connection, because a connection that the broker blocks cannot acknowledge reports.
@@ -106,10 +109,7 @@ class Scheduler:
     async def _run_cycles(self) -> None:
         last_cause = None
         while True:
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(_IDLE_CYCLE_S):
-                    await self._wakeup.wait()
-            self._wakeup.clear()
+            await self._wait_for_work()
             try:
                 await self._run_cycle()
                 last_cause = None
@@ -127,6 +127,15 @@ class Scheduler:
                     self._savepoints.enable()
                 await asyncio.sleep(_IDLE_CYCLE_S)
 
+    async def _wait_for_work(self) -> None:
+        if not self._has_more and not self._inbox.is_filling_up:
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(_IDLE_CYCLE_S):
+                    await self._wakeup.wait()
+                    await asyncio.sleep(self._pacing.pause_s)
+        self._wakeup.clear()
+        self._has_more = False
+
     async def _run_cycle(self) -> None:
         if not self.connected:
             self._inbox.restart_listening()
@@ -143,8 +152,9 @@ class Scheduler:
             may_send = self.connected and not self._inbox.is_overloaded
             claimed = await dispatch.claim(db, self.lease_s) if may_send else dispatch.Claimed([])
         self._follow_ups.running_evaluations = still_to_mark
-        if claimed.has_more:
-            self.wake()
+        self._has_more |= claimed.has_more
+        results = sum(isinstance(report, Finished) for report in batch.reports)
+        self._pacing.record_cycle(results, claimed.spare_jobs and claimed.spare_jobs / max(1, self._inbox.gateways))
         await self._send(claimed.jobs)
         await self._broadcast_follow_ups()
 
@@ -152,15 +162,13 @@ class Scheduler:
         async def plan(evaluations: Sequence[DueEvaluation]) -> None:
             planned = await planning.plan(db, self._versions, evaluations)
             self._follow_ups.to_cancel.update(planned.dropped_jobs)
-            if planned.has_more:
-                self.wake()
+            self._has_more |= planned.has_more
 
         taken = await self._due.take(db)
         for evaluation, cause in await self._savepoints.handle(db, taken.evaluations, plan):
             self._follow_ups.to_cancel.update(await planning.give_up(db, evaluation, cause))
-        if taken.has_more:
-            self.wake()
-        elif taken.skipped_busy:
+        self._has_more |= taken.has_more
+        if taken.skipped_busy:
             asyncio.get_running_loop().call_later(_RETRY_BUSY_S, self.wake)
 
     async def _send(self, jobs: list[Job]) -> None:

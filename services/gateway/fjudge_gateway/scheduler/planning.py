@@ -33,15 +33,16 @@ _NOT_GENERATED = Outcome(verdict=Verdict.NOT_GENERATED, score=0.0, score_unbound
 # The steps of the evaluations $1. Results are left out from the first evaluation at which they grow too large.
 _STEPS = f"""
     SELECT evaluation, name, state, provenance, fits, CASE WHEN fits THEN result END AS result
-    FROM (SELECT *, place = 1 OR coalesce(sum(pg_column_size(result)) OVER (ORDER BY place), 0) <= {_MAX_BATCH_BYTES}
-                    AS fits
+    FROM (SELECT evaluation, name, state, result, provenance,
+                 place = 1 OR coalesce(sum(pg_column_size(result)) OVER (ORDER BY place), 0) <= {_MAX_BATCH_BYTES}
+                     AS fits
           FROM unnest($1::bigint[]) WITH ORDINALITY e (id, place),
           LATERAL (SELECT evaluation, name, state, result, provenance FROM {jobs.STEPS_WITH_JOBS}
                    WHERE evaluation = e.id OFFSET 0) step) sized"""
 _ADD_STEPS = f"""
     WITH added AS (
         INSERT INTO steps (evaluation, name, job, pinned)
-        SELECT * FROM unnest($1::bigint[], $2::text[], $3::text[], $4::boolean[])
+        SELECT unnest($1::bigint[]), unnest($2::text[]), unnest($3::text[]), unnest($4::boolean[])
     )
     SELECT count(pg_notify('{PROGRESS}', submission)) FROM unnest($5::text[]) submission"""
 

@@ -10,7 +10,7 @@ from fjudge.records import SIMILAR_SPEED, Outcome
 from fjudge_gateway.db import fetch
 from fjudge_gateway.db.database import Connection, to_json
 from fjudge_gateway.scheduler import due, jobs
-from fjudge_gateway.scheduler.jobs import MAX_FAILURES, SIBLINGS
+from fjudge_gateway.scheduler.jobs import MAX_FAILURES, SHARED, SIBLINGS
 
 # Gives the jobs $1 the state $2 and their results, and makes their evaluations due. A job stays as it is if it has
 # already ended, or if its worker's speed is too far from the speed assigned to it.
@@ -95,9 +95,12 @@ async def _requeue_producers(db: Connection, job_id: str, digest: str) -> bool:
     """Requeue the earlier jobs of the same evaluation that made a missing file. Return whether there are any."""
     producers = f"SELECT id FROM jobs WHERE id = ANY({SIBLINGS}) AND strpos(result::text, $2) > 0"
     ids = await fetch.values(db, str, producers, job_id, digest)
+    # A shared job may have been done in the background, or for another token. Any token may be waiting for it now.
     await db.execute(
-        """WITH again AS (UPDATE jobs SET state = 'waiting' WHERE id = ANY($1) AND state = 'done' RETURNING queue, lane)
-           INSERT INTO lanes (queue, lane) SELECT queue, lane FROM again ON CONFLICT DO NOTHING""",
+        f"""WITH again AS (
+                UPDATE jobs SET state = 'waiting', lane = CASE WHEN shared_key IS NULL THEN lane ELSE '{SHARED}' END
+                WHERE id = ANY($1) AND state = 'done' RETURNING queue, lane
+            ) INSERT INTO lanes (queue, lane) SELECT queue, lane FROM again ON CONFLICT DO NOTHING""",
         ids,
     )
     await jobs.announce_progress(db, ids)

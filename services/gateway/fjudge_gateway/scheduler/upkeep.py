@@ -21,7 +21,7 @@ _STALE = "now() - interval '1 hour'"
 # Records that the gateway $1 is $2 seconds behind the reports. Counts the others that are less than $3 behind.
 _CHECK_IN = f"""
     WITH checked_in AS (
-        INSERT INTO gateways VALUES ($1, now() - make_interval(secs => $2))
+        INSERT INTO gateways (id, caught_up_at) VALUES ($1, now() - make_interval(secs => $2))
         ON CONFLICT (id) DO UPDATE SET caught_up_at = excluded.caught_up_at
     )
     SELECT (SELECT count(*) FROM gateways WHERE id <> $1 AND caught_up_at > now() - make_interval(secs => $3))

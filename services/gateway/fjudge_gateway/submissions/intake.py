@@ -27,9 +27,10 @@ from fjudge_gateway.submissions.reading import Submissions
 # The arrays hold the fields of NewSubmissionRow, in order.
 _INSERT = f"""
     WITH new AS (
-        SELECT * FROM unnest($4::text[], $5::text[], $6::text[], $7::text[], $8::text[], $9::bigint[], $10::text[],
-                             $11::integer[], $12::text[], $13::float8[])
-                      AS new (id, problem, files, model, harness, version_id, suite, attempt, digest, train_s)
+        SELECT unnest($4::text[]) AS id, unnest($5::text[]) AS problem, unnest($6::text[]) AS files,
+               unnest($7::text[]) AS model, unnest($8::text[]) AS harness, unnest($9::bigint[]) AS version_id,
+               unnest($10::text[]) AS suite, unnest($11::integer[]) AS attempt, unnest($12::text[]) AS digest,
+               unnest($13::float8[]) AS train_s
     ), submitted AS (
         INSERT INTO submissions (id, owner, group_id, problem, files, model, harness, attempt, digest, train_s)
         SELECT id, $1, $3, problem, files::json, model, harness, attempt, digest, train_s FROM new
