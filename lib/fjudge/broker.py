@@ -156,7 +156,7 @@ class Link:
         try:
             async with asyncio.timeout(timeout_s):
                 # aio-pika's own `publish` holds a lock until its message is written, so a batch would go one by one.
-                underlay = await channel.get_underlay_channel()
+                underlay = cast(aiormq.Channel, await channel.get_underlay_channel())
                 await underlay.basic_publish(
                     body, exchange=exchange, routing_key=key, properties=properties, mandatory=mandatory, wait=False
                 )

@@ -82,6 +82,12 @@ class Cancel(Struct, frozen=True, tag=True):
     jobs: tuple[str, ...]
 
 
+class Superseded(Struct, frozen=True, tag=True):
+    """Tells workers to drop these attempts at jobs. Their messages were delivered after their leases had expired."""
+
+    attempts: dict[str, int]  # by job id
+
+
 class Promote(Struct, frozen=True, tag=True):
     """Tells workers that a submission waits for these background jobs, so they must stop yielding to others."""
 
@@ -95,4 +101,4 @@ class Drain(Struct, frozen=True, tag=True):
 
 
 Report = Heartbeat | Started | Finished | Failed | Abandoned  # from a worker to the gateways
-Control = Cancel | Promote | Drain  # from a gateway to every worker
+Control = Cancel | Superseded | Promote | Drain  # from a gateway to every worker

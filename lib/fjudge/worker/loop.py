@@ -21,7 +21,18 @@ from aio_pika.abc import AbstractChannel, AbstractIncomingMessage, AbstractQueue
 from fjudge import broker, monitoring
 from fjudge.errors import TransientError
 from fjudge.logs import log
-from fjudge.messages import LIST_JOBS_EVERY, Abandoned, Cancel, Control, Drain, Heartbeat, Job, Promote, Started
+from fjudge.messages import (
+    LIST_JOBS_EVERY,
+    Abandoned,
+    Cancel,
+    Control,
+    Drain,
+    Heartbeat,
+    Job,
+    Promote,
+    Started,
+    Superseded,
+)
 from fjudge.records import Cpu, Provenance
 from fjudge.store import Store
 from fjudge.worker import cpu_speed, work_folder
@@ -35,7 +46,7 @@ from fjudge.worker.slots import Slots
 
 _JOB_DECODER = msgspec.json.Decoder(Job)
 _CONTROL_DECODER = msgspec.json.Decoder[Control](Control)
-_WRONG_SPEED_RETRY_DELAY_S = 0.25
+_GIVEN_BACK_RETRY_DELAY_S = 0.25
 _LAST_REPORTS_TIMEOUT_S = 2
 
 
@@ -170,15 +181,17 @@ class WorkerLoop:
         await message.ack()
 
     async def _take_job(self, job: Job, *, redelivered: bool) -> None:
-        if job.speed and self._cpu and not self._cpu.has_similar_speed(job.speed):
-            await self._link.publish(broker.REPORTS, "", Abandoned(job.id, job.attempt, _WRONG_SPEED_RETRY_DELAY_S))
+        held = self._jobs.get(job.id)
+        is_still_stopping = held and held.task.cancelling()
+        if is_still_stopping or (job.speed and self._cpu and not self._cpu.has_similar_speed(job.speed)):
+            await self._link.publish(broker.REPORTS, "", Abandoned(job.id, job.attempt, _GIVEN_BACK_RETRY_DELAY_S))
             return
         # A redelivered job may be one that kills its worker at once. It starts only after it has been reported, so
         # that the gateways count this attempt even then.
         may_start = asyncio.Event()
         if not redelivered:
             may_start.set()
-        if held := self._jobs.get(job.id):
+        if held:
             held.job = max(held.job, job, key=lambda sent: sent.attempt)  # it was sent again while it still runs here
         else:
             self._jobs.add(job, may_start, self._tasks)
@@ -196,6 +209,9 @@ class WorkerLoop:
             control = broker.decode(message, _CONTROL_DECODER)
             if isinstance(control, Cancel):
                 self._jobs.cancel(control.jobs)
+            elif isinstance(control, Superseded):
+                attempts = control.attempts
+                self._jobs.cancel([held.job.id for held in self._jobs if attempts.get(held.job.id) == held.job.attempt])
             elif isinstance(control, Promote):
                 self._jobs.promote(control.jobs)
             elif isinstance(control, Drain) and control.worker == self._id and not self._draining:

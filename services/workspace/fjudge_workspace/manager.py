@@ -17,7 +17,7 @@ from aio_pika.abc import AbstractChannel
 from fjudge import api, broker, monitoring
 from fjudge.errors import JudgeError, TransientError
 from fjudge.logs import describe, log
-from fjudge.messages import Cancel, Control, Drain, Heartbeat, Promote
+from fjudge.messages import Cancel, Control, Drain, Heartbeat, Promote, Superseded
 from fjudge.worker import work_folder
 from fjudge.workspaces.messages import QUEUE, OpenRequest, ToolRequest, WorkspaceReply
 from fjudge_workspace.jails import Jails
@@ -94,7 +94,7 @@ class WorkspaceManager:
                 self._subscribed = False
 
     def _dispatch(self, message: OpenRequest | ToolRequest | Control | None) -> None:
-        if message is None or isinstance(message, Promote):  # only workers that take jobs act on a Promote
+        if message is None or isinstance(message, Promote | Superseded):  # those are for workers that take jobs
             return
         if isinstance(message, Cancel):
             for episode_id in message.jobs:

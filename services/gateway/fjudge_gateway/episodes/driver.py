@@ -128,7 +128,7 @@ class EpisodeDriver:
         """Enforce episodes' timeouts and repeat their overdue steps, for as long as the gateway runs."""
         await sweeping.sweep(
             "check an episode's timeouts",
-            lambda: fetch.rows(self._pool, _Timers, _ALL_TIMERS, self._scheduler.lease_s),
+            lambda: fetch.rows(self._pool, _Timers, _ALL_TIMERS, self._scheduler.max_silence_s),
             self._check_timers,
         )
 

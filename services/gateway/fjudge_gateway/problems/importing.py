@@ -22,6 +22,11 @@ from fjudge_gateway.refusal import Conflict, Invalid, NotFound
 from fjudge_gateway.scheduler import jobs
 
 _TO_BE_REDONE = database.to_json(Outcome(message="a build failed; the next submission starts it afresh"))
+# Adding such a job again retries it in its lane, which must not be the background if a submission waits for it.
+_FAIL_JOBS = f"""
+    UPDATE jobs SET state = 'failed', result = $2,
+                    lane = CASE WHEN EXISTS (SELECT FROM steps WHERE job = id) THEN '{jobs.SHARED}' ELSE lane END
+    WHERE id = ANY($1)"""
 
 
 class _Preparation(jobs.NamedJob, frozen=True):
@@ -93,7 +98,7 @@ class Importer:
         async with database.scheduling(self.pool) as db:
             if await _current_version_id(db, problem.id) != previous_id:
                 return False
-            await db.execute("UPDATE jobs SET state = 'failed', result = $2 WHERE id = ANY($1)", to_redo, _TO_BE_REDONE)
+            await db.execute(_FAIL_JOBS, to_redo, _TO_BE_REDONE)
             version_id = await _store_as_current(db, problem, version)
             await jobs.add_pinned(db, preparations, version_id, lane=jobs.BACKGROUND, rank=version_id)
             await claim.take(db, version, _change(previous_id, version_id))

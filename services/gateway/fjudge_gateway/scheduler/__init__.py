@@ -8,9 +8,9 @@ A function here that takes a connection needs it to be in a `database.scheduling
 one, unless it or its module says that a shared one will do. Shared transactions keep to these rules:
 
 - An evaluation is planned or closed only while its row is locked. A row that another gateway has locked is skipped.
-- Jobs are locked after evaluations, and in the order of their ids. Claiming skips the ones that are locked.
+- Jobs are locked after evaluations. Each statement locks them in the order of their ids, or skips the locked ones.
 - The steps of a shared job are added or counted only while the job is locked, so a step cannot miss the job's end.
-- Only an exclusive transaction deletes a lane, or changes a shared job that is done.
+- Only an exclusive transaction deletes a lane, or deletes or restarts a shared job that is done.
 
 Rare coincidences can still deadlock. PostgreSQL then undoes one of the transactions, and its cycle is repeated.
 

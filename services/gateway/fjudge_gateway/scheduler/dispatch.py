@@ -54,7 +54,7 @@ _IN_TURN = f"""
     LATERAL (SELECT id, row_number() OVER () AS place
              FROM (SELECT id {_IN_LANE} ORDER BY rank, created_at LIMIT share {_UNLOCKED}) firsts) j
     ORDER BY j.place, l.last_turn LIMIT $2::integer"""
-# It is not skipped if it is locked, or two gateways could each send one.
+# If it is locked, no other takes its place, or two gateways could each send one.
 _OLDEST_SUSPECT = f"""
     SELECT id FROM jobs
     WHERE id = ANY(ARRAY(SELECT id FROM jobs WHERE queue = $1 AND {_READY} AND {_SUSPECT} ORDER BY rank, id LIMIT $2))

@@ -32,7 +32,7 @@ _TAKE = f"""
     SELECT id, owner, share, is_busy, coalesce(is_open, false) AS is_open, coalesce(submission, '') AS submission,
            coalesce(version_id, 0) AS version_id, coalesce(suite, '') AS suite, files, train_s
     FROM picked p LEFT JOIN LATERAL (SELECT files, train_s FROM submissions WHERE id = p.submission OFFSET 0) s ON true
-    ORDER BY row_number() OVER (PARTITION BY owner ORDER BY id), id"""
+    ORDER BY row_number() OVER (PARTITION BY owner ORDER BY id), random()"""
 
 
 class DueEvaluation(Struct, frozen=True):
@@ -52,7 +52,7 @@ class _Picked(DueEvaluation, frozen=True):
 
 
 class Taken(Struct, frozen=True):
-    evaluations: list[DueEvaluation]  # each owner's first, then each owner's second, and so on
+    evaluations: list[DueEvaluation]  # each owner's first, in random order, then each owner's second, and so on
     has_more: bool  # whether more may be due
     skipped_busy: bool  # whether any stayed in the queue because another gateway has them locked
 

@@ -124,7 +124,10 @@ class ReportInbox:
 
     async def _ask_for_backlog(self, channel: AbstractChannel, inbox: broker.Inbox) -> None:
         asked_at = time.monotonic()
-        undelivered, self.gateways = await broker.count_messages_and_consumers(channel, broker.RESULTS)
+        undelivered, gateways = await broker.count_messages_and_consumers(channel, broker.RESULTS)
+        if gateways < self.gateways:  # the reports that it held are only now being delivered again
+            self.restart_listening()
+        self.gateways = gateways
         await self._receive(inbox.arrived())
         self._queue_is_empty = not undelivered
         if self._queue_is_empty:

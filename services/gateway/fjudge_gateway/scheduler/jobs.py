@@ -98,6 +98,12 @@ class StoredJob(Struct, frozen=True):
         return self.state == "done"
 
 
+class LockedJob(Struct, frozen=True):
+    id: str
+    state: State
+    attempt: int
+
+
 class NamedJob(Struct, frozen=True):
     """A job under the name that a plan gave it."""
 
@@ -144,10 +150,10 @@ async def add_pinned(db: Connection, plan: Mapping[str, JobSpec], version_id: in
     )
 
 
-async def lock(db: Connection, job_ids: Collection[str]) -> set[str]:
-    """Lock jobs in the order of their ids. Return the ids of those that exist."""
-    select = "SELECT id FROM jobs WHERE id = ANY($1) ORDER BY id FOR NO KEY UPDATE"
-    return set(await fetch.values(db, str, select, list(job_ids))) if job_ids else set()
+async def lock(db: Connection, job_ids: Collection[str]) -> dict[str, LockedJob]:
+    """Lock jobs in the order of their ids. Return those that exist, by id."""
+    select = "SELECT id, state, attempt FROM jobs WHERE id = ANY($1) ORDER BY id FOR NO KEY UPDATE"
+    return {job.id: job for job in await fetch.rows(db, LockedJob, select, list(job_ids))} if job_ids else {}
 
 
 async def announce_progress(db: Connection, job_ids: Sequence[str]) -> None:

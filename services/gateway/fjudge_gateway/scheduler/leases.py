@@ -74,8 +74,8 @@ async def compare(db: Connection, heartbeats: Sequence[Heartbeat], ignored_ids: 
     return differences
 
 
-async def apply(db: Connection, differences: Differences, lease_s: float) -> list[str]:
-    """Record the differences, apart from the jobs' starts. Return the ids of held jobs that have ended.
+async def apply(db: Connection, differences: Differences, lease_s: float) -> None:
+    """Record the differences, apart from the jobs' starts.
 
     An unlisted job is given one more lease, because the list may be older than its start, or its result may be on its
     way to another gateway.
@@ -91,10 +91,6 @@ async def apply(db: Connection, differences: Differences, lease_s: float) -> lis
         waiting = [job_id for job_id in changed if differences.waits_for_cores[job_id]]
         await db.execute("UPDATE jobs SET waits_for_cores = id = ANY($2) WHERE id = ANY($1)", changed, waiting)
         await jobs.announce_progress(db, changed)
-    if not differences.unrecorded:
-        return []
-    ended = "SELECT id FROM jobs WHERE id = ANY($1) AND state IN ('done', 'failed')"
-    return await fetch.values(db, str, ended, [report.job for report in differences.unrecorded])
 
 
 async def start(db: Connection, reports: Sequence[Started], lease_s: float) -> list[int]:

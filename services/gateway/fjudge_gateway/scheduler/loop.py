@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 from fjudge import api, broker
 from fjudge.errors import TransientError
 from fjudge.logs import describe, log
-from fjudge.messages import Cancel, Control, Finished, Job, Promote
+from fjudge.messages import Cancel, Control, Finished, Job
 from fjudge_gateway.db import database, sweeping
 from fjudge_gateway.db.database import Connection, Pool
 from fjudge_gateway.db.versions import VersionCache
@@ -46,16 +46,16 @@ class Scheduler:
         self._pool = pool
         self._own_pool = own_pool
         self._versions = versions
-        self.lease_s = settings.lease_s
+        self._lease_s = settings.lease_s
         self._wakeup = asyncio.Event()
         self._cancelling = asyncio.Lock()
         self._savepoints = Savepoints()
         self._due = DueQueue()
         self._inbox = ReportInbox(settings, self.wake)
         self.link = self._inbox.link
-        self._recorder = Recorder(own_pool, self._savepoints, self.lease_s, workspaces_to_close)
+        self._recorder = Recorder(own_pool, self._savepoints, self._lease_s, workspaces_to_close)
         self._upkeep = Upkeep(
-            own_pool, self._inbox, self.lease_s, lambda: self.has_been_listening, on_served_queues_changed
+            own_pool, self._inbox, self._lease_s, lambda: self.has_been_listening, on_served_queues_changed
         )
         self._pacing = Pacing()
         self._has_more = False  # whether the last cycle left work undone
@@ -78,6 +78,11 @@ class Scheduler:
         Only then does a worker's silence mean that the worker is gone.
         """
         return self.connected and self._inbox.has_been_listening
+
+    @property
+    def max_silence_s(self) -> float:
+        """How long a worker may go unheard before it counts as gone."""
+        return self._lease_s + self._upkeep.extra_s
 
     def wake(self) -> None:
         """Start the next cycle without waiting for the idle interval."""
@@ -147,49 +152,53 @@ class Scheduler:
 
         async with database.scheduling(self._own_pool, shared=True, durable=False) as db:
             still_to_mark = await leases.mark_running(db, self._follow_ups.running_evaluations)
-            await self._plan_due(db)
+            dropped = await self._plan_due(db)
             # More jobs would bring more reports, so an overloaded gateway sends none until it has caught up.
             may_send = self.connected and not self._inbox.is_overloaded
-            claimed = await dispatch.claim(db, self.lease_s) if may_send else dispatch.Claimed([])
+            claimed = await dispatch.claim(db, self._lease_s) if may_send else dispatch.Claimed([])
         self._follow_ups.running_evaluations = still_to_mark
+        self._follow_ups.to_cancel.update(dropped)
         self._has_more |= claimed.has_more
         results = sum(isinstance(report, Finished) for report in batch.reports)
         self._pacing.record_cycle(results, claimed.spare_jobs and claimed.spare_jobs / max(1, self._inbox.gateways))
         await self._send(claimed.jobs)
         await self._broadcast_follow_ups()
 
-    async def _plan_due(self, db: Connection) -> None:
+    async def _plan_due(self, db: Connection) -> list[str]:
+        """Plan a batch of the due evaluations. Return the ids of the jobs that workers should drop."""
+        dropped: list[str] = []
+
         async def plan(evaluations: Sequence[DueEvaluation]) -> None:
             planned = await planning.plan(db, self._versions, evaluations)
-            self._follow_ups.to_cancel.update(planned.dropped_jobs)
+            dropped.extend(planned.dropped_jobs)
             self._has_more |= planned.has_more
 
         taken = await self._due.take(db)
         for evaluation, cause in await self._savepoints.handle(db, taken.evaluations, plan):
-            self._follow_ups.to_cancel.update(await planning.give_up(db, evaluation, cause))
+            dropped += await planning.give_up(db, evaluation, cause)
         self._has_more |= taken.has_more
         if taken.skipped_busy:
             asyncio.get_running_loop().call_later(_RETRY_BUSY_S, self.wake)
+        return dropped
 
     async def _send(self, jobs: list[Job]) -> None:
+        await self._publish([job for job in jobs if not job.spec.timed])
         if timed := [job for job in jobs if job.spec.timed]:
             async with database.scheduling(self._own_pool, shared=True, durable=False) as db:
-                with_speeds = {job.id: job for job in await speeds.assign(db, timed, self.has_been_listening)}
-            jobs = [with_speeds.get(job.id, job) for job in jobs if job.id in with_speeds or not job.spec.timed]
-        published = await asyncio.gather(*(dispatch.publish(self.link, job, self.lease_s) for job in jobs))
+                timed = await speeds.assign(db, timed, self.has_been_listening)
+            await self._publish(timed)
+
+    async def _publish(self, jobs: list[Job]) -> None:
+        published = await asyncio.gather(*(dispatch.publish(self.link, job, self._lease_s) for job in jobs))
         if unsent := [job for job, is_sent in zip(jobs, published, strict=True) if not is_sent]:
             async with database.scheduling(self._own_pool) as db:
                 for job in unsent:
                     await requeueing.requeue(db, job.id, job.attempt)
 
     async def _broadcast_follow_ups(self) -> None:
-        to_cancel, to_promote = tuple(self._follow_ups.to_cancel), tuple(self._follow_ups.to_promote)
-        if not (to_cancel or to_promote) or time.monotonic() - self._broadcast_at < _BROADCAST_INTERVAL_S:
+        if time.monotonic() - self._broadcast_at < _BROADCAST_INTERVAL_S:
             return
-        self._broadcast_at = time.monotonic()
-        self._follow_ups.to_cancel.clear()
-        self._follow_ups.to_promote.clear()
-        await self.cancel_on_workers(to_cancel)
-        if to_promote:
-            with contextlib.suppress(TransientError):  # the worker's next heartbeat causes a retry
-                await self.broadcast(Promote(to_promote))
+        for message in self._follow_ups.take_messages():
+            self._broadcast_at = time.monotonic()
+            with contextlib.suppress(TransientError):  # a later heartbeat of the worker causes a retry
+                await self.broadcast(message)

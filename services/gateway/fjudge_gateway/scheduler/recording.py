@@ -3,8 +3,19 @@
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 
-from fjudge.messages import Abandoned, Failed, Finished, Heartbeat, Report, Started
-from fjudge.workspaces import messages
+from fjudge.messages import (
+    Abandoned,
+    Cancel,
+    Control,
+    Failed,
+    Finished,
+    Heartbeat,
+    Promote,
+    Report,
+    Started,
+    Superseded,
+)
+from fjudge.workspaces.messages import QUEUE as WORKSPACE_QUEUE
 from fjudge_gateway.db import database
 from fjudge_gateway.db.database import Connection, Pool
 from fjudge_gateway.scheduler import jobs, leases, requeueing, results, workers
@@ -20,7 +31,20 @@ class FollowUps:
 
     running_evaluations: set[int] = field(default_factory=set)  # they have a job that has started
     to_cancel: set[str] = field(default_factory=set)  # the jobs and episodes that workers should drop
+    superseded: dict[str, int] = field(default_factory=dict)  # the attempts that workers should drop, by job id
     to_promote: set[str] = field(default_factory=set)  # the background jobs that a submission waits for
+
+    def take_messages(self) -> list[Control]:
+        """Return the control messages that tell workers what to do, and forget those things."""
+        messages: list[Control] = []
+        if self.to_cancel:
+            messages.append(Cancel(tuple(self.to_cancel)))
+        if self.superseded:
+            messages.append(Superseded(self.superseded))
+        if self.to_promote:
+            messages.append(Promote(tuple(self.to_promote)))
+        self.to_cancel, self.superseded, self.to_promote = set(), {}, set()
+        return messages
 
 
 @dataclass(frozen=True)
@@ -52,21 +76,29 @@ class Recorder:
         reported_ids = {report.job for report in started} | {report.job for report in finished}
 
         await workers.record(db, heartbeats)
-        of_workspaces = {beat.worker: beat for beat in heartbeats if beat.queue == messages.QUEUE}
+        of_workspaces = {beat.worker: beat for beat in heartbeats if beat.queue == WORKSPACE_QUEUE}
         for heartbeat in of_workspaces.values():
             follow_ups.to_cancel.update(await self.workspaces_to_close(db, heartbeat))
         follow_ups.to_promote.update(await leases.promoted(db, heartbeats))
-        of_others = [heartbeat for heartbeat in heartbeats if heartbeat.queue != messages.QUEUE]
+        of_others = [heartbeat for heartbeat in heartbeats if heartbeat.queue != WORKSPACE_QUEUE]
         differences = await leases.compare(db, of_others, ignored_ids=reported_ids)
-        started += differences.unrecorded
 
-        existing = await jobs.lock(db, reported_ids | differences.job_ids)
-        ended = await leases.apply(db, differences, self.lease_s)
+        locked = await jobs.lock(db, reported_ids | differences.job_ids)
+        await leases.apply(db, differences, self.lease_s)
         await results.finish(db, finished)
         # Starts come last, so that a job that has both started and finished is written once.
-        follow_ups.running_evaluations.update(await leases.start(db, started, self.lease_s))
-        deleted = {report.job for report in started} - existing
-        follow_ups.to_cancel.update(deleted.union(ended) - {report.job for report in finished})
+        follow_ups.running_evaluations.update(await leases.start(db, started + differences.unrecorded, self.lease_s))
+
+        for report in started:
+            job = locked.get(report.job)
+            if not job:
+                follow_ups.to_cancel.add(report.job)
+            elif job.attempt > report.attempt or job.state == "waiting":
+                follow_ups.superseded[report.job] = report.attempt
+        for report in differences.unrecorded:
+            job = locked.get(report.job)
+            if not job or job.state in ("done", "failed"):
+                follow_ups.to_cancel.add(report.job)
 
 
 async def _setbacks(db: Connection, reports: Sequence[Failed | Abandoned]) -> None:

@@ -21,7 +21,8 @@ _OF_QUEUE = f"FROM workers w WHERE $2 = ANY{workers.QUEUES} AND w.speed IS NOT N
 _MAY_RETURN = "j.state IN ('running', 'done') AND (w.offered_at > now() - interval '1 minute' OR NOT $3)"
 # Choose the speed of the evaluation's earlier jobs, if a worker still has it. Otherwise draw a worker at random,
 # weighted by its slots and preferring those with a free slot, and choose its speed. The evaluation's jobs that had
-# another speed are run again, so that no result mixes two speeds.
+# another speed are run again, so that no result mixes two speeds. That includes this job, if an earlier attempt's
+# result has come since it was claimed.
 _ASSIGN = f"""
     WITH chosen AS MATERIALIZED (SELECT coalesce(
         (SELECT j.speed FROM jobs j WHERE id = ANY({SIBLINGS})
@@ -29,7 +30,9 @@ _ASSIGN = f"""
                      AND ({workers.TAKES_JOBS} OR {_MAY_RETURN}) OFFSET 0) LIMIT 1),
         (SELECT w.speed {_OF_QUEUE} AND {workers.TAKES_JOBS}
          ORDER BY w.jobs >= w.slots, -ln(1 - random()) / w.slots LIMIT 1)) AS speed)
-    UPDATE jobs j SET speed = chosen.speed, state = CASE WHEN id = $1 THEN state ELSE 'waiting' END FROM chosen
+    UPDATE jobs j SET speed = chosen.speed, state = CASE
+        WHEN id = $1 AND (state IN ('sent', 'failed') OR j.speed = chosen.speed) THEN state ELSE 'waiting' END
+    FROM chosen
     WHERE id = ANY({SIBLINGS}) AND chosen.speed IS NOT NULL
       AND (id = $1 OR (j.speed <> chosen.speed AND state <> 'failed')) IS TRUE"""
 

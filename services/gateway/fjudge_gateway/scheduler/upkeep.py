@@ -14,8 +14,7 @@ from fjudge_gateway.scheduler import dispatch, requeueing, workers
 from fjudge_gateway.scheduler.inbox import ReportInbox
 
 _INTERVAL_S = 1.0
-# A gateway that is frozen or behind may hold heartbeats, so meanwhile leases last this many times as long. That
-# outlasts the broker's own timeout, after which it gives a frozen gateway's reports to the others.
+# A gateway that is frozen or behind may hold heartbeats, so meanwhile leases last this many times as long.
 _LEASES_WHILE_ONE_LAGS = 8
 _STALE = "now() - interval '1 hour'"
 # Records that the gateway $1 is $2 seconds behind the reports. Counts the others that are less than $3 behind.
@@ -51,6 +50,7 @@ class Upkeep:
         self._lease_s = lease_s
         self._has_been_listening = has_been_listening
         self._on_served_queues_changed = on_served_queues_changed
+        self.extra_s = 0.0  # how much longer than a lease a worker may be silent, for now
         self._gateway_id = new_id("gateway")
         self._served_queues: set[str] = set()
         self._done_at = 0.0
@@ -64,7 +64,9 @@ class Upkeep:
         if overview.served_queues != self._served_queues:
             self._served_queues = overview.served_queues
             self._on_served_queues_changed()
-        await self._expire_leases(another_lags=1 + overview.other_gateways < self._inbox.gateways)
+        another_lags = 1 + overview.other_gateways < self._inbox.gateways
+        self.extra_s = (_LEASES_WHILE_ONE_LAGS - 1) * self._lease_s if another_lags else 0
+        await self._expire_leases()
         if overview.has_rows_to_delete:
             async with database.scheduling(self._pool, durable=False) as db:
                 await dispatch.close_idle_lanes(db)
@@ -72,10 +74,9 @@ class Upkeep:
                     f"DELETE FROM workers WHERE seen_at < {_STALE}; DELETE FROM gateways WHERE caught_up_at < {_STALE}"
                 )
 
-    async def _expire_leases(self, *, another_lags: bool) -> None:
+    async def _expire_leases(self) -> None:
         await requeueing.extend_queued(self._pool, self._lease_s)
-        extra_s = (_LEASES_WHILE_ONE_LAGS - 1) * self._lease_s if another_lags else 0
-        if self._has_been_listening() and await requeueing.any_expired(self._pool, self._lease_s, extra_s):
+        if self._has_been_listening() and await requeueing.any_expired(self._pool, self._lease_s, self.extra_s):
             async with database.scheduling(self._pool, durable=False) as db:
                 if self._has_been_listening():  # still, after waiting for the lock
-                    await requeueing.expire(db, self._lease_s, extra_s)
+                    await requeueing.expire(db, self._lease_s, self.extra_s)
