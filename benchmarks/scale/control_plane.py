@@ -11,6 +11,8 @@ from pathlib import Path
 
 import asyncpg
 
+from fjudge import broker
+from fjudge.jobs import Queue
 from tests.support.problems import write_problem
 from tests.support.stack import Stack, eventually, is_alive
 
@@ -95,3 +97,4 @@ def _stop_workers(stack: Stack) -> None:
     time.sleep(1)  # for their last heartbeats
     stack.sql("DELETE FROM jobs WHERE state <> 'done'")
     stack.sql("DELETE FROM workers")
+    stack.rabbitmqctl("purge_queue", "-p", "fjudge", broker.job_queue(Queue.COMPILE))

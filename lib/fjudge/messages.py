@@ -34,7 +34,7 @@ class Heartbeat(Struct, frozen=True, kw_only=True, tag=True):
     queue: Name
     slots: Count  # 0 while it takes no new jobs
     jobs: Count = 0  # how many it holds
-    held: dict[Name, Count] | None = None  # the attempt of each job that it holds, by id, if this heartbeat lists them
+    held: dict[str, Count] | None = None  # the attempt of each job that it holds, by id, if this heartbeat lists them
     limitations: tuple[str, ...] = ()
     other_queues: tuple[Name, ...] = ()  # served from the same slots
     waiting_for_cores: tuple[Name, ...] = ()  # the held jobs that are waiting for cores

@@ -16,7 +16,7 @@ from fjudge_gateway.scheduler import jobs
 
 _HELD = """
     SELECT w.id AS worker, listed, waiting_for_cores FROM unnest($1::text[]) w (id),
-    LATERAL (SELECT coalesce(array_agg(id) FILTER (WHERE NOT unlisted), '{}') AS listed,
+    LATERAL (SELECT coalesce(string_agg(id, ' ') FILTER (WHERE NOT unlisted), '') AS listed,
                     coalesce(array_agg(id) FILTER (WHERE waits_for_cores), '{}') AS waiting_for_cores
              FROM jobs WHERE worker = w.id AND state = 'running') j"""
 # Returns the evaluations of all of the jobs $1, also those that have ended already.
@@ -41,7 +41,7 @@ _MARK_RUNNING = f"""
 
 class _HeldInDatabase(Struct, frozen=True):
     worker: str
-    listed: set[str]
+    listed: str  # ids, separated by spaces
     waiting_for_cores: set[str]
 
 
@@ -65,7 +65,7 @@ async def compare(db: Connection, heartbeats: Sequence[Heartbeat], ignored_ids: 
     for row in await fetch.rows(db, _HeldInDatabase, _HELD, list(latest)) if latest else ():
         held = latest[row.worker].held or {}
         waiting = set(latest[row.worker].waiting_for_cores)
-        for job_id in (held.keys() ^ row.listed).difference(ignored_ids):
+        for job_id in (held.keys() ^ row.listed.split()).difference(ignored_ids):
             if job_id in held:
                 differences.unrecorded.append(Started(job=job_id, attempt=held[job_id], worker=row.worker))
             else:

@@ -5,6 +5,7 @@ One submission can have hundreds of megabytes of cases. If it has many, its `cas
 
 import asyncio
 import itertools
+import math
 from collections.abc import AsyncGenerator, AsyncIterator, Container, Sequence
 from dataclasses import dataclass
 
@@ -27,6 +28,7 @@ from fjudge_gateway.submissions.queries import SubmissionQuery, SubmissionRow, W
 
 _SUBMISSIONS_PER_QUERY = 16
 _CASES_PER_QUERY = 100
+_LONG_WAIT_S = 20
 _CASE_DECODER = msgspec.json.Decoder(CaseResult)
 _CASES_DECODER = msgspec.json.Decoder(tuple[CaseResult, ...])
 
@@ -187,7 +189,9 @@ class Submissions:
 
 
 def _deadline(wait_s: float) -> float:
-    return asyncio.get_running_loop().time() + min(wait_s, api.MAX_WAIT_S)
+    """Return when a wait ends. Long ones end together, up to a second early, which costs far less than one by one."""
+    deadline = asyncio.get_running_loop().time() + min(wait_s, api.MAX_WAIT_S)
+    return math.floor(deadline) if wait_s >= _LONG_WAIT_S else deadline
 
 
 def _outcome_so_far(row: SubmissionRow) -> Outcome:
