@@ -3,6 +3,9 @@
 import datetime
 import re
 import uuid
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -162,3 +165,21 @@ def test_run_belongs_to_the_token_that_started_it(stack, new_task, new_run, agen
     stack.admin.revoke_token(owner)
     with pytest.raises(ApiError, match="started this run was revoked"):
         player.run()
+
+
+def test_run_can_be_cancelled_while_the_store_holds_up_its_patch(stack, new_task, new_run):
+    player = new_run(new_task())
+    with ThreadPoolExecutor() as threads:
+        with stack.frozen("minio"):
+            adding = threads.submit(player.add_version, f"{GOOD}{uuid.uuid4()}", "store")
+            eventually(lambda: has_unread_bytes(urlsplit(stack.settings("gateway")["FJUDGE_STORE_URL"]).port))
+            cancelled = stack.http(stack.token).post(f"/api/v1/runs/{player.run_id}/cancel", timeout=10)
+        with pytest.raises(ApiError, match="has ended"):
+            adding.result()
+    assert (cancelled.json()["ending"], stack.admin.run(player.run_id).versions) == ("cancelled", [])
+
+
+def has_unread_bytes(port):
+    """Return whether a server on this host has yet to read something from one of its connections."""
+    sockets = [line.split() for line in Path("/proc/net/tcp").read_text().splitlines()[1:]]
+    return any(local.endswith(f":{port:04X}") and int(queues[-8:], 16) for _, local, _, _, queues, *_ in sockets)

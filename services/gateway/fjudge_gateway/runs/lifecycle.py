@@ -14,6 +14,7 @@ from msgspec import Struct
 from fjudge import api
 from fjudge.kinds.paper.spec import DEVELOPMENT, HIDDEN, PATCH_FILE, spec_of
 from fjudge.logs import log
+from fjudge.records import Blob
 from fjudge.store import Store
 from fjudge_gateway.auth import quotas, tokens
 from fjudge_gateway.auth.tokens import Caller
@@ -114,8 +115,13 @@ class RunLifecycle:
             limit_bytes = await self.max_patch_bytes(caller, run_id)
             if blob.size > limit_bytes:
                 raise TooLarge(f"it has {blob.size} bytes, and the task's limit is {limit_bytes}", field="patch")
+            # The store may be slow, so no lock or connection is held meanwhile. A refused patch is not uploaded.
+            run = await reading.fetch_run(self.pool, caller, run_id)
+            if not await _number_of(self.pool, run, blob):
+                await _next_number(self.pool, run)
+                await self.store.put(blob, patch.content)
             async with self._locked(caller, run_id) as (db, run):
-                number = await self._store_patch(db, run, patch)
+                number = await _number_of(db, run, blob) or await _insert_version(db, run, blob)
                 if not purpose:
                     await claim.take(db, str(number))
                     return
@@ -189,21 +195,6 @@ class RunLifecycle:
             lambda run_id: self.end(Caller("", operator=True), run_id, None),
         )
 
-    async def _store_patch(self, db: Connection, run: RunRow, patch: Upload) -> int:
-        """Store a patch as the run's next version, unless the run has it already. Return the version's number."""
-        blob = patch.blob
-        with_digest = "SELECT number FROM run_versions WHERE run = $1 AND digest = $2"
-        if number := await fetch.optional_value(db, int, with_digest, run.id, blob.digest):
-            return number
-        _require_open(run)
-        number = 1 + await fetch.value(db, int, "SELECT count(*) FROM run_versions WHERE run = $1", run.id)
-        if number > _MAX_VERSIONS:
-            raise Conflict(f"a run may have {_MAX_VERSIONS} versions; name one of them final")
-        await self.store.put(blob, patch.content)
-        insert = "INSERT INTO run_versions (run, number, digest, files) VALUES ($1, $2, $3, $4)"
-        await db.execute(insert, run.id, number, blob.digest, to_json({PATCH_FILE: blob}))
-        return number
-
     @contextlib.asynccontextmanager
     async def _locked(self, caller: Caller, run_id: str) -> AsyncIterator[tuple[Connection, RunRow]]:
         """Lock a run's row in a transaction, and yield the connection and the row. Wake the scheduler on commit."""
@@ -212,6 +203,29 @@ class RunLifecycle:
             await db.execute("SELECT FROM runs WHERE id = $1 FOR NO KEY UPDATE", visible_run.id)
             yield db, await reading.fetch_run(db, caller, visible_run.id)
         self.scheduler.wake()
+
+
+async def _number_of(db: Connection | Pool, run: RunRow, patch: Blob) -> int | None:
+    """Return the number of the run's version that has this patch, or None if it has none."""
+    with_digest = "SELECT number FROM run_versions WHERE run = $1 AND digest = $2"
+    return await fetch.optional_value(db, int, with_digest, run.id, patch.digest)
+
+
+async def _next_number(db: Connection | Pool, run: RunRow) -> int:
+    """Return the number that a new version would get. Refuse if the run can take no more."""
+    _require_open(run)
+    number = 1 + await fetch.value(db, int, "SELECT count(*) FROM run_versions WHERE run = $1", run.id)
+    if number > _MAX_VERSIONS:
+        raise Conflict(f"a run may have {_MAX_VERSIONS} versions; name one of them final")
+    return number
+
+
+async def _insert_version(db: Connection, run: RunRow, patch: Blob) -> int:
+    """Add a patch that is in the store as the run's next version. Return the version's number."""
+    number = await _next_number(db, run)
+    insert = "INSERT INTO run_versions (run, number, digest, files) VALUES ($1, $2, $3, $4)"
+    await db.execute(insert, run.id, number, patch.digest, to_json({PATCH_FILE: patch}))
+    return number
 
 
 async def _train(db: Connection, run: RunRow, version: _Version) -> str:
