@@ -187,9 +187,9 @@ def test_elo_is_the_posterior_mode_and_its_interval_follows_the_curvature():
 
 
 def test_interval_of_a_mean_is_about_two_standard_errors():
-    found = estimates.mean([0, 100] * 50)
+    found = estimates.Means().of([0, 100] * 50)
     assert (found.value, found.low, found.high) == (50, pytest.approx(40, abs=1), pytest.approx(60, abs=1))
-    assert estimates.mean([7]).low is None
+    assert estimates.Means().of([7]).low is None
 
 
 def test_exports_include_the_date_and_versions_and_escape_model_names():

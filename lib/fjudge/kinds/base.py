@@ -96,5 +96,8 @@ class Kind:
     ranks_unbounded: bool = False
     """Whether leaderboards use the unbounded score."""
 
+    has_pass_or_fail: bool = False
+    """Whether outcomes set `passed`. Leaderboards read that field only if they do."""
+
     in_rounds: bool = False
     """Whether a problem stays hidden until a round that includes it opens."""

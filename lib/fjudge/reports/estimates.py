@@ -3,6 +3,7 @@
 NumPy is slow to import, so only the functions that need it import it.
 """
 
+import hashlib
 import itertools
 import math
 import statistics
@@ -12,12 +13,14 @@ from typing import TYPE_CHECKING
 from fjudge.api import Estimate
 
 if TYPE_CHECKING:
-    from numpy import float64
+    from numpy import float64, integer
     from numpy.typing import NDArray
 
 _Z = statistics.NormalDist().inv_cdf(0.975)
 _RESAMPLES = 2000
 _RESAMPLES_AT_ONCE = 50  # bounds the bootstrap's memory
+_MAX_KEPT_LENGTH = 2000  # resamples of this many values take 8 MB
+_COMPARISONS_AT_ONCE = 100_000  # bounds Elo's memory
 _TIE_TOLERANCE = 1e-9  # scores closer than this draw
 _MEAN_RATING = 1200
 _PRIOR_SIGMA = 60
@@ -40,23 +43,46 @@ def rate(values: Sequence[float]) -> Estimate | None:
     return Estimate(statistics.fmean(values), low, high)
 
 
-def mean(values: Sequence[float]) -> Estimate | None:
-    """Return the mean, with a percentile bootstrap's interval. Return None if there are no values.
+class Means:
+    """Estimates means, each with a percentile bootstrap's interval.
 
-    The bootstrap has a fixed seed, so the same results always give the same leaderboard.
+    The bootstrap has a fixed seed, so the same results always give the same leaderboard. Lists of one length therefore
+    have the same resamples, which are kept for the latest length. Equal lists have the same interval.
     """
-    import numpy
 
-    if not values:
-        return None
-    if len(values) == 1:
-        return Estimate(values[0])
-    generator = numpy.random.default_rng(0)
-    sorted_values = numpy.sort(values)
-    batch_shape = (_RESAMPLES_AT_ONCE, len(values))
-    means = [generator.choice(sorted_values, batch_shape).mean(axis=1) for _ in range(_RESAMPLES // _RESAMPLES_AT_ONCE)]
-    low, high = numpy.percentile(means, (2.5, 97.5))
-    return Estimate(statistics.fmean(values), float(low), float(high))
+    def __init__(self) -> None:
+        self._length = 0
+        self._resamples: list[NDArray[integer]] = []  # in batches; each row holds one resample's indexes
+        self._intervals: dict[bytes, tuple[float, float]] = {}  # by the digest of the sorted values
+
+    def of(self, values: Sequence[float]) -> Estimate | None:
+        """Return the mean with its interval, or None if there are no values."""
+        import numpy
+
+        if not values:
+            return None
+        if len(values) == 1:
+            return Estimate(values[0])
+        sorted_values = numpy.sort(numpy.array(values, float))
+        key = hashlib.sha256(sorted_values.data).digest()
+        if key not in self._intervals:
+            sums = [sorted_values.take(batch).sum(axis=1) for batch in self._resamples_of(len(values))]
+            low, high = numpy.percentile(numpy.concatenate(sums) / len(values), (2.5, 97.5))
+            self._intervals[key] = float(low), float(high)
+        return Estimate(statistics.fmean(values), *self._intervals[key])
+
+    def _resamples_of(self, length: int) -> "Iterable[NDArray[integer]]":
+        import numpy
+
+        if length != self._length:
+            generator = numpy.random.default_rng(0)
+            shape = (_RESAMPLES_AT_ONCE, length)
+            batches = (generator.choice(length, shape) for _ in range(_RESAMPLES // _RESAMPLES_AT_ONCE))
+            if length > _MAX_KEPT_LENGTH:
+                return batches
+            self._length = length
+            self._resamples = [batch.astype(numpy.uint16) for batch in batches]
+        return self._resamples
 
 
 def elo(player_count: int, scores: Iterable[Mapping[int, Sequence[float]]]) -> list[Estimate | None]:
@@ -87,15 +113,35 @@ def _count_wins(player_count: int, scores: Iterable[Mapping[int, Sequence[float]
         attempt_scores = numpy.concatenate(list(scores_by_player.values()))
         attempt_players = numpy.repeat(list(scores_by_player), list(map(len, scores_by_player.values())))
         attempt_weights = 1 / numpy.bincount(attempt_players)[attempt_players]
-        # Consecutive opponents with equal scores are handled at once. Those that skipped the problem are such a group.
-        for opponent_scores, opponents in itertools.groupby(scores_by_player, scores_by_player.__getitem__):
-            sorted_scores = numpy.sort(opponent_scores)
-            beaten = sorted_scores.searchsorted(attempt_scores - _TIE_TOLERANCE, "left")
-            beaten_or_drawn = sorted_scores.searchsorted(attempt_scores + _TIE_TOLERANCE, "right")
-            attempt_wins = attempt_weights * (beaten + beaten_or_drawn) / 2 / len(sorted_scores)
-            wins[:, list(opponents)] += numpy.bincount(attempt_players, attempt_wins, player_count)[:, None]
+        # Consecutive opponents with equal scores share a column. Those that skipped the problem are such a group.
+        groups = [list(group) for _, group in itertools.groupby(scores_by_player, scores_by_player.__getitem__)]
+        for batch in itertools.batched(groups, max(1, _COMPARISONS_AT_ONCE // len(attempt_scores))):
+            opponent_scores = [scores_by_player[group[0]] for group in batch]
+            half_points = _count_half_points(attempt_scores, opponent_scores)
+            attempt_wins = attempt_weights[:, None] * half_points / 2 / list(map(len, opponent_scores))
+            columns = numpy.arange(len(batch))
+            cells = attempt_players[:, None] * len(batch) + columns
+            player_wins = numpy.bincount(cells.ravel(), attempt_wins.ravel(), player_count * len(batch))
+            opponents = list(itertools.chain(*batch))
+            wins[:, opponents] += player_wins.reshape(player_count, -1).repeat(list(map(len, batch)), axis=1)
     numpy.fill_diagonal(wins, 0)
     return wins
+
+
+def _count_half_points(scores: "NDArray[float64]", opponents: Sequence[Sequence[float]]) -> "NDArray[float64]":
+    """Return a matrix whose cell [i, j] has 2 for each score of opponent j that score i beats, and 1 for each draw."""
+    import numpy
+
+    their_scores = numpy.concatenate(opponents)
+    owners = numpy.arange(len(opponents)).repeat(list(map(len, opponents)))
+    order = their_scores.argsort()
+    # Cell [k, j] is how many of the k lowest scores are opponent j's.
+    among_lowest = numpy.zeros((len(order) + 1, len(opponents)))
+    among_lowest[numpy.arange(1, len(order) + 1), owners[order]] = 1
+    among_lowest = among_lowest.cumsum(axis=0)
+    beaten = their_scores[order].searchsorted(scores - _TIE_TOLERANCE, "left")
+    beaten_or_drawn = their_scores[order].searchsorted(scores + _TIE_TOLERANCE, "right")
+    return among_lowest.take(beaten, axis=0) + among_lowest.take(beaten_or_drawn, axis=0)
 
 
 def _fit_ratings(wins: "NDArray[float64]", games: "NDArray[float64]") -> "tuple[NDArray[float64], NDArray[float64]]":

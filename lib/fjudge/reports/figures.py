@@ -24,7 +24,7 @@ class Figures(NamedTuple):
 
 
 class _Mark(Struct, frozen=True, kw_only=True):
-    """What one attempt earned, averaged over the problem's variants."""
+    """What one attempt earned on one variant, or on average over the problem's variants."""
 
     points: float = 0
     passes: float = 0
@@ -44,25 +44,38 @@ def score_problem(
 
     Also append to `elo_scores` the unbounded score of every attempt that has one, averaged over the variants.
     """
-    numbers = variants[0] if len(variants) == 1 else dict.fromkeys(itertools.chain(*variants))
-    lowest_number = min(numbers)
-    marks: _Marks = {}
-    for number in numbers:
+    ranks_unbounded = kind_of(next(iter(variants[0].values())).problem).ranks_unbounded
+    marks_by_variant = [_marks(variant, ranks_unbounded) for variant in variants]
+    if len(variants) == 1:  # the usual case, which needs no averaging
+        elo_scores.extend([each.score_unbounded or 0 for each in variants[0].values() if each.score is not None])
+        return _figures(marks_by_variant[0], convention)
+    for number in dict.fromkeys(itertools.chain(*variants)):
         scored = [variant[number] for variant in variants if number in variant and variant[number].score is not None]
         if scored:
             elo_scores.append(statistics.fmean([attempt.score_unbounded or 0 for attempt in scored]))
-        if number < _BEST_OF or number == lowest_number:  # the figures need no other attempts
-            marks[number] = _mark(scored) if scored else None
-    return _figures(marks, convention)
+    marked = set(itertools.chain(*marks_by_variant))
+    numbers = {number for number in marked if number < _BEST_OF or number == min(marked)}
+    return _figures({number: _mean_mark(marks_by_variant, number) for number in numbers}, convention)
 
 
-def _mark(attempts: Sequence[Attempt]) -> _Mark:
-    return _Mark(points=statistics.fmean(map(_points, attempts)), passes=statistics.fmean(map(_passed, attempts)))
+def _marks(variant: AttemptsByNumber, ranks_unbounded: bool) -> _Marks:
+    """Return the marks of the first five attempts and of the one with the lowest number. The figures need no others."""
+    marks: _Marks = {}
+    for number in {*range(_BEST_OF), min(variant)}:
+        if attempt := variant.get(number):
+            points = (attempt.score_unbounded if ranks_unbounded else attempt.score) or 0.0
+            marks[number] = None if attempt.score is None else _Mark(points=points, passes=_passed(attempt))
+    return marks
 
 
-def _points(attempt: Attempt) -> float:
-    score = attempt.score_unbounded if kind_of(attempt.problem).ranks_unbounded else attempt.score
-    return score or 0.0
+def _mean_mark(marks_by_variant: Sequence[_Marks], number: int) -> _Mark | None:
+    scored = [mark for marks in marks_by_variant if (mark := marks.get(number))]
+    if not scored:
+        return None
+    return _Mark(
+        points=statistics.fmean([mark.points for mark in scored]),
+        passes=statistics.fmean([mark.passes for mark in scored]),
+    )
 
 
 def _passed(attempt: Attempt) -> bool:

@@ -14,6 +14,7 @@ import collections
 import datetime
 import itertools
 import math
+import operator
 from collections.abc import Collection, Container, Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
@@ -39,8 +40,11 @@ def build(
 ) -> api.Leaderboard:
     """Build a leaderboard from attempts in the order of submission. The owner ids in `merged` count as one owner."""
     tally = Tally(convention, merged, isolation)
+    by_variant = collections.defaultdict(list)
     for attempt in sorted(attempts, key=tally.cell_of):
-        tally.add(attempt)
+        by_variant[tally.variant_of(attempt)].append(attempt)
+    for variant_attempts in by_variant.values():
+        tally.add(variant_attempts)
     return tally.board()
 
 
@@ -55,26 +59,32 @@ class _RowTotals:
         self.figures = array.array("d")  # the `Figures` of each scored problem, one after another
         self.unscored: list[str] = []  # problems on which the first attempt was submitted, and no attempt has a score
         self.cancelled_by_operator: list[str] = []  # problems on which an operator cancelled every attempt
-        self.counts: collections.Counter[str] = collections.Counter()
+        self.counts: collections.Counter[str] = collections.Counter()  # by a column's name, or by state
         self.owners: set[tuple[str, str]] = set()  # names and ids
 
     def count(self, attempts: Collection[Attempt], retries: Collection[Attempt]) -> None:
         """Add to the counts of attempts. Retries count only as errors or as being judged."""
+        counts = self.counts
+        counts["attempts"] += len(attempts)
         for attempt in attempts:
-            is_done = attempt.state == "done"
-            scored_zero = is_done and attempt.score == 0 and not attempt.problem_fault
-            not_generated = attempt.verdict == Verdict.NOT_GENERATED
-            self.counts["attempts"] += 1
-            self.counts["zeros"] += scored_zero - not_generated  # an attempt that was not generated has its own count
-            self.counts["cancelled"] += attempt.cancelled_by == "agent"
-            self.counts["not_generated"] += not_generated
-            self.counts["problem_faults"] += is_done and attempt.problem_fault
-            self.owners.add((attempt.owner, attempt.owner_id))
-        for attempt in itertools.chain(attempts, retries):
-            self.counts["errors"] += attempt.state == "error"
-            self.counts["judging"] += attempt.state in ("queued", "running")
+            if attempt.verdict == Verdict.NOT_GENERATED:
+                counts["not_generated"] += 1
+                counts["zeros"] -= 1  # it has its own count
+            if attempt.cancelled_by == "agent":
+                counts["cancelled_by_agent"] += 1
+            if attempt.state != "done":
+                counts[attempt.state] += 1
+            elif attempt.problem_fault:
+                counts["problem_faults"] += 1
+            elif attempt.score == 0:
+                counts["zeros"] += 1
+        for retry in retries:
+            counts[retry.state] += 1
+        self.owners.update(map(operator.attrgetter("owner", "owner_id"), attempts))
 
-    def to_row(self, extra_zeros: int, absent: int, elo: api.Estimate | None) -> api.LeaderboardRow:
+    def to_row(
+        self, extra_zeros: int, absent: int, elo: api.Estimate | None, means: estimates.Means
+    ) -> api.LeaderboardRow:
         """Return the finished row, with `extra_zeros` further problems on which every figure is 0."""
         stride = len(Figures._fields)
         columns = {
@@ -84,9 +94,9 @@ class _RowTotals:
             model=self.model,
             harness=self.harness,
             problems=len(columns["score_at_1"]),
-            score_at_1=estimates.mean(columns["score_at_1"]),
-            avg_at_5=estimates.mean(columns["avg_at_5"]),
-            score_at_5=estimates.mean(columns["score_at_5"]),
+            score_at_1=means.of(columns["score_at_1"]),
+            avg_at_5=means.of(columns["avg_at_5"]),
+            score_at_5=means.of(columns["score_at_5"]),
             pass_at_1=estimates.rate(columns["pass_at_1"]),
             pass_at_5=estimates.rate(columns["pass_at_5"]),
             elo=elo,
@@ -94,12 +104,12 @@ class _RowTotals:
             zeros=self.counts["zeros"],
             not_generated=self.counts["not_generated"],
             problem_faults=self.counts["problem_faults"],
-            errors=self.counts["errors"],
-            judging=self.counts["judging"],
+            errors=self.counts["error"],
+            judging=self.counts["queued"] + self.counts["running"],
             owners=sorted({name for name, _ in self.owners if name}),
             owner_ids=sorted({owner_id for _, owner_id in self.owners if owner_id}),
             absent=absent,
-            cancelled=self.counts["cancelled"],
+            cancelled=self.counts["cancelled_by_agent"],
         )
 
 
@@ -117,8 +127,8 @@ class _EloScores:
 class Tally:
     """Builds a leaderboard from a stream of attempts, in little memory.
 
-    A cell is one player's attempts at one problem. Attempts must come grouped by player, then by problem, and then in
-    the order of submission. Only the current cell's attempts are held; earlier cells are reduced to numbers.
+    A cell is one player's attempts at one problem. Attempts must come grouped by player, and then by problem.
+    Only the current cell's attempts are held; earlier cells are reduced to numbers.
     """
 
     def __init__(
@@ -129,7 +139,7 @@ class Tally:
         self._isolation = isolation
         self._in_process_left_out = 0
         self._cell: tuple[_Player, str] | None = None
-        self._cell_attempts: dict[str, list[Attempt]] = {}  # by variant
+        self._cell_attempts: list[list[Attempt]] = []  # for each variant
         self._current_totals: _RowTotals | None = None  # for the current cell's player
         self._totals: dict[_Player, _RowTotals] = {}  # for the earlier players, in the order of arrival
         self._versions: dict[str, set[str]] = collections.defaultdict(set)  # by variant
@@ -142,26 +152,38 @@ class Tally:
 
     def cell_of(self, attempt: Attempt) -> tuple[_Player, str]:
         """Return the player and the problem that an attempt counts for."""
-        owner = "" if attempt.owner_id in self._merged else attempt.owner_id
-        problem = attempt.problem
+        player, problem = self.variant_of(attempt)
         if self._convention == "avg_scores":
             problem = "/".join(problem.split("/")[:3])  # research/a/b/c is a variant of research/a/b
-        return (attempt.model, attempt.harness or "", owner), problem
+        return player, problem
 
-    def add(self, attempt: Attempt) -> None:
-        """Count the next attempt, unless it belongs on the leaderboard of the other isolation."""
-        if (attempt.isolation or "isolated") != self._isolation:
-            self._in_process_left_out += attempt.isolation == "in_process"
+    def variant_of(self, attempt: Attempt) -> tuple[_Player, str]:
+        """Return an attempt's player and problem id."""
+        owner = "" if attempt.owner_id in self._merged else attempt.owner_id
+        return (attempt.model, attempt.harness or "", owner), attempt.problem
+
+    def add(self, attempts: Iterable[Attempt]) -> None:
+        """Count all of one player's attempts at one problem id. They must be in the order of submission.
+
+        Those that belong on the leaderboard of the other isolation are left out.
+        """
+        kept = []
+        for attempt in attempts:
+            if (attempt.isolation or "isolated") != self._isolation:
+                self._in_process_left_out += attempt.isolation == "in_process"
+            elif attempt.cancelled_by == "agent":
+                kept.append(replace(attempt, score=0.0, score_unbounded=0.0))
+            else:
+                kept.append(attempt)
+        if not kept:
             return
-        if attempt.cancelled_by == "agent":
-            attempt = replace(attempt, score=0.0, score_unbounded=0.0)
-        cell = self.cell_of(attempt)
+        cell = self.cell_of(kept[0])
         if cell != self._cell:
             player, _problem = cell
             self._close_cell(next_player=player)
             self._cell = cell
-            self._current_totals = self._current_totals or _RowTotals(attempt)
-        self._cell_attempts.setdefault(attempt.problem, []).append(attempt)
+            self._current_totals = self._current_totals or _RowTotals(kept[0])
+        self._cell_attempts.append(kept)
 
     def board(self, rated: bool = True) -> api.Leaderboard:
         """Return the leaderboard, once all attempts have been added. Elo is left out unless `rated` is true."""
@@ -169,6 +191,7 @@ class Tally:
         players = sorted(self._totals)
         ratings = estimates.elo(len(players), self._scores_by_problem(players)) if rated else [None] * len(players)
         scored_problems = {problem for problem, packed in self._elo_scores.items() if packed.scores}
+        means = estimates.Means()
         rows = []
         for player, rating in zip(players, ratings, strict=True):
             totals = self._totals[player]
@@ -177,7 +200,7 @@ class Tally:
                 expected_problems = scored_problems.difference(totals.unscored, totals.cancelled_by_operator)
                 extra_zeros = len(expected_problems) - totals.scored_problem_count
             absent = len(self._elo_scores.keys() - totals.cancelled_by_operator) - totals.problem_count
-            rows.append(totals.to_row(extra_zeros, absent, rating))
+            rows.append(totals.to_row(extra_zeros, absent, rating, means))
         return api.Leaderboard(
             date=datetime.datetime.now(datetime.UTC).date(),
             convention=self._convention,
@@ -215,14 +238,14 @@ class Tally:
             return
         player, problem = self._cell
         variants = []
-        for variant, attempts in self._cell_attempts.items():
+        for attempts in self._cell_attempts:
             counted, retries = number_attempts(attempts)
             if counted:
                 variants.append(counted)
                 totals.count(counted.values(), retries)
-                versions = (attempt.problem_version for attempt in counted.values())
-                self._versions[variant].update(version for version in versions if version)
-        self._cell_attempts = {}
+                versions = {attempt.problem_version for attempt in counted.values()}
+                self._versions[attempts[0].problem] |= versions - {""}
+        self._cell_attempts = []
         if variants:
             self._record_scores(totals, problem, variants)
         elif self._convention == "by_model":

@@ -35,4 +35,5 @@ PAPER = Kind(
     about=about,
     extensions=(".patch", ".diff"),
     ranked_suite=HIDDEN,
+    has_pass_or_fail=True,
 )

@@ -13,6 +13,13 @@ from msgspec import Struct
 
 from fjudge_gateway.db.database import Connection, Pool
 
+# The pool's settings suit queries that read a few rows by index. One that reads whole tables is fastest with hashing.
+# A cursor gets no parallel workers, and would only pay for a plan that was made for them.
+_PLAN_FOR_WHOLE_TABLES = """
+    SET LOCAL plan_cache_mode = force_custom_plan; SET LOCAL work_mem = '16MB';
+    SET LOCAL max_parallel_workers_per_gather = 0;
+    SET LOCAL enable_seqscan = on; SET LOCAL enable_nestloop = off; SET LOCAL enable_sort = off"""
+
 
 async def rows[Row: Struct](db: Connection | Pool, shape: type[Row], sql: str, *arguments: object) -> list[Row]:
     return _decode(await db.fetch(sql, *arguments), shape)
@@ -66,12 +73,16 @@ async def stream_values[T](
 async def scan[Row: Struct](
     pool: Pool, shape: type[Row], sql: str, *arguments: object, batch_size: int, consume: Callable[[list[Row]], None]
 ) -> None:
-    """Pass all of a query's rows to `consume`, one batch at a time. Decoding and `consume` run in a thread."""
+    """Pass all rows of a query that reads whole tables to `consume`, one batch at a time.
+
+    Decoding and `consume` run in a thread.
+    """
 
     def decode_and_consume(records: Sequence[asyncpg.Record]) -> None:
         consume(_decode(records, shape))
 
     async with pool.acquire() as db, db.transaction(readonly=True):
+        await db.execute(_PLAN_FOR_WHOLE_TABLES)
         cursor = await db.cursor(sql, *arguments)
         while records := await cursor.fetch(batch_size):
             await asyncio.to_thread(decode_and_consume, records)

@@ -1,9 +1,12 @@
 """The leaderboard of models. This module selects the attempts, and `fjudge.reports` computes the figures."""
 
 import asyncio
+import operator
+import struct
+from collections.abc import Sequence
 
 from msgspec import Struct
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 from sqlalchemy import all_, case, column, func, literal, select, text
 
 from fjudge import api
@@ -18,9 +21,14 @@ from fjudge_gateway.leaderboards.filters import Names, check_row_count, merged_o
 from fjudge_gateway.problems.catalog import is_under
 from fjudge_gateway.submissions.queries import groups_of_batch
 
-# The branches of a SQL CASE from a kind's name to the only suite that counts, for the kinds that have one.
+# The branches of a SQL CASE, for the kinds that count only one suite.
 _RANKED_SUITES = " ".join(
-    f"WHEN '{kind.name}' THEN '{kind.ranked_suite}'" for kind in KINDS.values() if kind.ranked_suite
+    f"WHEN starts_with(problem, '{kind.name}/') THEN suite = '{kind.ranked_suite}'"
+    for kind in KINDS.values()
+    if kind.ranked_suite
+)
+_KINDS_THAT_PASS_OR_FAIL = " OR ".join(
+    f"starts_with(problem, '{kind.name}/')" for kind in KINDS.values() if kind.has_pass_or_fail
 )
 # The columns from `attempt` onwards, for an attempt that has no submission. `_CANCELLED` leaves out `cancelled_by`.
 _GAVE_UP = f"NULL, 'done', '{Verdict.NO_OUTPUT}', 0, 0, NULL, false, NULL"
@@ -32,9 +40,10 @@ _CANCELLED = "NULL, 'cancelled', NULL, NULL, NULL, NULL, false"
 _ATTEMPTS = f"""
     SELECT coalesce(g.created_at, s.created_at) AS created_at, s.number, model, harness, problem, version_id,
            coalesce(g.owner, s.owner) AS owner_id, group_id, attempt, state, verdict, score, score_unbounded,
-           (outcome ->> 'passed')::boolean AS passed, problem_fault, cancelled_by
+           CASE WHEN {_KINDS_THAT_PASS_OR_FAIL} THEN (outcome ->> 'passed')::boolean END AS passed,
+           problem_fault, cancelled_by
     FROM submissions s JOIN evaluations e ON e.submission = s.id AND official LEFT JOIN groups g ON g.id = group_id
-    WHERE model IS NOT NULL AND suite = CASE split_part(problem, '/', 1) {_RANKED_SUITES} ELSE suite END
+    WHERE model IS NOT NULL AND CASE {_RANKED_SUITES} ELSE true END
       AND (g.kind IS DISTINCT FROM 'run' OR s.id = (SELECT result FROM runs WHERE id = g.id))
   UNION ALL
     SELECT created_at, 0, model, harness, problem, version_id, owner, id, {_GAVE_UP}
@@ -55,6 +64,18 @@ _ATTEMPT_COLUMNS = """
     created_at number model harness problem version_id owner_id group_id attempt state verdict score score_unbounded
     passed problem_fault cancelled_by"""
 _attempts = text(_ATTEMPTS).columns(*map(column, _ATTEMPT_COLUMNS.split())).subquery("a")
+# A row for each attempt would cost several times what the figures do. So attempts that are alike share a row, and the
+# fields in which they differ are packed into its bytes: when it was made, the submission's number, the attempt's number
+# or -1, and the two scores.
+_PACK = """string_agg(timestamptz_send(created_at) || int8send(number) || int4send(coalesce(attempt, -1))
+                      || float8send(coalesce(score, 0)) || float8send(coalesce(score_unbounded, 0)), '')"""
+_PACKED = struct.Struct(">qqidd")
+
+
+class _AttemptGroup(Attempt, frozen=True, kw_only=True, gc=False):
+    """Attempts that differ only in their times, numbers and scores."""
+
+    packed: bytes
 
 
 class BoardQuery(Struct, frozen=True, forbid_unknown_fields=True):
@@ -70,32 +91,59 @@ async def by_model(pool: Pool, query: BoardQuery) -> api.Leaderboard:
     """Compute the leaderboard of models over the attempts that match the query."""
     merged = await merged_owners(pool, query.merge)
     tally = leaderboard.Tally(query.convention, merged, query.isolation)
-    strings: dict[str, str] = {}
+    pending: list[_AttemptGroup] = []  # of one player and one problem id
 
-    def add_to_tally(attempts: list[Attempt]) -> None:
-        for attempt in attempts:
-            tally.add(_with_shared_strings(attempt, strings))
+    def add_pending() -> None:
+        tally.add(_unpack(pending))
+        pending.clear()
         check_row_count(tally.players)
 
-    selected = compose.to_sql(_select_attempts(query, merged))
-    await fetch.scan(pool, Attempt, *selected, batch_size=1000, consume=add_to_tally)
+    def add_groups(groups: list[_AttemptGroup]) -> None:
+        for group in groups:
+            if pending and tally.variant_of(group) != tally.variant_of(pending[0]):
+                add_pending()
+            pending.append(group)
+
+    selected = compose.to_sql(_select_groups(query, merged))
+    await fetch.scan(pool, _AttemptGroup, *selected, batch_size=250, consume=add_groups)
+    await asyncio.to_thread(add_pending)
     return await asyncio.to_thread(tally.board, rated=tally.players <= leaderboard.MAX_RATED_ROWS)
 
 
-def _select_attempts(query: BoardQuery, merged: set[str]) -> AnySelect:
-    """Select the attempts that pass the query's filters, in the order in which a `Tally` needs them."""
+def _select_groups(query: BoardQuery, merged: set[str]) -> AnySelect:
+    """Select the `_AttemptGroup`s that pass the query's filters, in the order in which a `Tally` needs them."""
     versions = tables.problem_versions
     tokens = tables.tokens
+    groups = _group_attempts(query).subquery("alike")
+    group = groups.c
+    return (
+        select(
+            *group["model", "harness", "problem", "owner_id", "state", "verdict", "passed", "problem_fault"],
+            *group["cancelled_by", "packed"],
+            versions.c.version.label("problem_version"),
+            tokens.c.name.label("owner"),
+            case((versions.c.in_process, "in_process")).label("isolation"),
+        )
+        .join_from(groups, versions, versions.c.id == group.version_id)
+        .join(tokens, tokens.c.id == group.owner_id)
+        .order_by(
+            group.model.collate("C"),
+            func.coalesce(group.harness, "").collate("C"),
+            case((group.owner_id != all_(literal(list(merged))), group.owner_id)),  # null for merged owners
+            func.replace(group.problem, "/", " ").collate("C"),  # so that a task's variants are adjacent
+        )
+    )
+
+
+def _group_attempts(query: BoardQuery) -> AnySelect:
     attempt = _attempts.c
-    isolation = case((versions.c.in_process, "in_process"))
-    columns = compose.columns(
-        Attempt, _attempts, problem_version=versions.c.version, owner=tokens.c.name, isolation=isolation
-    )
-    statement = (
-        select(*columns)
-        .join_from(_attempts, versions, versions.c.id == attempt.version_id)
-        .join(tokens, tokens.c.id == attempt.owner_id)
-    )
+    shared = [
+        *attempt["model", "harness", "problem", "version_id", "owner_id", "state", "passed", "problem_fault"],
+        attempt.cancelled_by,
+        # No other verdict changes a figure.
+        compose.raw(f"CASE WHEN verdict = '{Verdict.NOT_GENERATED}' THEN verdict END").label("verdict"),
+    ]
+    statement = select(*shared, compose.raw(_PACK).label("packed")).group_by(*shared)
     if query.problem:
         statement = statement.where(is_under(attempt.problem, query.problem))
     if query.owner:
@@ -103,18 +151,19 @@ def _select_attempts(query: BoardQuery, merged: set[str]) -> AnySelect:
     if query.batch:
         # IS TRUE makes PostgreSQL use a hash lookup. Planned as a join, this could scan all attempts for each group.
         statement = statement.where(attempt.group_id.in_(groups_of_batch(query.batch)).is_(True))
-    return statement.order_by(
-        attempt.model.collate("C"),
-        func.coalesce(attempt.harness, "").collate("C"),
-        case((attempt.owner_id != all_(literal(list(merged))), attempt.owner_id)),  # null for merged owners
-        func.string_to_array(attempt.problem.collate("C"), "/"),
-        attempt.created_at,
-        attempt.number,
-    )
+    return statement
 
 
-def _with_shared_strings(attempt: Attempt, strings: dict[str, str]) -> Attempt:
-    """Replace each of an attempt's strings with its copy in `strings`, so that equal ones take memory only once."""
-    fields = asdict(attempt).items()
-    shared = {name: strings.setdefault(value, value) for name, value in fields if isinstance(value, str)}
-    return replace(attempt, **shared)
+def _unpack(groups: Sequence[_AttemptGroup]) -> list[Attempt]:
+    """Return the attempts of some groups, in the order of submission."""
+    unpacked = [(fields, group) for group in groups for fields in _PACKED.iter_unpack(group.packed)]
+    unpacked.sort(key=operator.itemgetter(0))
+    return [
+        replace(
+            group,
+            attempt=None if number < 0 else number,
+            score=score if group.state == "done" else None,
+            score_unbounded=score_unbounded,
+        )
+        for (_, _, number, score, score_unbounded), group in unpacked
+    ]
