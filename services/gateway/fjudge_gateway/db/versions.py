@@ -12,6 +12,7 @@ from fjudge_gateway.db.database import Connection, Pool
 
 _MAX_CACHED_BYTES = 12 << 20  # of manifests as JSON; decoded, they take about twice that
 _MIN_CACHED_VERSIONS = 4  # whatever their size, or two large ones in use would be read again for every result
+_MAX_INLINE_BYTES = 256 << 10  # such a manifest is decoded in about a millisecond, so it needs no thread
 _SELECT = "SELECT convert_to(manifest::text, 'UTF8') AS manifest, version FROM problem_versions WHERE id = $1"
 _BLOB_DECODER = msgspec.json.Decoder(Blob)
 _OBJECT_DECODER = msgspec.json.Decoder(dict[str, msgspec.Raw])
@@ -41,7 +42,7 @@ class VersionCache:
             row = await fetch.row(db, _VersionRow, _SELECT, version_id)
             async with self._decoding:
                 if version_id not in self._versions:  # another request may have read it meanwhile
-                    manifest = await asyncio.to_thread(_decode_manifest, row.manifest)
+                    manifest = await _decode(row.manifest)
                     self._add(version_id, ProblemVersion(manifest, row.version, len(row.manifest)))
         self._versions.move_to_end(version_id)
         return self._versions[version_id]
@@ -57,7 +58,13 @@ class VersionCache:
         self._versions[version_id] = version
 
 
-def _decode_manifest(stored: bytes) -> Manifest:
+async def _decode(stored: bytes) -> Manifest:
+    if len(stored) <= _MAX_INLINE_BYTES:
+        return msgspec.json.decode(stored, type=Manifest)
+    return await asyncio.to_thread(_decode_in_parts, stored)
+
+
+def _decode_in_parts(stored: bytes) -> Manifest:
     """Decode a manifest one file at a time. A single call for 50,000 files would hold up every other request."""
     fields = _OBJECT_DECODER.decode(stored)
     without_files = msgspec.json.decode(msgspec.json.encode({**fields, "files": {}}), type=Manifest)

@@ -10,7 +10,6 @@ from fjudge.errors import TransientError
 from fjudge.logs import describe, log
 from fjudge.records import Bucket
 from fjudge.store import Store
-from fjudge_gateway.auth.tokens import Caller
 from fjudge_gateway.db import database
 from fjudge_gateway.db.database import Pool
 from fjudge_gateway.operating import backlog, faults
@@ -64,7 +63,7 @@ class Health:
         await self.check_dependencies()
         self._set_queue_gauges(await backlog.queues(self._pool))
         _DEAD_LETTERS.set(await faults.count_dead_letters(self._pool))
-        _BROKEN_PROBLEMS.set(await self._count_broken_problems())
+        _BROKEN_PROBLEMS.set(await self._catalog.count_broken())
 
     async def run(self) -> None:
         """Keep the metrics fresh for the metrics port, whose thread cannot query the database."""
@@ -90,11 +89,6 @@ class Health:
             _JOBS.labels(name, "waiting").set(queue_backlog.waiting)
             _JOBS.labels(name, "sent").set(queue_backlog.sent)
             _JOBS.labels(name, "running").set(queue_backlog.running)
-
-    async def _count_broken_problems(self) -> int:
-        operator = Caller("", operator=True)
-        problems = self._catalog.iterate(operator, await self._catalog.ids(operator))
-        return sum([problem.status == "broken" async for problem in problems])
 
 
 async def _succeeds(check: Awaitable[object]) -> bool:

@@ -1,44 +1,33 @@
 """Reads the problems that a caller may see."""
 
-import asyncio
-import collections
-import itertools
 from collections.abc import AsyncIterator, Collection, Sequence
-from typing import Literal
 
 from msgspec import Struct
 from sqlalchemy import ColumnElement, any_, bindparam, func, select
 
 from fjudge import api
-from fjudge.jobs import describe_required_gpu
-from fjudge.kinds.registry import KINDS, kind_of
+from fjudge.kinds.registry import KINDS
 from fjudge.records import Blob, Bucket, Manifest
 from fjudge_gateway.auth.tokens import Caller
 from fjudge_gateway.db import compose, fetch, paging
 from fjudge_gateway.db.database import Pool
 from fjudge_gateway.db.paging import AnySelect, PageQuery
 from fjudge_gateway.db.tables import problems
-from fjudge_gateway.db.versions import ProblemVersion, VersionCache
+from fjudge_gateway.db.versions import VersionCache
+from fjudge_gateway.problems.descriptions import Descriptions
 from fjudge_gateway.refusal import NotFound
-from fjudge_gateway.scheduler import jobs, workers
+from fjudge_gateway.scheduler import workers
 
-_PROBLEMS_PER_QUERY = 50
 _KINDS_IN_ROUNDS = ", ".join(f"'{kind.name}'" for kind in KINDS.values() if kind.in_rounds)
 # A problem of a kind that has rounds is hidden from agents until a round that includes it opens.
 _IS_RELEASED = compose.raw(
     f"""split_part(id, '/', 1) NOT IN ({_KINDS_IN_ROUNDS})
         OR EXISTS (SELECT FROM rounds WHERE id = ANY(rounds.problems) AND opens_at <= now())"""
 )
-_PREPARATIONS = """
-    SELECT version_id, name, state, result FROM preparations JOIN jobs ON id = job WHERE version_id = ANY($1)"""
 
 
 class _ProblemRow(Struct, frozen=True):
     id: str
-    version_id: int
-
-
-class _Preparation(jobs.NamedJob, frozen=True):
     version_id: int
 
 
@@ -65,6 +54,7 @@ class Catalog:
     def __init__(self, pool: Pool, versions: VersionCache) -> None:
         self._pool = pool
         self._versions = versions
+        self._descriptions = Descriptions(pool, versions)
 
     async def current(self, problem_ids: Collection[str], *, operator: bool) -> dict[str, int]:
         """Return the id of each problem's current version. Leave out problems that are unknown or hidden."""
@@ -72,8 +62,12 @@ class Catalog:
         return {row.id: row.version_id for row in rows}
 
     async def ids(self, caller: Caller) -> list[str]:
-        rows = await fetch.rows(self._pool, _ProblemRow, *compose.to_sql(_visible_problems(caller.operator)))
-        return [row.id for row in rows]
+        return await fetch.values(self._pool, str, *compose.to_sql(_visible_problems(caller.operator)))
+
+    async def count_broken(self) -> int:
+        """Count the problems whose checker or environment does not build."""
+        version_ids = await fetch.value(self._pool, list[int], "SELECT ARRAY(SELECT version_id FROM problems)")
+        return await self._descriptions.count_broken(version_ids)
 
     async def public_files(self, caller: Caller, problem_id: str) -> dict[str, Blob]:
         return (await self._manifest_for(caller, problem_id)).public_files
@@ -118,49 +112,5 @@ class Catalog:
 
     async def _describe(self, caller: Caller, version_ids: list[int]) -> AsyncIterator[api.Problem]:
         served_queues = await workers.served_queues(self._pool)
-        for batch in itertools.batched(version_ids, _PROBLEMS_PER_QUERY):
-            preparations = collections.defaultdict(list)
-            for job in await fetch.rows(self._pool, _Preparation, _PREPARATIONS, batch):
-                preparations[job.version_id].append(job)
-            for version_id in batch:
-                version = await self._versions.get(self._pool, version_id)
-                yield _view(caller, version, preparations[version_id], served_queues)
-                await asyncio.sleep(0)
-
-
-def _view(
-    caller: Caller, version: ProblemVersion, preparation: Sequence[jobs.NamedJob], served_queues: set[str]
-) -> api.Problem:
-    problem = version.manifest
-    kind = kind_of(problem.id)
-    results = jobs.results_of(preparation)
-    fault = jobs.failure_among(preparation) or kind.fault(problem, results)
-    needs = kind.needs(problem, results)
-    unserved_gpus = [
-        gpu for queue in needs.queues if queue not in served_queues and (gpu := describe_required_gpu(queue))
-    ]
-    missing = [*needs.lacks, *unserved_gpus]
-    status: Literal["broken", "lacking", "ready", "preparing"]
-    if fault:
-        status, message = "broken", fault.message
-    elif missing:
-        status, message = "lacking", f"it lacks {'; '.join(missing)}"
-    else:
-        status = "ready" if len(results) == len(preparation) else "preparing"
-        message = needs.caveat
-    detail = fault.detail if fault else needs.detail
-    return api.Problem(
-        id=problem.id,
-        kind=problem.kind,
-        version=version.digest,
-        statement=problem.statement,
-        limits=kind.limits(problem),
-        feedback=problem.suites[problem.official_suite],
-        status=status,
-        message=message,
-        detail=detail if caller.operator and detail else None,
-        lacks=missing,
-        settings=problem.settings,
-        files=list(problem.public_files),
-        about=kind.about(problem),
-    )
+        async for description in self._descriptions.of(version_ids):
+            yield description.view(served_queues, operator=caller.operator)
