@@ -11,6 +11,7 @@ from fjudge_gateway.db.versions import VersionCache
 from fjudge_gateway.episodes.driver import EpisodeDriver
 from fjudge_gateway.episodes.operations import Episodes
 from fjudge_gateway.episodes.records import workspaces_to_close
+from fjudge_gateway.operating.activity import Activity
 from fjudge_gateway.operating.garbage import GarbageCollector
 from fjudge_gateway.operating.health import Health
 from fjudge_gateway.operating.rejudges import Rejudges
@@ -75,5 +76,6 @@ class Gateway:
         )
 
         self.garbage_collector = GarbageCollector(settings, pool, store, lambda: self.scheduler.connected)
+        self.activity = Activity(pool)
         self.rejudges = Rejudges(pool, self.scheduler)
         self.health = Health(pool, store, self.catalog, self.scheduler)

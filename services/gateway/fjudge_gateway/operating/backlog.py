@@ -1,4 +1,4 @@
-"""Reports what is waiting in each queue, the recent throughput, and the timeline of a submission's jobs."""
+"""Reports what is waiting in each queue, and the timeline of a submission's jobs."""
 
 import msgspec
 from msgspec import Struct
@@ -12,24 +12,21 @@ from fjudge_gateway.db.database import Pool
 from fjudge_gateway.refusal import NotFound
 from fjudge_gateway.scheduler import jobs, workers
 
-# An episode counts as a job of the workspace queue.
+# An episode counts as a job of the workspace queue. Waiting jobs can be many, so they are counted from an index alone.
 _OPEN_JOBS = f"""
-    SELECT queue, count(*) FILTER (WHERE state = 'waiting') AS waiting, count(*) FILTER (WHERE state = 'sent') AS sent,
-           count(*) FILTER (WHERE state = 'running') AS running,
-           extract(epoch FROM now() - min(created_at) FILTER (WHERE state <> 'running' AND counts))::float8 AS age_s
-    FROM (SELECT queue, state, created_at, lane <> '{jobs.BACKGROUND}' AS counts FROM jobs WHERE state = 'waiting'
-          UNION ALL SELECT queue, state, created_at, lane <> '{jobs.BACKGROUND}' FROM jobs
-                    WHERE state IN ('sent', 'running')
-          UNION ALL SELECT '{messages.QUEUE}', CASE state WHEN 'open' THEN 'running' ELSE 'waiting' END,
-                           created_at, true
-                    FROM episodes WHERE ended_at IS NULL AND state <> 'judging') open
+    SELECT queue, sum(waiting)::bigint AS waiting, sum(sent)::bigint AS sent, sum(running)::bigint AS running,
+           extract(epoch FROM now() - min(oldest))::float8 AS age_s
+    FROM (SELECT queue, count(*), 0, 0, min(created_at) FILTER (WHERE lane <> '{jobs.BACKGROUND}')
+          FROM jobs WHERE state = 'waiting' GROUP BY queue
+        UNION ALL
+          SELECT queue, 0, (state = 'sent')::int, (state = 'running')::int,
+                 CASE WHEN state = 'sent' AND lane <> '{jobs.BACKGROUND}' THEN created_at END
+          FROM jobs WHERE state IN ('sent', 'running')
+        UNION ALL
+          SELECT '{messages.QUEUE}', (state <> 'open')::int, 0, (state = 'open')::int,
+                 CASE WHEN state <> 'open' THEN created_at END
+          FROM episodes WHERE ended_at IS NULL AND state <> 'judging') open (queue, waiting, sent, running, oldest)
     GROUP BY queue"""
-_RESULTS_BY_MINUTE = """
-    SELECT start, count(*) FILTER (WHERE state = 'done') AS done, count(*) FILTER (WHERE state = 'error') AS errors
-    FROM generate_series(date_trunc('minute', now()) - interval '59 minutes', now(), interval '1 minute') start
-    LEFT JOIN (SELECT state, date_trunc('minute', finished_at) AS start FROM evaluations
-               WHERE finished_at > now() - interval '1 hour') ended USING (start)
-    GROUP BY start ORDER BY start"""
 _WAITING_STEPS = """
     SELECT name, (SELECT count(*) FROM jobs
                   WHERE state = 'waiting' AND queue = j.queue AND lane = j.lane AND rank < j.rank) AS ahead
@@ -83,11 +80,6 @@ async def queues(pool: Pool) -> list[api.Backlog]:
             )
         )
     return backlogs
-
-
-async def last_hour(pool: Pool) -> list[api.Minute]:
-    """Return the number of results and errors in each of the last 60 minutes."""
-    return await fetch.rows(pool, api.Minute, _RESULTS_BY_MINUTE)
 
 
 async def timeline(pool: Pool, submission_id: str) -> list[api.Step]:

@@ -74,7 +74,7 @@ async def list_queues(call: Call) -> api.Page[api.Backlog]:
 @routes.add("GET", "/api/v1/activity", access=Access.OPERATOR)
 async def get_activity(call: Call) -> api.Page[api.Minute]:
     """Count the results in each of the last 60 minutes."""
-    return api.Page(await backlog.last_hour(call.gateway.pool))
+    return api.Page(await call.gateway.activity.last_hour())
 
 
 @routes.add("GET", "/api/v1/submissions/{id}/timeline", access=Access.OPERATOR)
