@@ -1,13 +1,14 @@
 """An operator can monitor the judge through commands and metrics."""
 
 import json
+import uuid
 
 import httpx
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from fjudge.client import ApiError
-from tests.support.problems import ADDER, SUM
+from tests.support.problems import ADDER, SUM, fresh, write_problem
 from tests.support.stack import eventually, free_port
 
 
@@ -74,3 +75,19 @@ def test_service_has_metrics_liveness_and_readiness(stack, service):
             assert parse_metrics(http.get("/metrics").text)["fjudge_ready",] == 1
             extra.process.terminate()
             assert extra.process.wait(60) == 0
+
+
+def test_broken_problems_and_the_problem_list_follow_a_build_and_a_new_version(stack, tmp_path):
+    def broken_count_and_statuses():
+        statuses = {problem.id: problem.status for problem in stack.admin.problems()}
+        count = parse_metrics(stack.http(stack.token).get("/metrics").text)["fjudge_broken_problems",]
+        return count == list(statuses.values()).count("broken") and statuses[problem]
+
+    folder = tmp_path / f"p{uuid.uuid4().hex[:8]}"
+    with stack.frozen("compiler"):
+        problem = stack.load(write_problem(folder, files={"chk.cc": fresh("no program\n")}))
+        assert eventually(broken_count_and_statuses) == "preparing"
+    stack.admin.wait(stack.admin.submit(problem, ADDER).id)
+    assert eventually(broken_count_and_statuses) == "broken"
+    stack.load(write_problem(folder))
+    assert eventually(broken_count_and_statuses) in ("preparing", "ready")

@@ -14,7 +14,7 @@ from fjudge_gateway.refusal import Invalid
 from fjudge_gateway.streaming import lazy
 
 PAGE_BYTES = 4 << 20
-_MAX_BIGINT = 2**63 - 1
+MAX_BIGINT = 2**63 - 1
 
 type AnySelect = Select[*tuple[Any, ...]]
 
@@ -56,7 +56,7 @@ async def newest_first[Row: Struct](
     pool: Pool, shape: type[Row], statement: AnySelect, key: ColumnElement[int], query: PageQuery
 ) -> RowPage[Row]:
     """Fetch a page of a statement's rows, by descending `key`. The key must be unique, and a field of `shape`."""
-    statement = statement.where(key < _number_cursor(query, _MAX_BIGINT)).order_by(key.desc())
+    statement = statement.where(key < _cursor_column(query, MAX_BIGINT)).order_by(key.desc())
     return await _fetch_page(pool, shape, statement, key.name, query.limit)
 
 
@@ -64,7 +64,7 @@ async def oldest_first[Row: Struct](
     pool: Pool, shape: type[Row], statement: AnySelect, key: ColumnElement[int], query: PageQuery
 ) -> RowPage[Row]:
     """Like `newest_first`, by ascending `key`."""
-    statement = statement.where(key > _number_cursor(query, 0)).order_by(key)
+    statement = statement.where(key > _cursor_column(query, 0)).order_by(key)
     return await _fetch_page(pool, shape, statement, key.name, query.limit)
 
 
@@ -83,11 +83,15 @@ async def _fetch_page[Row: Struct](
     return RowPage(rows[:limit], [str(getattr(row, key_field)) for row in rows])
 
 
-def _number_cursor(query: PageQuery, default: int) -> ColumnElement[int]:
+def number_cursor(query: PageQuery, default: int) -> int:
+    """Return the cursor of a listing whose key is a number, or `default` for its first page."""
     if query.cursor is not None and not is_number(query.cursor):
         raise Invalid("not the `next` of an earlier page", field="cursor")
-    number = default if query.cursor is None else int(query.cursor)
-    return literal(number).cast(BigInteger)  # it may be too large for the key's own type
+    return default if query.cursor is None else int(query.cursor)
+
+
+def _cursor_column(query: PageQuery, default: int) -> ColumnElement[int]:
+    return literal(number_cursor(query, default)).cast(BigInteger)  # it may be too large for the key's own type
 
 
 def _cursor_after(count: int, keys: Sequence[str]) -> str | None:

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from typing import Literal
 
 from msgspec import Struct
-from sqlalchemy import any_, bindparam, literal, select
+from sqlalchemy import any_, bindparam, select
 
 from fjudge import api
 from fjudge_gateway.auth.tokens import Caller
-from fjudge_gateway.db import compose, fetch, paging, tables
+from fjudge_gateway.db import compose, fetch, tables
 from fjudge_gateway.db.database import Pool
-from fjudge_gateway.db.paging import AnySelect, PageQuery, RowPage
+from fjudge_gateway.db.paging import AnySelect, PageQuery
 from fjudge_gateway.scheduler import jobs, workers
 
 _submissions = tables.submissions.alias("s")
@@ -55,11 +55,6 @@ class WaitingJob(Struct, frozen=True):
     queue: str
     state: jobs.State
     is_served: bool  # whether any worker serves its queue
-
-
-class ListedRow(Struct, frozen=True):
-    id: str
-    number: int
 
 
 class ProgressRow(Struct, frozen=True):
@@ -119,25 +114,6 @@ async def progress(pool: Pool, caller: Caller, ids: Sequence[str]) -> list[Progr
            WHERE s.id = ANY($1) AND (s.owner = $2 OR $3)""",
         *(ids, caller.id, caller.operator),
     )
-
-
-async def page(pool: Pool, caller: Caller, query: SubmissionQuery) -> RowPage[ListedRow]:
-    """Fetch a page of the submissions that the caller may see and that pass the query's filters."""
-    statement = select(*compose.columns(ListedRow, _submissions)).select_from(_WITH_OFFICIAL_EVALUATION)
-    for column, value in (
-        (_submissions.c.owner, None if caller.operator else caller.id),
-        (_submissions.c.problem, query.problem),
-        (_submissions.c.group_id, query.group),
-        (_submissions.c.model, query.model),
-        (_evaluations.c.state, query.state),
-        (_evaluations.c.verdict, query.verdict),
-        (_evaluations.c.problem_fault, query.problem_fault),
-    ):
-        if value is not None:
-            statement = statement.where(column == literal(value))
-    if query.batch is not None:
-        statement = statement.where(_submissions.c.group_id.in_(groups_of_batch(query.batch)))
-    return await paging.newest_first(pool, ListedRow, statement, _submissions.c.number, query)
 
 
 @functools.cache

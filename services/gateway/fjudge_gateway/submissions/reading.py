@@ -21,7 +21,7 @@ from fjudge_gateway.db.database import Pool
 from fjudge_gateway.db.versions import VersionCache
 from fjudge_gateway.refusal import Forbidden, Gone, NotFound
 from fjudge_gateway.streaming import lazy
-from fjudge_gateway.submissions import queries
+from fjudge_gateway.submissions import filtering, queries
 from fjudge_gateway.submissions.open_rows import OpenRows
 from fjudge_gateway.submissions.queries import SubmissionQuery, SubmissionRow, WaitingJob
 
@@ -84,7 +84,7 @@ class Submissions:
     async def listing(self, caller: Caller, query: SubmissionQuery) -> api.Page[api.Submission]:
         if not caller.operator and (query.verdict or query.problem_fault is not None):  # feedback levels hide them
             raise Forbidden("only an operator may filter by verdict or by problem_fault")
-        page = await queries.page(self.pool, caller, query)
+        page = await filtering.page(self.pool, caller, query)
         return page.of_large_items_in_bulk(lambda rows: self.iterate(caller, [row.id for row in rows], query.cases))
 
     async def until_ended(self, caller: Caller, ids: Sequence[str], seconds: float, until: str = "all") -> None:

@@ -3,7 +3,7 @@
 from alembic import op
 
 revision = "0016"
-down_revision = "0014"
+down_revision = "0015"
 
 _STATEMENTS = (
     "DROP INDEX due_evaluations",
