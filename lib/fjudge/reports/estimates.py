@@ -66,7 +66,8 @@ class Means:
         sorted_values = numpy.sort(numpy.array(values, float))
         key = hashlib.sha256(sorted_values.data).digest()
         if key not in self._intervals:
-            sums = [sorted_values.take(batch).sum(axis=1) for batch in self._resamples_of(len(values))]
+            # No index is out of range, but `wrap` is faster than the default check.
+            sums = [sorted_values.take(batch, mode="wrap").sum(axis=1) for batch in self._resamples_of(len(values))]
             low, high = numpy.percentile(numpy.concatenate(sums) / len(values), (2.5, 97.5))
             self._intervals[key] = float(low), float(high)
         return Estimate(statistics.fmean(values), *self._intervals[key])
