@@ -36,12 +36,6 @@ class _Preparation(jobs.NamedJob, frozen=True):
     version_id: int
 
 
-class _Stamped(Struct, frozen=True):
-    problem: str
-    version_id: int
-    stamp: str
-
-
 class Description(Struct, frozen=True):
     """A problem as an operator sees it while every queue that it needs has a worker."""
 
@@ -57,11 +51,19 @@ class Description(Struct, frozen=True):
         return replace(problem, lacks=missing, status="lacking", message=f"it lacks {'; '.join(missing)}")
 
 
+class _Stamped(Struct, frozen=True):
+    problem: str
+    version_id: int
+    stamp: str
+
+
 class _Entry(Struct, frozen=True):
+    """What was found out about a problem while it had this stamp."""
+
     stamp: str
     is_broken: bool
-    description: Description | None  # None if there was no room for it
-    json_bytes: int
+    description: Description | None = None  # None if there was no room for it
+    json_bytes: int = 0
 
 
 class Descriptions:
@@ -124,7 +126,7 @@ class Descriptions:
             self._entries[row.problem] = _Entry(row.stamp, is_broken, description, size)
             self._cached_bytes += size
         else:
-            self._entries[row.problem] = _Entry(row.stamp, is_broken, None, 0)
+            self._entries[row.problem] = _Entry(row.stamp, is_broken)
 
 
 def _describe(version: ProblemVersion, preparation: Sequence[jobs.NamedJob]) -> Description:
