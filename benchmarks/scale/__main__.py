@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 import uvloop
 
-from benchmarks.scale import control_plane, scheduling, throughput, waiting
+from benchmarks.scale import control_plane, leaderboard, listings, scheduling, throughput, waiting
 from benchmarks.scale.control_plane import THIS_CHECKOUT, ControlPlane
 from fjudge.settings import lift_open_file_limit
 
@@ -22,6 +22,8 @@ MEASURES: dict[str, Callable[[ControlPlane], Figures | Coroutine[None, None, Fig
     "heartbeats": scheduling.heartbeats,
     "long-polls": waiting.long_polls,
     "streams": waiting.streams,
+    "listings": listings.measure,
+    "leaderboard": leaderboard.measure,
 }
 
 
@@ -44,9 +46,10 @@ def main(names: tuple[str, ...], other: Path | None) -> None:
     for name in names or MEASURES:
         ours = _measure(name, THIS_CHECKOUT)
         theirs = _measure(name, other) if other else {}
-        click.echo(f"{name:70}{'this':>10}" + (f"{'other':>10}{'ratio':>10}" if other else ""))
+        width = max(map(len, ours))
+        click.echo(f"{name:{width + 2}}{'this':>10}" + (f"{'other':>10}{'ratio':>10}" if other else ""))
         for label, value in ours.items():
-            line = f"  {label:68}{value:10.4g}"
+            line = f"  {label:{width}}{value:10.4g}"
             if label in theirs:
                 line += f"{theirs[label]:10.4g}" + (f"{value / theirs[label]:10.2f}" if theirs[label] else "")
             click.echo(line)
