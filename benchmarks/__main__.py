@@ -39,6 +39,11 @@ _FOLDER = click.Path(file_okay=False, path_type=Path)
 )
 @click.option("--burst", "burst_size", default=2000, show_default=True, help="How many submissions `burst` sends.")
 @click.option(
+    "--other",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="Also send the bursts to a stack of this checkout, and compare its CPU use.",
+)
+@click.option(
     "--keep", type=_FOLDER, help="Keep the stack's data here, so that checkers are not built again next time."
 )
 def main(
@@ -48,6 +53,7 @@ def main(
     checkout: Path | None,
     table: Path | None,
     burst_size: int,
+    other: Path | None,
     keep: Path | None,
 ) -> None:
     if "real" in names and not (checkout and table):
@@ -76,7 +82,7 @@ def main(
         peer_judge = None
         if peer:
             peer_judge = Peer(cleanup.enter_context(httpx.Client(base_url=peer, timeout=60)), peer_problems)
-        rig = Rig(folder, peer_judge)
+        rig = Rig(folder, peer_judge, other)
 
         cores = len(os.sched_getaffinity(0))
         click.echo(f"{cores} cores; medians of submit-to-result times over HTTP, with uncached sources")

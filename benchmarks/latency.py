@@ -132,13 +132,14 @@ def real_solutions(rig: Rig, judge: Judge, checkout: Path, table: Path) -> Itera
     with table.open(newline="") as file:
         rows = list(csv.DictReader(file))
     judge.import_problems(checkout, {row["problem"] for row in rows})
-    times, peer_times = [], []
+    times, compile_times, peer_times = [], [], []
     matches = peer_matches = 0
     for row in rows:
         problem = row["problem"].partition("/")[2]
         source = fresh((checkout / row["solution"]).read_bytes())
         seconds, result = timed(partial(judge.judge, problem, source))
         times.append(seconds)
+        compile_times.append(judge.leased_s(result.id, workers=["compiler"]))
         if _is_close(result.score, row["score"]) and _is_close(result.score_unbounded, row["score_unbounded"]):
             matches += 1
         if rig.peer:
@@ -147,6 +148,8 @@ def real_solutions(rig: Rig, judge: Judge, checkout: Path, table: Path) -> Itera
             if _is_close(score or 0, row["score"]):
                 peer_matches += 1
     yield f"real solutions, one at a time: median {median(times):.3f} s; {matches} of {len(rows)} match the table"
+    rest_s = median(total_s - compile_s for total_s, compile_s in zip(times, compile_times, strict=True))
+    yield f"  medians of its parts: compiling and linking {median(compile_times):.3f} s; all the rest {rest_s:.3f} s"
     if peer_times:
         peer_s = median(peer_times)
         speed_up = peer_s / median(times)

@@ -1,9 +1,13 @@
 """Measures the judge under load: a burst, a backlog, large files and a long history."""
 
 import asyncio
+import collections
+import math
 import os
+import random
 import subprocess
 import time
+import uuid
 from collections.abc import Iterator
 from pathlib import Path
 from statistics import median
@@ -56,6 +60,14 @@ def _cpu_s_by_component(judge: Judge) -> dict[str, float]:
     }
 
 
+def _with_own_binary(source: bytes) -> bytes:
+    """Add random code to a source. As with real solutions, no judge has its binary, and the library's code moves."""
+    code = (
+        f'void filler() {{ asm(".fill {random.randrange(1000, 20_000)}, 1, 0x90\\n.ascii \\"{uuid.uuid4()}\\""); }}\n'
+    )
+    return source + code.encode()
+
+
 async def _submit_concurrently(url: str, token: str, problem: str, source: Path, count: int) -> list[str]:
     """Send `count` submissions, each in a request of its own. Return their ids."""
     headers = {"Authorization": f"Bearer {token}"}
@@ -63,31 +75,76 @@ async def _submit_concurrently(url: str, token: str, problem: str, source: Path,
     async with aiohttp.ClientSession(url, headers=headers, connector=connector) as session:
 
         async def submit() -> str:
-            body = {"problem": problem, "source": fresh(source.read_bytes()).decode()}
+            body = {"problem": problem, "source": _with_own_binary(source.read_bytes()).decode()}
             async with session.post("/api/v1/submissions", json=body, raise_for_status=True) as response:
                 return str((await response.json())["id"])
 
         return await asyncio.gather(*(submit() for _ in range(count)))
 
 
+class _Bursts:
+    """Sends bursts of one program to one judge, and adds up what they cost."""
+
+    def __init__(self, rig: Rig, judge: Judge, source: Path) -> None:
+        self._judge = judge
+        self._source = source
+        self._problem = f"algorithmic/{rig.add_problem(judge, 'one', sum_cases(1))}"
+        self._results: list[api.Submission] = []
+        self._cpu_s: dict[str, float] = collections.defaultdict(float)
+        self._sending_s = self._total_s = 0.0
+        token = judge.client.create_token(api.NewToken("burst")).token
+        assert token
+        self._token = token
+
+    def send(self, count: int) -> None:
+        """Send one burst, and wait for its results."""
+        client = self._judge.client
+        cpu_before = _cpu_s_by_component(self._judge)
+        sending = _submit_concurrently(client.url, self._token, self._problem, self._source, count)
+        sending_s, ids = timed(lambda: asyncio.run(sending))
+        judging_s, results = timed(lambda: client.wait_many(ids))
+        for name, cpu_s in _cpu_s_by_component(self._judge).items():
+            self._cpu_s[name] += cpu_s - cpu_before[name]
+        self._results += results
+        self._sending_s += sending_s
+        self._total_s += sending_s + judging_s
+
+    def cpu_ms_each(self) -> dict[str, float]:
+        """Return the CPU time outside jails for each submission: that of each component, and the total."""
+        each = {name: self._cpu_s[name] * 1000 / len(self._results) for name in (*_SERVICES, "postgres")}
+        return each | {"total": sum(each.values())}
+
+    def report(self) -> Iterator[str]:
+        count = len(self._results)
+        core_s = self._total_s * len(os.sched_getaffinity(0))
+        accepted = sum(result.verdict == "accepted" for result in self._results)
+        leased_s = self._judge.leased_s(*(result.id for result in self._results))
+        shares = (f"{name} {cpu_s / core_s:.1%}" for name, cpu_s in self._cpu_s.items())
+        costs = (f"{name} {cpu_ms:.1f}" for name, cpu_ms in self.cpu_ms_each().items())
+        yield f"  received at {count / self._sending_s:.0f} a second; {accepted} judged correct"
+        yield f"  {count / self._total_s:.1f} judged a second; cores leased {leased_s / core_s:.0%} of the time"
+        yield f"  share of the cores' time: {', '.join(shares)}"
+        yield f"  CPU ms for each submission: in jails {self._cpu_s['jails'] * 1000 / count:.0f}; {', '.join(costs)}"
+
+
 def burst(rig: Rig, judge: Judge, count: int, source: Path) -> Iterator[str]:
     """Measure how fast a burst of submissions is received and judged, and where the cores' time goes."""
-    problem = f"algorithmic/{rig.add_problem(judge, 'one', sum_cases(1))}"
-    token = judge.client.create_token(api.NewToken("burst")).token
-    assert token
-
-    cpu_before = _cpu_s_by_component(judge)
-    sending_s, ids = timed(lambda: asyncio.run(_submit_concurrently(judge.client.url, token, problem, source, count)))
-    judging_s, results = timed(lambda: judge.client.wait_many(ids))
-    cpu_after = _cpu_s_by_component(judge)
-
-    total_s = sending_s + judging_s
-    core_s = total_s * len(os.sched_getaffinity(0))
-    accepted = sum(result.verdict == "accepted" for result in results)
-    shares = [f"{name} {(cpu_after[name] - cpu_before[name]) / core_s:.1%}" for name in cpu_after]
-    yield f"burst of {count} x {source.name}: received at {count / sending_s:.0f} a second; {accepted} judged correct"
-    yield f"  {count / total_s:.1f} judged a second; cores leased {judge.leased_s(*ids) / core_s:.0%} of the time"
-    yield f"  share of the cores' time: {', '.join(shares)}"
+    ours = _Bursts(rig, judge, source)
+    yield f"burst of {count} x {source.name}:"
+    if not rig.other:
+        ours.send(count)
+        yield from ours.report()
+        return
+    with rig.up("other", checkout=rig.other) as other_judge:
+        theirs = _Bursts(rig, other_judge, source)
+        for bursts in (ours, theirs, theirs, ours):  # in this order, steady drift in the host's speed cancels out
+            bursts.send(math.ceil(count / 2))
+    yield from ours.report()
+    yield "the other checkout:"
+    yield from theirs.report()
+    their_ms = theirs.cpu_ms_each()
+    ratios = (f"{name} {cpu_ms / their_ms[name]:.2f}" for name, cpu_ms in ours.cpu_ms_each().items() if their_ms[name])
+    yield f"CPU outside jails, as a multiple of the other checkout's: {', '.join(ratios)}"
 
 
 class _NearLimitSolutions:

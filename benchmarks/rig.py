@@ -90,10 +90,10 @@ class Judge:
     def pid(self, service: str) -> int:
         return int((self.data / "pids" / service).read_text())
 
-    def leased_s(self, *submission_ids: str) -> float:
+    def leased_s(self, *submission_ids: str, workers: Sequence[str] = ("compiler", "judge")) -> float:
         """Return how long these submissions' jobs held cores, according to the workers' logs."""
         ids = set(submission_ids)
-        logs = "".join((self.data / "logs" / f"{name}.log").read_text() for name in ("compiler", "judge"))
+        logs = "".join((self.data / "logs" / f"{name}.log").read_text() for name in workers)
         finished_jobs = (json.loads(line) for line in logs.splitlines() if "leased_ms" in line)
         return sum(float(job["leased_ms"]) for job in finished_jobs if job["submission"] in ids) / 1000
 
@@ -132,22 +132,27 @@ class Peer:
 
 @dataclass(frozen=True)
 class Rig:
-    """A folder for the benchmarks' stacks, problems and binaries, and the peer to compare with, if any."""
+    """A folder for the benchmarks' stacks, problems and binaries, and what to compare with, if anything."""
 
     folder: Path
     peer: Peer | None
+    other: Path | None = None  # another checkout of this project
 
     @property
     def peer_with_our_problems(self) -> Peer | None:
         return self.peer if self.peer and self.peer.problems else None
 
     @contextlib.contextmanager
-    def up(self, name: str = "data", **settings: str) -> Iterator[Judge]:
-        """Run `fjudge up` with the data folder `name`. Settings are named without their FJUDGE_ prefix."""
+    def up(self, name: str = "data", *, checkout: Path | None = None, **settings: str) -> Iterator[Judge]:
+        """Run `fjudge up` with the data folder `name`, from this checkout unless another is given.
+
+        Settings are named without their FJUDGE_ prefix.
+        """
         with socket.create_server(("127.0.0.1", 0)) as listener:
             port = listener.getsockname()[1]
         data = self.folder / name
-        command = [sys.executable, "-m", "fjudge_cli", "up", "--data", str(data), "--port", str(port)]
+        fjudge = [str(checkout.resolve() / "run")] if checkout else [sys.executable, "-m", "fjudge_cli"]
+        command = [*fjudge, "up", "--data", str(data), "--port", str(port)]
         env = {key: value for key, value in os.environ.items() if not _points_at_another_stack(key)}
         env |= {f"FJUDGE_{key}": value for key, value in settings.items()}
         with subprocess.Popen(command, env=env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as process:
