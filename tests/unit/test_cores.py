@@ -1,6 +1,7 @@
 """Leasing cores. Pools that share a lock folder simulate workers on the same host."""
 
 import asyncio
+import fcntl
 import os
 import time
 
@@ -92,7 +93,7 @@ class Host:
         await self._settle()
 
     async def _settle(self):
-        for _ in range(5):  # each sleep lets every waiter poll at least once, even on a busy host
+        for _ in range(5):  # each sleep lets every waiter see a wake-up, even on a busy host
             await asyncio.sleep(0.006)
 
 
@@ -186,3 +187,29 @@ async def test_dead_waiter_does_not_block_the_queue(tmp_path):
     os.utime(dead, (time.time() - 10,) * 2)
     async with asyncio.timeout(60), pool.lease(1) as cores:
         assert cores == [0]
+
+
+async def test_waiters_need_no_polling_to_see_a_returned_core_or_a_cancelled_job(tmp_path, monkeypatch):
+    monkeypatch.setattr("fjudge.worker.cores._POLL_S", 3600)
+    host = Host(tmp_path, 2)
+    await host.request_cores("holds", 1, short=True)
+    with CorePool([0, 1], tmp_path).borrow(short=True):
+        await host.request_cores("first", 1, short=True)
+    await host.request_cores("wide", 2)
+    await host.request_cores("last", 1)
+    await host.end("first")
+    assert host.started == ["holds", "first"]
+    await host.end("wide")
+    assert host.started == ["holds", "first", "last"]
+    assert os.listdir(tmp_path / "line") == []
+
+
+async def test_core_of_a_dead_worker_is_found_and_its_pipe_is_removed(tmp_path):
+    pool = CorePool([0], tmp_path)
+    os.mkfifo(tmp_path / "line/wake-dead")
+    dead_workers_lock = os.open(tmp_path / "core-0", os.O_RDONLY)
+    fcntl.flock(dead_workers_lock, fcntl.LOCK_EX)
+    asyncio.get_running_loop().call_soon(os.close, dead_workers_lock)
+    async with asyncio.timeout(60), pool.lease(1) as cores:
+        assert cores == [0]
+    assert os.listdir(tmp_path / "line") == []

@@ -17,8 +17,10 @@ from typing import Self
 from fjudge.errors import HostError
 from fjudge.worker.core_locks import CoreLocks, mask_of
 from fjudge.worker.core_queue import Ticket, WaitQueue
+from fjudge.worker.core_wakeups import Wakeups
 
-_POLL_S = 0.005  # for cores that other processes hold. Those that this pool releases are granted at once
+_POLL_S = 0.25  # for changes that bring no wake-up, such as the death of a process that held a core
+_POLL_WITHOUT_WAKEUPS_S = 0.005
 
 
 @dataclass
@@ -44,6 +46,7 @@ class CorePool:
         except OSError as error:
             raise HostError(f"cannot use the core locks: {error}\nRemedy: set FJUDGE_CORE_LOCKS") from error
         self._grants: dict[Ticket, asyncio.Future[list[int]]] = {}  # for each of this pool's waiting jobs
+        self._wakeups = Wakeups(lock_folder / "line", self._grant_cores)
         self._poll: asyncio.TimerHandle | None = None
 
     @classmethod
@@ -81,8 +84,7 @@ class CorePool:
             yield cores
         finally:
             requester.holds_cores = False
-            self._locks.release(cores)
-            self._grant_cores()
+            self._release(cores)
 
     @contextlib.contextmanager
     def borrow(self, *, short: bool = False) -> Iterator[int | None]:
@@ -91,7 +93,8 @@ class CorePool:
         try:
             yield cores[0] if cores else None
         finally:
-            self._locks.release(cores)
+            if cores:
+                self._release(cores)
 
     def has_waiters(self) -> bool:
         """Return whether a job in any process is waiting for cores that this pool may lease."""
@@ -122,6 +125,12 @@ class CorePool:
         self._locks.release(cores)
         return bool(cores)
 
+    def _release(self, cores: Sequence[int]) -> None:
+        """Release the cores, and let the waiting jobs of every pool try again."""
+        self._locks.release(cores)
+        self._grant_cores()
+        self._wakeups.wake_others()
+
     def _competing_tickets(self) -> Iterator[Ticket]:
         return (ticket for ticket in self._queue.tickets() if ticket.pool_mask & self._locks.mask)
 
@@ -135,18 +144,21 @@ class CorePool:
         self._grants[ticket] = grant
         try:
             self._grant_cores()
-            return await grant
+            cores = await grant
         except BaseException:
-            if grant.done() and not grant.cancelled():
-                self._locks.release(grant.result())
+            self._stop_waiting(requester.ticket or ticket)  # `promote` may have replaced the ticket
+            self._release(grant.result() if grant.done() and not grant.cancelled() else [])
             raise
         finally:
-            self._stop_waiting(requester.ticket or ticket)  # `promote` may have replaced the ticket
             requester.ticket = None
+        self._wakeups.wake_others()  # more cores may be free, for jobs that were behind this one
+        return cores
 
     def _stop_waiting(self, ticket: Ticket) -> None:
         if self._grants.pop(ticket, None):
             self._queue.leave(ticket)
+        if not self._grants:
+            self._wakeups.stop_listening()
 
     def _grant_cores(self) -> None:
         """Go through the host's waiting jobs, oldest first, and give cores to those of this pool whose turn it is."""
@@ -154,7 +166,8 @@ class CorePool:
             self._poll.cancel()
         if not self._grants:
             return
-        self._poll = asyncio.get_running_loop().call_later(_POLL_S, self._grant_cores)
+        poll_s = _POLL_S if self._wakeups.listen() else _POLL_WITHOUT_WAKEUPS_S
+        self._poll = asyncio.get_running_loop().call_later(poll_s, self._grant_cores)
         self._queue.refresh()
         # Four sets of cores, as bit masks.
         examined = 0  # those already looked up for `held_long`
