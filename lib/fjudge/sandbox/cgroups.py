@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import io
 import os
 import re
 import secrets
@@ -30,16 +31,16 @@ class Cgroup(Struct, frozen=True):
         return {folder for folder in (self.memory, self.cpu, self.pids, self.freezer) if folder}
 
     @property
-    def join_files(self) -> list[Path]:
+    def join_files(self) -> list[str]:
         """The files to which a process writes "0" to join this cgroup."""
         # On v1, moving one thread through `tasks` avoids the slow system-wide lock that `cgroup.procs` takes.
         name = "tasks" if self.version == 1 else "cgroup.procs"
-        return [folder / name for folder in self.folders]
+        return [f"{folder}/{name}" for folder in self.folders]
 
     @property
-    def usage_file(self) -> Path:
+    def usage_file(self) -> str:
         """The file that gives the CPU time used so far."""
-        return self.cpu / ("cpuacct.usage" if self.version == 1 else "cpu.stat")
+        return f"{self.cpu}/cpuacct.usage" if self.version == 1 else f"{self.cpu}/cpu.stat"
 
     @contextlib.contextmanager
     def child(self, memory_bytes: int, processes: int, *, freezable: bool = False) -> Iterator["Cgroup"]:
@@ -47,36 +48,37 @@ class Cgroup(Struct, frozen=True):
         name = f"fjudge-{os.getpid()}-{secrets.token_hex(6)}"  # workers in different containers may have the same pid
         freezer = self.freezer / name if self.freezer and freezable else None
         child = Cgroup(self.version, self.memory / name, self.cpu / name, self.pids / name, freezer)
+        folders = child.folders
         try:
-            for folder in child.folders:
+            for folder in folders:
                 folder.mkdir()
             child._set_limits(memory_bytes, processes)
             yield child
         finally:
-            for folder in child.folders:
+            for folder in folders:
                 _remove(folder)
 
     def set_frozen(self, frozen: bool) -> None:
         """Start to freeze the processes, or thaw them. On v1, a frozen process cannot even be killed."""
         assert self.freezer
         if self.version == 1:
-            (self.freezer / "freezer.state").write_text("FROZEN" if frozen else "THAWED")
+            _write(self.freezer, "freezer.state", "FROZEN" if frozen else "THAWED")
         else:
-            (self.freezer / "cgroup.freeze").write_text(str(int(frozen)))
+            _write(self.freezer, "cgroup.freeze", int(frozen))
 
     def is_frozen(self) -> bool:
         """Return whether all of the processes have stopped."""
         assert self.freezer
         if self.version == 1:
             return (self.freezer / "freezer.state").read_text().strip() == "FROZEN"
-        return bool(_read_counters(self.freezer / "cgroup.events")["frozen"])
+        return bool(_read_counters(self.freezer, "cgroup.events")["frozen"])
 
     def ran_out_of_memory(self) -> bool:
         """Return whether the kernel killed a process for exceeding this cgroup's memory limit.
 
         Raise TransientError if a process was killed because the host, not the cgroup, was out of memory.
         """
-        events = _read_counters(self.memory / ("memory.oom_control" if self.version == 1 else "memory.events"))
+        events = _read_counters(self.memory, "memory.oom_control" if self.version == 1 else "memory.events")
         if not events.get("oom_kill"):
             return False
         if self.version == 1:
@@ -106,20 +108,30 @@ class Cgroup(Struct, frozen=True):
                     _remove(entry)
 
     def _set_limits(self, memory_bytes: int, processes: int) -> None:
-        (self.pids / "pids.max").write_text(str(processes))
+        _write(self.pids, "pids.max", processes)
         if self.version == 1:
-            (self.memory / "memory.limit_in_bytes").write_text(str(memory_bytes))
+            _write(self.memory, "memory.limit_in_bytes", memory_bytes)
             swap_limits = {"memory.memsw.limit_in_bytes": memory_bytes, "memory.swappiness": 0}
         else:
-            (self.memory / "memory.max").write_text(str(memory_bytes))
+            _write(self.memory, "memory.max", memory_bytes)
             swap_limits = {"memory.swap.max": 0}
         for name, value in swap_limits.items():
-            if (self.memory / name).exists():  # kernels without swap accounting do not have these files
-                (self.memory / name).write_text(str(value))
+            with contextlib.suppress(FileNotFoundError):  # kernels without swap accounting do not have these files
+                _write(self.memory, name, value)
 
 
-def _read_counters(path: Path) -> dict[str, int]:
-    return {name: int(value) for name, value in map(str.split, path.read_text().splitlines())}
+def _write(folder: Path, name: str, value: int | str) -> None:
+    """Write to a control file. Every execution needs several, and `Path.write_text` takes longer than the kernel."""
+    file = os.open(f"{folder}/{name}", os.O_WRONLY)
+    try:
+        os.write(file, str(value).encode())
+    finally:
+        os.close(file)
+
+
+def _read_counters(folder: Path, name: str) -> dict[str, int]:
+    with io.FileIO(f"{folder}/{name}") as file:
+        return {key: int(value) for key, value in map(str.split, file.readall().decode().splitlines())}
 
 
 def _remove(folder: Path) -> None:

@@ -4,16 +4,17 @@ import functools
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from nsjail import Exe, IdMap, LogLevel, MountPt, NsJailConfig
 from nsjail.serializers import to_textproto
 
+from fjudge.sandbox.profiles import Profile
 from fjudge.sandbox.spec import JailSpec
 
 INSIDE_ID = 1000  # the user and group id that programs see
 OUTSIDE_ID = 61000  # their id on the host when the worker is root. No account should have it
-_DEVICES = ("/dev/null", "/dev/zero", "/dev/random", "/dev/urandom")
+_DEVICES = {device: Path(device) for device in ("/dev/null", "/dev/zero", "/dev/random", "/dev/urandom")}
 _MAX_PERSISTENT_FILES = 100_000
 _DESCRIPTOR_LINKS = {
     "/dev/fd": "/proc/self/fd",
@@ -29,26 +30,36 @@ class _Owner(NamedTuple):
 
 
 def nsjail_config(spec: JailSpec, init: Path, control_fd: int) -> str:
-    """Return the configuration, in nsjail's text format, of a jail that runs `init` with this control socket."""
+    """Return the configuration, in nsjail's text format, of a jail that runs `init` with this control socket.
+
+    Formatting is slow, and jails differ in little. So the text is joined from parts, which are cached.
+    """
     # Init gives each command's files their names. Until then they wait at /tmp/NUMBER.
     numbered_files = {f"/tmp/{number}": path for number, path in enumerate(spec.files)}
     read_only = {"/init": init, **spec.folders, **numbered_files}
-    owners = {owner for path in read_only.values() for owner in _private_folder_owners(path.parent)}
-    init_arguments = (control_fd, int(has_own_user()), *spec.cores)
+    folders = {os.path.dirname(path) for path in read_only.values()}
+    owners = frozenset(owner for folder in folders for owner in _private_folder_owners(folder))
+    settings = _settings(spec.profile, spec.cores, owners, control_fd)
+    return "\n".join([settings, *_mounts(spec, read_only)])
+
+
+@functools.lru_cache(maxsize=1024)
+def _settings(profile: Profile, cores: tuple[int, ...], owners: frozenset[_Owner], control_fd: int) -> str:
+    """Return all of a jail's configuration except its mounts."""
+    init_arguments = (control_fd, int(has_own_user()), *cores)
     config = NsJailConfig(
         hostname="jail",
-        cwd=spec.profile.work_folder,
+        cwd=profile.work_folder,
         time_limit=0,  # the runner enforces the time limits, and the worker has its own timeout in case that fails
         nice_level=0,
         disable_rl=True,
         log_level=LogLevel.ERROR,
-        iface_no_lo=not spec.profile.full_system,
+        iface_no_lo=not profile.full_system,
         cap=["CAP_SYS_ADMIN"],  # only for init, and only within the jail's user namespace
         pass_fd=[control_fd],
         uidmap=_id_map(os.geteuid(), (owner.uid for owner in owners)),
         gidmap=_id_map(os.getegid(), (owner.gid for owner in owners)),
-        mount=_mounts(spec, read_only),
-        seccomp_string=[spec.profile.seccomp_policy()],
+        seccomp_string=[profile.seccomp_policy()],
         exec_bin=Exe(path="/init", arg=[str(argument) for argument in init_arguments]),
     )
     return to_textproto(config)
@@ -66,40 +77,45 @@ def has_own_user() -> bool:
     return False
 
 
-def _mounts(spec: JailSpec, read_only: Mapping[str, Path]) -> list[MountPt]:
+def _mounts(spec: JailSpec, read_only: Mapping[str, Path]) -> list[str]:
     mounts = [_scratch_mount(target, spec.persistent_bytes) for target in (spec.profile.work_folder, "/tmp")]
-    devices = {device: Path(device) for device in _DEVICES} | dict(spec.devices)
-    for target, source in devices.items():
-        mounts.append(MountPt(src=str(source), dst=target, is_bind=True, rw=True, is_dir=False))
+    for target, device in (_DEVICES | dict(spec.devices)).items():
+        mounts.append(_mount(src=str(device), dst=target, is_bind=True, rw=True, is_dir=False))
     for target, source in read_only.items():
         is_dir = target in spec.folders and spec.folders[target].is_dir()
-        mounts.append(MountPt(src=str(source), dst=target, is_bind=True, is_dir=is_dir, nosuid=True, nodev=True))
+        mounts.append(_mount(src=str(source), dst=target, is_bind=True, is_dir=is_dir, nosuid=True, nodev=True))
     mounts += _symlinks(spec.links)
     if spec.profile.full_system:
         mounts += _full_system_mounts()
     return mounts
 
 
-def _scratch_mount(target: str, persistent_bytes: int) -> MountPt:
+@functools.lru_cache(maxsize=4096)
+def _mount(**fields: Any) -> str:
+    """Return the configuration of one mount, from the fields of a MountPt."""
+    return f"mount {{\n{to_textproto(MountPt(**fields))}\n}}"
+
+
+def _scratch_mount(target: str, persistent_bytes: int) -> str:
     if not persistent_bytes:
-        return MountPt(dst=target, fstype="tmpfs", is_dir=True)  # each execution mounts its own over this one
+        return _mount(dst=target, fstype="tmpfs", is_dir=True)  # each execution mounts its own over this one
     options = f"size={persistent_bytes},nr_inodes={_MAX_PERSISTENT_FILES},mode=755"
-    return MountPt(dst=target, fstype="tmpfs", is_dir=True, rw=True, nosuid=True, nodev=True, options=options)
+    return _mount(dst=target, fstype="tmpfs", is_dir=True, rw=True, nosuid=True, nodev=True, options=options)
 
 
-def _full_system_mounts() -> list[MountPt]:
-    kernel_mount = functools.partial(MountPt, is_dir=True, nosuid=True, nodev=True, noexec=True)
+def _full_system_mounts() -> list[str]:
+    kernel_mount = functools.partial(_mount, is_dir=True, nosuid=True, nodev=True, noexec=True)
     return [
         # Each execution mounts its own /proc and /dev/shm over these two.
         kernel_mount(dst="/proc", fstype="proc", rw=True),
-        MountPt(dst="/dev/shm", fstype="tmpfs", is_dir=True),
+        _mount(dst="/dev/shm", fstype="tmpfs", is_dir=True),
         kernel_mount(dst="/sys", fstype="sysfs"),
         *_symlinks(_DESCRIPTOR_LINKS),
     ]
 
 
-def _symlinks(targets: Mapping[str, str]) -> list[MountPt]:
-    return [MountPt(src=target, dst=link, is_symlink=True) for link, target in targets.items()]
+def _symlinks(targets: Mapping[str, str]) -> list[str]:
+    return [_mount(src=target, dst=link, is_symlink=True) for link, target in targets.items()]
 
 
 def _id_map(worker_id: int, folder_owner_ids: Iterable[int]) -> list[IdMap]:
@@ -114,10 +130,10 @@ def _id_map(worker_id: int, folder_owner_ids: Iterable[int]) -> list[IdMap]:
 
 
 @functools.lru_cache(maxsize=256)
-def _private_folder_owners(folder: Path) -> frozenset[_Owner]:
+def _private_folder_owners(folder: str) -> frozenset[_Owner]:
     """Return the owner of each folder, from this one up to the root, that other users may not enter."""
-    status = folder.stat()
-    is_root = folder == folder.parent
-    owners = frozenset() if is_root else _private_folder_owners(folder.parent)
+    status = os.stat(folder or os.curdir)
+    parent = os.path.dirname(folder)
+    owners = frozenset() if parent == folder else _private_folder_owners(parent)
     others_may_enter = status.st_mode & 0o001
     return owners if others_may_enter else owners | {_Owner(status.st_uid, status.st_gid)}

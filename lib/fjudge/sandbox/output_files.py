@@ -1,11 +1,15 @@
 """The host's files that receive a jail's output."""
 
 import contextlib
+import ctypes
 import io
 import os
 import tempfile
 from pathlib import Path
 from typing import IO
+
+_LIBC = ctypes.CDLL(None)  # the pinned Python has no os.memfd_create
+_MFD_CLOEXEC = 1
 
 
 class OutputFiles:
@@ -30,7 +34,7 @@ class OutputFiles:
             file = self._cleanup.enter_context(io.FileIO(path_or_label, "w"))
             os.fchmod(file.fileno(), 0o755)  # another jail, under another user id, may have to read or execute it
         else:
-            file = self._cleanup.enter_context(tempfile.TemporaryFile(buffering=0, dir=self._scratch))  # noqa: SIM115
+            file = self._cleanup.enter_context(self._anonymous_file())
         self._files[path_or_label] = file
         return file
 
@@ -38,3 +42,10 @@ class OutputFiles:
         """Return what has been written to an anonymous file."""
         file = self._files[label]
         return os.pread(file.fileno(), file.tell(), 0)
+
+    def _anonymous_file(self) -> IO[bytes]:
+        """Create a file in memory if the kernel allows it. Making one on a disk takes several times as long."""
+        descriptor = _LIBC.memfd_create(b"output", _MFD_CLOEXEC)
+        if descriptor < 0:
+            return tempfile.TemporaryFile(buffering=0, dir=self._scratch)
+        return io.FileIO(descriptor, "r+")

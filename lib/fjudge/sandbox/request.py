@@ -16,6 +16,7 @@ from fjudge.sandbox.output_files import OutputFiles
 from fjudge.sandbox.spec import Command, JailSpec, Sink
 
 _NOT_SET = -1
+_NO_INPUT = Path(os.devnull)
 
 
 class Request:
@@ -78,7 +79,7 @@ class Request:
             self._add("env", f"{name}={value}")
 
     def _add_streams(self, command: Command, outputs: OutputFiles) -> None:
-        stdin = command.stdin or Path(os.devnull)
+        stdin = command.stdin or _NO_INPUT
         self._attach("stdin", self._open(stdin, "r") if isinstance(stdin, Path) else stdin)
         for name, sink in (("stdout", command.stdout), ("stderr", command.stderr)):
             if isinstance(sink, Sink):
@@ -89,7 +90,7 @@ class Request:
         for collect in command.collect:
             self._attach("collect", outputs.open_empty(collect.path), collect.limit_bytes, collect.name)
 
-    def _open(self, path: Path, mode: str) -> io.FileIO:
+    def _open(self, path: Path | str, mode: str) -> io.FileIO:
         return self._cleanup.enter_context(io.FileIO(path, mode))
 
     def _add(self, key: str, *values: object) -> None:
