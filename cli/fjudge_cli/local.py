@@ -8,6 +8,7 @@ import socket
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
+from typing import IO
 
 from fjudge import __version__, trees
 from fjudge.errors import HostError
@@ -56,6 +57,9 @@ class _LocalFiles:
             path.chmod(0o755)
         return path
 
+    async def open_once(self, blob: Blob) -> IO[bytes]:
+        return self._originals[blob.digest].open("rb")
+
     async def fetch_unpacked(self, blob: Blob, unpack: Callable[[Path, Path], None]) -> Path:
         def unpack_into(folder: Path) -> None:
             (folder / "content").mkdir()
@@ -69,6 +73,11 @@ class _LocalFiles:
         self._originals[blob.digest] = path.replace(self._folder / blob.digest)
         self.stored_digests.append(blob.digest)
         return blob
+
+    async def keep_stored(self, blob: Blob, content: bytes) -> None:
+        with tempfile.NamedTemporaryFile(dir=self._folder, delete=False) as file:
+            file.write(content)
+        await self.store(blob.bucket, Path(file.name))
 
 
 class LocalJudge:

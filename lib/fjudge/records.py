@@ -7,7 +7,7 @@ import enum
 import hashlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
 from msgspec import Meta, Struct
@@ -48,6 +48,13 @@ class Blob(Struct, frozen=True, gc=False):
     def of_file(cls, bucket: Bucket, path: Path) -> "Blob":
         with path.open("rb") as file:
             return cls(bucket, hashlib.file_digest(file, "sha256").hexdigest(), file.tell())
+
+
+class Delta(NamedTuple):
+    """A file that is stored as its differences from another. In JSON it is an array, so it cannot pass for a Blob."""
+
+    changes: Blob
+    base: Blob
 
 
 class Feedback(enum.StrEnum):

@@ -13,7 +13,7 @@ import msgspec
 from fjudge.kinds.algorithmic.jobs import BUILD, HelperInput
 from fjudge.kinds.algorithmic.spec import Spec
 from fjudge.kinds.base import ProblemDraft, Results
-from fjudge.records import CaseResult, Verdict
+from fjudge.records import Blob, CaseResult, Verdict
 from fjudge_cli.local import LocalJudge
 from fjudge_cli.problem_check.findings import Finding, TriedSolution, format_cases
 from fjudge_judge.algorithmic.helper_probing import ANSWER_AS_OUTPUT, EMPTY_OUTPUT, PROBE, REPEATED_OUTPUT
@@ -56,7 +56,7 @@ async def check_helper(
 async def _probe(judge: LocalJudge, draft: ProblemDraft, spec: Spec, prepared: Results) -> Sequence[_CaseResults]:
     """Run the probe job. It stops early if the helper hangs, so the last cases may have no results."""
     helper = BUILD.read(prepared["helper"]).binary
-    assert helper
+    assert isinstance(helper, Blob)
     files = {name: draft.problem.files[name] for case in spec.cases for name in (case.input, case.answer)}
     job = PROBE.job(HelperInput(helper=helper, interactive=spec.interactive, cases=spec.cases, files=files))
     results = await judge.run_jobs(draft, {"probe": job})

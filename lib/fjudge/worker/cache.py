@@ -6,20 +6,30 @@ The least recently used entries are evicted first. An entry in use is never evic
 import asyncio
 import collections
 import contextlib
+import io
+import math
+import time
 import uuid
 import weakref
 from collections.abc import Iterator
 from pathlib import Path
+from typing import IO
 
 from fjudge import trees
 from fjudge.records import Blob, Bucket
 from fjudge.store import Store
 from fjudge.worker import sealed_trees
+from fjudge.worker.handoff import Handoff
 from fjudge.worker.sealed_trees import Unpack
 
 type _Stamp = tuple[int, int, int]  # a file's inode, size and change time. Any write changes the stamp
 
 _TREE_SUFFIX = ".tree"
+_SMALL_FILE_BYTES = 512 * 1024  # a file up to this size may be held in memory, and hashed on the event loop
+# For `keep_stored`. Garbage collection can remove a file between two jobs that refer to it, but it then stays readable
+# in the trash for much longer than the first interval. The second repairs a damaged copy before retries run out.
+_CHECK_STORED_EVERY_S = 1
+_STORE_AGAIN_EVERY_S = 60
 
 
 class Cache:
@@ -28,11 +38,12 @@ class Cache:
     No other process may use the folder.
     """
 
-    def __init__(self, store: Store, folder: Path, limit_bytes: int) -> None:
+    def __init__(self, store: Store, folder: Path, limit_bytes: int, handoff: Handoff | None = None) -> None:
         folder.mkdir(exist_ok=True)
         for unfinished in folder.glob("*.part"):
             trees.remove(unfinished)
         self._store = store
+        self._handoff = handoff
         self._folder = folder
         self._limit_bytes = limit_bytes
         entries = sorted(folder.iterdir(), key=lambda path: path.stat().st_atime)
@@ -43,6 +54,9 @@ class Cache:
         self._download_locks: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
         self._unpacking: dict[str, asyncio.Task[Path]] = {}
         self._total_bytes = sum(self._sizes.values())
+        self._stored_at: dict[Blob, float] = {}
+        self._seen_stored_at: dict[Blob, float] = {}
+        self._keep_stored_lock = asyncio.Lock()
 
     @contextlib.contextmanager
     def for_job(self) -> Iterator["CachedFiles"]:
@@ -102,9 +116,30 @@ class Cache:
         return tree / sealed_trees.CONTENT
 
     async def _upload(self, bucket: Bucket, path: Path) -> Blob:
-        blob = await asyncio.to_thread(Blob.of_file, bucket, path)
-        await self._store.put(blob, path)
+        if path.stat().st_size > _SMALL_FILE_BYTES:
+            blob = await asyncio.to_thread(Blob.of_file, bucket, path)
+            await self._store.put(blob, path)
+            return blob
+        content = path.read_bytes()
+        blob = Blob.of_bytes(bucket, content)
+        await self._store.put(blob, content)
+        if self._handoff and bucket == Bucket.ARTIFACTS:
+            self._handoff.offer(blob, path)
         return blob
+
+    async def _read_small(self, blob: Blob) -> bytes:
+        offered = self._handoff.take(blob) if self._handoff and blob.bucket == Bucket.ARTIFACTS else None
+        return offered or await self._store.read(blob)
+
+    async def _keep_stored(self, blob: Blob, content: bytes) -> None:
+        async with self._keep_stored_lock:
+            now = time.monotonic()
+            if now - self._seen_stored_at.get(blob, -math.inf) < _CHECK_STORED_EVERY_S:
+                return
+            if now - self._stored_at.get(blob, -math.inf) > _STORE_AGAIN_EVERY_S or not await self._store.has(blob):
+                await self._store.put(blob, content)
+                self._stored_at[blob] = now
+            self._seen_stored_at[blob] = time.monotonic()
 
     def _temporary_path(self) -> Path:
         return self._folder / f"{uuid.uuid4().hex}.part"
@@ -145,12 +180,20 @@ class CachedFiles:
         self.use_counts[blob.digest] += 1
         return await self._cache._fetch(blob)
 
+    async def open_once(self, blob: Blob) -> IO[bytes]:
+        if blob.size <= _SMALL_FILE_BYTES:
+            return io.BytesIO(await self._cache._read_small(blob))
+        return (await self.fetch(blob)).open("rb")
+
     async def fetch_unpacked(self, blob: Blob, unpack: Unpack) -> Path:
         self.use_counts[blob.digest + _TREE_SUFFIX] += 1
         return await self._cache._fetch_unpacked(blob, unpack)
 
     async def store(self, bucket: Bucket, path: Path) -> Blob:
         return await self._cache._upload(bucket, path)
+
+    async def keep_stored(self, blob: Blob, content: bytes) -> None:
+        await self._cache._keep_stored(blob, content)
 
 
 def _size_of(entry: Path) -> int:

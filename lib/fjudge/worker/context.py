@@ -6,7 +6,7 @@ import contextlib
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Protocol
+from typing import IO, Protocol
 
 from fjudge.records import Blob, Bucket
 from fjudge.sandbox import Sandbox
@@ -23,11 +23,17 @@ class Files(Protocol):
     async def fetch(self, blob: Blob) -> Path:
         """Return a local copy of a file, checked against its digest. The copy lasts until the job ends."""
 
+    async def open_once(self, blob: Blob) -> IO[bytes]:
+        """Open a file that other jobs are unlikely to need, checked against its digest. It need not be cached."""
+
     async def fetch_unpacked(self, blob: Blob, unpack: Callable[[Path, Path], None]) -> Path:
         """Return the folder that `unpack(archive, empty_folder)` fills. Jobs share the folder: do not write to it."""
 
     async def store(self, bucket: Bucket, path: Path) -> Blob:
         """Store a file that the job made. This may move the file away from `path`."""
+
+    async def keep_stored(self, blob: Blob, content: bytes) -> None:
+        """Store a file that many jobs' results refer to, unless it is stored already."""
 
 
 class JobContext:
@@ -93,7 +99,7 @@ class JobContext:
                     borrowed_count -= 1
 
         async def keep_borrowing() -> None:
-            while True:
+            while remaining:
                 await asyncio.sleep(_BORROW_EVERY_S)
                 if remaining and 1 + borrowed_count < self._max_cores:
                     tasks.create_task(process_on_idle_core())

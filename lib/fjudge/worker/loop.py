@@ -26,6 +26,7 @@ from fjudge.store import Store
 from fjudge.worker import cpu_speed, work_folder
 from fjudge.worker.cache import Cache
 from fjudge.worker.executor import JobExecutor
+from fjudge.worker.handoff import Handoff
 from fjudge.worker.health import WorkerHealth
 from fjudge.worker.held_jobs import HeldJobs
 from fjudge.worker.service import Service
@@ -71,7 +72,7 @@ class WorkerLoop:
         self._heartbeat_s = settings.heartbeat_s
         self._link = broker.Link(settings.broker_url, settings.ca_file, self._id, self._session)
         store = Store(settings.store_url, settings.ca_file)
-        cache = Cache(store, folder / "cache", settings.cache_bytes)
+        cache = Cache(store, folder / "cache", settings.cache_bytes, Handoff(settings.work_root / "handoff"))
         self._executor = JobExecutor.create(settings.executor, service.handlers, folder / "scratch", service.slots)
         self._health = WorkerHealth(service, self._executor, store, cache, on_change=self._notify)
         self._jobs = HeldJobs(

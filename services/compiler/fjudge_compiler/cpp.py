@@ -10,10 +10,11 @@ from msgspec.structs import replace
 from fjudge.errors import HostError, TransientError
 from fjudge.kinds.algorithmic.jobs import MAIN_FILE, BuildInput, BuildResult
 from fjudge.programs import toolchain
-from fjudge.records import Bucket
+from fjudge.records import Blob, Bucket
 from fjudge.sandbox import COMPILER, Collect, Command, Limit, Limits, Report
 from fjudge.sandbox.spec import MIB
-from fjudge.text import excerpt, utf8_copy
+from fjudge.text import excerpt, source_as_utf8
+from fjudge.worker import deltas
 from fjudge.worker.context import JobContext
 from fjudge.worker.executor import JobExecutor
 from fjudge_compiler import precompiled_headers
@@ -37,18 +38,25 @@ _LINK_FLAGS = (
 _SOLUTION_LIMITS = Limits(cpu_ms=10_000, wall_ms=60_000, memory_bytes=512 * MIB)
 _HELPER_LIMITS = Limits(cpu_ms=120_000, wall_ms=600_000, memory_bytes=2048 * MIB, scratch_bytes=512 * MIB)
 _DIAGNOSTICS_BYTES = 32 * 1024
+# Solutions' binaries are stored as their differences from this program's. Most of them link the same library code.
+_DELTA_BASE = """#include <iostream>
+int main() { std::ios::sync_with_stdio(false); long n; std::cin >> n; std::cout << n << std::endl; }
+"""
+
+_delta_base: deltas.Base | None = None  # set by `prepare`
 
 
 async def prepare(executor: JobExecutor) -> None:
-    """Check that the compiler works, and build the precompiled headers if they are missing or damaged."""
+    """Build the precompiled headers if they are missing or damaged, and the deltas' base, which tests the compiler."""
+    global _delta_base
 
-    async def compile_text(arguments: Sequence[str], text: str, output: Path) -> None:
+    async def compile_text(mounts: Mapping[str, Path], arguments: Sequence[str], text: str, output: Path) -> None:
         source = executor.scratch / "prepared.cpp"
         source.write_text(text)
         source.chmod(0o644)
         async with executor.pool.lease(1, short=True) as cores:
             command = _command((*arguments, MAIN_FILE), {MAIN_FILE: source}, _HELPER_LIMITS, output)
-            report = await executor.sandbox.run(COMPILER, command, cores, _toolchain_mounts())
+            report = await executor.sandbox.run(COMPILER, command, cores, mounts)
         source.unlink()
         if failure := _failure_message(report, _HELPER_LIMITS):
             raise HostError(
@@ -56,29 +64,44 @@ async def prepare(executor: JobExecutor) -> None:
             )
 
     with tempfile.TemporaryDirectory(dir=executor.scratch) as folder:
-        await compile_text(_LINK_FLAGS, '#include <cstdio>\nint main() { puts(""); }', Path(folder, "test-program"))
-        await _headers().ensure(functools.partial(compile_text, ("-x", "c++-header")), Path(folder, "headers"))
+        precompile = functools.partial(compile_text, _toolchain_mounts(), ("-x", "c++-header"))
+        await _headers().ensure(precompile, Path(folder, "headers"))
+        base = Path(folder, "base")
+        await compile_text(_build_mounts(), (*precompiled_headers.flags_for(b""), *_LINK_FLAGS), _DELTA_BASE, base)
+        _delta_base = deltas.Base(Bucket.ARTIFACTS, base.read_bytes())
 
 
 async def build(job: BuildInput, context: JobContext) -> BuildResult:
     """Compile a solution or a helper. Return the stored binary, or the diagnostics if the build fails."""
-    fetched = {name: await context.files.fetch(blob) for name, blob in job.sources.items()}
-    sources = {name: utf8_copy(path, context.folder / f"source-{n}") for n, (name, path) in enumerate(fetched.items())}
+    texts = {name: await _read_source(blob, context, cached=job.helper) for name, blob in job.sources.items()}
+    sources = {name: context.folder / f"source-{number}" for number, name in enumerate(texts)}
+    for name, path in sources.items():
+        path.write_bytes(texts[name])
+        path.chmod(0o644)
     limits = _HELPER_LIMITS if job.helper else _SOLUTION_LIMITS
     includes = ["-I."] if job.helper else []
-    includes += precompiled_headers.flags_for(sources[MAIN_FILE].read_bytes())
+    includes += precompiled_headers.flags_for(texts[MAIN_FILE])
     binary = context.folder / "binary"
     command = _command((*includes, MAIN_FILE, *_LINK_FLAGS), sources, limits, binary)
     async with context.lease(short=True) as cores:
-        mounts = {**_toolchain_mounts(), precompiled_headers.MOUNT: _headers().folder}
-        report = await context.sandbox.run(COMPILER, command, cores, mounts)
+        report = await context.sandbox.run(COMPILER, command, cores, _build_mounts())
     _headers().check()
     if report.was_starved():
         raise TransientError("something outside the judge took the compiler's core")
     if failure := _failure_message(report, limits):
         return BuildResult(None, failure)
-    bucket = Bucket.CHECKERS if job.helper else Bucket.ARTIFACTS
-    return BuildResult(await context.files.store(bucket, binary), "")
+    if job.helper:
+        return BuildResult(await context.files.store(Bucket.CHECKERS, binary), "")
+    assert _delta_base
+    return BuildResult(await _delta_base.store_delta(binary, context.files), "")
+
+
+async def _read_source(blob: Blob, context: JobContext, *, cached: bool) -> bytes:
+    """Return a source as UTF-8. Only helpers' sources are worth caching, because they share their headers."""
+    if cached:
+        return source_as_utf8((await context.files.fetch(blob)).read_bytes())
+    with await context.files.open_once(blob) as file:
+        return source_as_utf8(file.read())
 
 
 @functools.cache
@@ -93,6 +116,10 @@ def _toolchain_mounts() -> dict[str, Path]:
         "/lib64": toolchain.prefix() / toolchain.SYSROOT / "lib64",
         _NAMED_STREAMS: toolchain.build_object(Path(__file__).with_name("named_streams.c")),
     }
+
+
+def _build_mounts() -> dict[str, Path]:
+    return {**_toolchain_mounts(), precompiled_headers.MOUNT: _headers().folder}
 
 
 def _command(arguments: Sequence[str], files: Mapping[str, Path], limits: Limits, output: Path) -> Command:

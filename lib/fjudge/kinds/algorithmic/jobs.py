@@ -4,7 +4,7 @@ from msgspec import Struct
 
 from fjudge.jobs import JobType, Queue
 from fjudge.kinds.algorithmic.spec import CaseSpec
-from fjudge.records import Blob, CaseResult
+from fjudge.records import Blob, CaseResult, Delta
 
 MAIN_FILE = "main.cpp"  # the name under which every source is compiled
 
@@ -18,14 +18,14 @@ class BuildInput(Struct, frozen=True):
 
 
 class BuildResult(Struct, frozen=True):
-    binary: Blob | None  # None if the program does not compile
+    binary: Blob | Delta | None  # None if the program does not compile. A helper's is always a Blob
     diagnostics: str
 
 
 class GradeInput(Struct, frozen=True, kw_only=True):
     """A compiled solution to run on some of a problem's cases, and the compiled helper that judges it."""
 
-    solution: Blob
+    solution: Blob | Delta
     helper: Blob
     interactive: bool
     cases: tuple[CaseSpec, ...]

@@ -10,7 +10,7 @@ from fjudge.kinds.algorithmic import scoring
 from fjudge.kinds.algorithmic.jobs import BUILD, DIAGNOSE, GRADE, MAIN_FILE, BuildInput, GradeInput, HelperInput
 from fjudge.kinds.algorithmic.spec import SOLUTION_FILE, CaseSpec, Spec, spec_of
 from fjudge.kinds.base import Plan, Results, SubmittedSolution
-from fjudge.records import Blob, Manifest, Outcome
+from fjudge.records import Blob, Delta, Manifest, Outcome
 
 # A grading job takes cases until their time limits add up to this, so that a slow problem spreads over workers.
 _JOB_BUDGET_MS = 30_000
@@ -66,7 +66,7 @@ def step(problem: Manifest, submitted: SubmittedSolution, results: Results) -> P
     if error := fault(problem, results):
         return error
     helper = BUILD.read(results["helper"]).binary
-    assert helper
+    assert isinstance(helper, Blob)
 
     chunks = {f"cases-{number}": cases for number, cases in enumerate(_split_cases(spec.cases), 1)}
     if not all(name in results for name in chunks):
@@ -85,7 +85,9 @@ def _helper_build_job(problem: Manifest, spec: Spec) -> JobSpec:
     return BUILD.job(BuildInput(sources, helper=True), shared=True, pinned=True)
 
 
-def _grading_jobs(problem: Manifest, spec: Spec, chunks: dict[str, _Cases], solution: Blob, helper: Blob) -> Plan:
+def _grading_jobs(
+    problem: Manifest, spec: Spec, chunks: dict[str, _Cases], solution: Blob | Delta, helper: Blob
+) -> Plan:
     jobs = {}
     for step_name, cases in chunks.items():
         files = {name: problem.files[name] for name in _file_names(cases)}

@@ -18,6 +18,7 @@ from fjudge.kinds.algorithmic.spec import CaseSpec
 from fjudge.records import CaseResult
 from fjudge.sandbox import Jail, Sink
 from fjudge.sandbox.spec import MIB
+from fjudge.worker import deltas
 from fjudge.worker.context import JobContext
 from fjudge_judge.algorithmic import elf, jails, verdicts
 from fjudge_judge.algorithmic.reruns import CaseExecution, execute_with_reruns
@@ -30,7 +31,8 @@ _MIN_PIPE_BYTES = 64 * 1024
 
 async def grade(job: GradeInput, context: JobContext) -> GradeResult:
     """Grade the job's cases, on several cores if some are idle. Return their results in the job's order."""
-    solution, helper = await asyncio.gather(context.files.fetch(job.solution), context.files.fetch(job.helper))
+    solution = await deltas.fetch(job.solution, context.files, context.folder / "solution")
+    helper = await context.files.fetch(job.helper)
     files = {name: await context.files.fetch(blob) for name, blob in job.files.items()}
     results: dict[int, CaseResult] = {}
 
