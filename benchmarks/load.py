@@ -31,9 +31,9 @@ _COPY_SUBMISSION = """
         SELECT 'sub_' || left(md5(random()::text), 24), owner, problem, files
         FROM submissions, generate_series(1, $2 - (SELECT count(*) FROM submissions)) WHERE id = $1 RETURNING id
     ), judged AS (
-        INSERT INTO evaluations (submission, owner, version_id, suite, official, state, due, verdict, score,
+        INSERT INTO evaluations (submission, owner, version_id, suite, official, state, verdict, score,
                                  score_unbounded, outcome, provenance, started_at, finished_at)
-        SELECT added.id, owner, version_id, suite, official, state, due, verdict, score,
+        SELECT added.id, owner, version_id, suite, official, state, verdict, score,
                score_unbounded, outcome, provenance, started_at, finished_at
         FROM added, evaluations WHERE submission = $1 RETURNING id
     )
