@@ -26,6 +26,10 @@ def delete_from_store(stack, blob):
                 asyncio.run(store.discard(stored))
 
 
+def damage_in_store(stack, blob):
+    asyncio.run(Store(stack.settings("gateway")["FJUDGE_STORE_URL"]).put(blob, bytes(blob.size)))
+
+
 def failed_tries(stack, submission_id):
     events = log_events(stack.log("gateway"))
     return sum(event["event"] == "job failed" and event["submission"] == submission_id for event in events)
@@ -42,15 +46,16 @@ def test_judge_on_the_compilers_host_downloads_no_binary_but_trusts_no_local_cop
 
 
 def test_judge_on_another_host_gets_the_binary_and_lost_parts_are_built_again(stack, agent, tmp_path):
-    def judge_elsewhere(lost_part):
+    def judge_elsewhere(lost_part, lose=delete_from_store):
         submission_id, binary = submit_and_compile(stack, agent)
         if lost_part:
-            delete_from_store(stack, getattr(binary, lost_part))
-        with stack.extra("judge", FJUDGE_WORK_DIR=str(tmp_path / str(lost_part))):
+            lose(stack, getattr(binary, lost_part))
+        with stack.extra("judge", FJUDGE_WORK_DIR=str(tmp_path / submission_id)):
             assert agent.wait(submission_id).score == 100
         return failed_tries(stack, submission_id)
 
     with stack.without("judge"):
         assert judge_elsewhere(None) == 0
         assert judge_elsewhere("changes") > 0
+        assert judge_elsewhere("changes", lose=damage_in_store) > 0
         assert judge_elsewhere("base") > 0

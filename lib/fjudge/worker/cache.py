@@ -17,7 +17,7 @@ from typing import IO
 
 from fjudge import trees
 from fjudge.records import Blob, Bucket
-from fjudge.store import Store
+from fjudge.store import DamagedFile, MissingFile, Store
 from fjudge.worker import sealed_trees
 from fjudge.worker.handoff import Handoff
 from fjudge.worker.sealed_trees import Unpack
@@ -178,11 +178,13 @@ class CachedFiles:
 
     async def fetch(self, blob: Blob) -> Path:
         self.use_counts[blob.digest] += 1
-        return await self._cache._fetch(blob)
+        with _damaged_artifact_as_missing(blob):
+            return await self._cache._fetch(blob)
 
     async def open_once(self, blob: Blob) -> IO[bytes]:
         if blob.size <= _SMALL_FILE_BYTES:
-            return io.BytesIO(await self._cache._read_small(blob))
+            with _damaged_artifact_as_missing(blob):
+                return io.BytesIO(await self._cache._read_small(blob))
         return (await self.fetch(blob)).open("rb")
 
     async def fetch_unpacked(self, blob: Blob, unpack: Unpack) -> Path:
@@ -194,6 +196,17 @@ class CachedFiles:
 
     async def keep_stored(self, blob: Blob, content: bytes) -> None:
         await self._cache._keep_stored(blob, content)
+
+
+@contextlib.contextmanager
+def _damaged_artifact_as_missing(blob: Blob) -> Iterator[None]:
+    """Report a damaged artifact as missing, because then the gateway has the job that made it done again."""
+    try:
+        yield
+    except DamagedFile as error:
+        if blob.bucket == Bucket.ARTIFACTS:
+            raise MissingFile(blob.bucket, blob.digest) from error
+        raise
 
 
 def _size_of(entry: Path) -> int:

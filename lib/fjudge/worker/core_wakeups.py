@@ -30,10 +30,7 @@ class Wakeups:
         """Receive wake-ups until `stop_listening` is called. Return False if that is not possible."""
         if self._pipe is None:
             try:
-                os.mkfifo(self._path)
-                os.chmod(self._path, 0o622)  # the other workers may run as other users
-                # A pipe that is open only for reading would stay readable once a writer had closed it.
-                self._pipe = os.open(self._path, os.O_RDWR | os.O_NONBLOCK)
+                self._pipe = self._make_pipe()
             except OSError:
                 return False
             self._loop = asyncio.get_running_loop()
@@ -55,6 +52,19 @@ class Wakeups:
                 if name.startswith(_PREFIX) and name != self._name:
                     with contextlib.suppress(OSError):  # its pool has stopped listening, or is frozen
                         _wake(f"{self._folder}/{name}")
+
+    def _make_pipe(self) -> int:
+        """Open the pipe before giving it its name, because other pools delete one that has no reader."""
+        draft = self._folder / f"new-{self._name}"
+        os.mkfifo(draft)
+        try:
+            os.chmod(draft, 0o622)  # the other workers may run as other users
+            # A pipe that is open only for reading would stay readable once a writer had closed it.
+            pipe = os.open(draft, os.O_RDWR | os.O_NONBLOCK)
+            os.rename(draft, self._path)
+        finally:
+            draft.unlink(missing_ok=True)
+        return pipe
 
     def _receive(self, pipe: int) -> None:
         with contextlib.suppress(BlockingIOError):

@@ -41,7 +41,7 @@ class Base:
         self._idle_compressors: list[zstd.ZstdCompressor] = []  # each indexes the base once, so they are reused
 
     async def store_delta(self, path: Path, files: Files) -> Delta:
-        """Store a file that a job made. Equal files give equal deltas, so a lost one can be made again."""
+        """Store a file that a job made. The pinned zstd gives equal files equal deltas, so a lost one can be remade."""
         changes = path.with_suffix(".delta")
         with path.open("rb") as source, changes.open("wb") as target:
             await asyncio.to_thread(self._compress, source, target)
