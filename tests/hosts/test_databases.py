@@ -62,14 +62,15 @@ def test_gateway_and_backup_work_through_a_session_pool_with_libpq_parameters(st
 async def test_settings_and_notifications_pass_through_a_session_pool(pool_url):
     url = f"{pool_url('session')}&channel_binding=disable"
     changes = Changes(url)
+    changed_ids = []
+    changes.subscribe(changed_ids.append)
     listening = asyncio.create_task(changes.listen())
     async with await database.connect(url) as pool, asyncio.timeout(60):
         for _ in range(3):  # a connection keeps its settings from one use to the next
             assert await pool.fetchval("SHOW idle_in_transaction_session_timeout") == "30s"
-        with changes.watch(["nobodys"]) as watch:
-            while not watch.changed.is_set():
-                await pool.execute(f"NOTIFY {database.CHANGES}, 'nobodys'")
-                await asyncio.sleep(0.05)
+        while "nobodys" not in changed_ids:
+            await pool.execute(f"NOTIFY {database.CHANGES}, 'nobodys'")
+            await asyncio.sleep(0.05)
     listening.cancel()
     await asyncio.wait([listening])
 

@@ -18,7 +18,7 @@ class OperatorsDatabase:
         self.logged_statuses = []
 
     async def fetchrow(self, *_):
-        return {"id": "tok_a", "role": "operator", "run": None, "revoked": False, "expired": False, "has_quota": False}
+        return {"id": "tok_a", "role": "operator", "run": None, "revoked": False, "valid_s": 60.0, "has_quota": False}
 
     async def fetchval(self, *_):
         return 1
