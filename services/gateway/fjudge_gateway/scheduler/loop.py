@@ -160,7 +160,8 @@ class Scheduler:
         self._follow_ups.to_cancel.update(dropped)
         self._has_more |= claimed.has_more
         results = sum(isinstance(report, Finished) for report in batch.reports)
-        self._pacing.record_cycle(results, claimed.spare_jobs and claimed.spare_jobs / max(1, self._inbox.gateways))
+        spare_jobs = claimed.spare_jobs and claimed.spare_jobs / max(1, self._inbox.gateways)
+        self._pacing.record_cycle(time.monotonic(), results, spare_jobs)
         await self._send(claimed.jobs)
         await self._broadcast_follow_ups()
 
