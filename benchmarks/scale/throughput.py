@@ -21,6 +21,9 @@ _SOURCE = ADDER + "// padding, to the size of a real solution\n" * 100
 _BATCH_SIZE = 64
 _IN_FLIGHT = 512
 _JOB_S = 1.5  # so the slots are full, and the load is about that of 2,000 cores on jobs of 30 s
+_STORED_BYTES = """
+    SELECT sum(pg_total_relation_size(name))::float8 / (SELECT count(*) FROM submissions)
+    FROM unnest('{submissions,evaluations,cases}'::regclass[]) name"""
 
 
 class _Trainer:
@@ -83,7 +86,7 @@ async def cost(plane: ControlPlane) -> dict[str, float]:
     """Measure the CPU time and the statements for each submission, with one gateway at full load."""
     figures = {}
     async with _trainer(plane, [plane.stack.url], _JOB_S) as trainer:
-        for way, batch_size, count in (("in batches", _BATCH_SIZE, 1536), ("one to a request", 1, 1024)):
+        for way, batch_size, count in (("in batches", _BATCH_SIZE, 1536), ("one to a request", 1, 768)):
             started = time.monotonic()
             with plane.measuring_cpu() as cpu_s:
                 await trainer.judge(count, batch_size)
@@ -92,16 +95,18 @@ async def cost(plane: ControlPlane) -> dict[str, float]:
             figures |= {f"{way}: {name} CPU ms": seconds * 1000 / count for name, seconds in cpu_s.items()}
         async with database.counting_statements(plane) as counts:
             await trainer.judge(_IN_FLIGHT, _BATCH_SIZE)
+    async with plane.connect() as db:
+        figures["KB of lasting rows and indexes"] = await db.fetchval(_STORED_BYTES) / 1000
     return figures | {"in batches: statements": counts["statements"] / _IN_FLIGHT}
 
 
 async def two_gateways(plane: ControlPlane) -> dict[str, float]:
-    """Measure for how long each submission keeps a second gateway from scheduling, at full load."""
+    """Measure for how long each submission keeps a second gateway from scheduling, with jobs so short that both are busy."""
     count = 1024
     with plane.stack.extra("gateway") as second:
         await asyncio.to_thread(eventually, lambda: "broker link is up" in second.log())
         async with (
-            _trainer(plane, [plane.stack.url, second.url], _JOB_S) as trainer,
+            _trainer(plane, [plane.stack.url, second.url], job_s=0.25) as trainer,
             database.sampling_locks(plane) as seconds,
         ):
             await trainer.judge(count, _BATCH_SIZE)

@@ -9,6 +9,7 @@ import aiohttp
 from benchmarks.scale import database
 from benchmarks.scale.control_plane import ControlPlane
 from fjudge import api
+from tests.support.memory import resident_bytes
 
 _CLIENTS = 10_000
 _WINDOW_S = 20
@@ -75,4 +76,8 @@ async def _usage(plane: ControlPlane, window_s: float) -> dict[str, float]:
     async with database.counting_statements(plane) as counts:  # apart, because logging takes CPU time
         await asyncio.sleep(5)
     cores = (cpu_s["gateway"] + cpu_s["postgres"]) / window_s
-    return {"gateway and PostgreSQL cores": cores, "statements a second": counts["statements"] / 5}
+    return {
+        "gateway and PostgreSQL cores": cores,
+        "statements a second": counts["statements"] / 5,
+        "MB in the gateway": resident_bytes(plane.stack.pid("gateway")) / 1e6,
+    }
