@@ -101,7 +101,7 @@ async def cost(plane: ControlPlane) -> dict[str, float]:
 
 
 async def two_gateways(plane: ControlPlane) -> dict[str, float]:
-    """Measure for how long each submission keeps a second gateway from scheduling, with jobs so short that both are busy."""
+    """Measure for how long each submission keeps a second gateway from scheduling, while both are busy."""
     count = 1024
     with plane.stack.extra("gateway") as second:
         await asyncio.to_thread(eventually, lambda: "broker link is up" in second.log())
