@@ -146,10 +146,6 @@ class Scheduler:
             self._inbox.restart_listening()
         batch = self._inbox.next_batch()
         await self._recorder.record(batch.reports, self._follow_ups)
-        await self._inbox.acknowledge(batch)
-        with sweeping.log_failures("cannot expire leases"):
-            await self._upkeep.do_if_due()
-
         async with database.scheduling(self._own_pool, shared=True, durable=False) as db:
             still_to_mark = await leases.mark_running(db, self._follow_ups.running_evaluations)
             dropped = await self._plan_due(db)
@@ -163,7 +159,10 @@ class Scheduler:
         spare_jobs = claimed.spare_jobs and claimed.spare_jobs / max(1, self._inbox.gateways)
         self._pacing.record_cycle(time.monotonic(), results, spare_jobs)
         await self._send(claimed.jobs)
+        await self._inbox.acknowledge(batch)
         await self._broadcast_follow_ups()
+        with sweeping.log_failures("cannot expire leases"):
+            await self._upkeep.do_if_due()
 
     async def _plan_due(self, db: Connection) -> list[str]:
         """Plan a batch of the due evaluations. Return the ids of the jobs that workers should drop."""
