@@ -13,12 +13,11 @@ from pathlib import Path
 import click
 import httpx
 
+from benchmarks.scale.control_plane import THIS_CHECKOUT, process_cpu_s
 from tests.support.largest import REQUESTS
 from tests.support.largest.site import Site
 from tests.support.memory import peak_memory_growth
 from tests.support.stack import FJUDGE, ExtraService, Stack, clean_env, eventually, free_port
-
-_THIS_CHECKOUT = Path(__file__).parents[1]
 
 
 def _probe(port: int, token: str, gateway_pid: int, pipe: Connection) -> None:
@@ -28,16 +27,15 @@ def _probe(port: int, token: str, gateway_pid: int, pipe: Connection) -> None:
     This runs in a process of its own, so that the benchmark's own work cannot delay it.
     """
     connection = http.client.HTTPConnection("127.0.0.1", port)
-    gateway_cpu_clock = (~gateway_pid << 3) | 2  # the id that clock_getcpuclockid(3) would return
     max_wait_s = max_cpu_s = 0.0
     pipe.send("ready")
     while not pipe.poll(0.005):
         started = time.perf_counter()
-        cpu_before = time.clock_gettime(gateway_cpu_clock)
+        cpu_before = process_cpu_s(gateway_pid)
         connection.request("GET", "/api/v1/team", headers={"Authorization": f"Bearer {token}"})
         connection.getresponse().read()
         max_wait_s = max(max_wait_s, time.perf_counter() - started)
-        max_cpu_s = max(max_cpu_s, time.clock_gettime(gateway_cpu_clock) - cpu_before)
+        max_cpu_s = max(max_cpu_s, process_cpu_s(gateway_pid) - cpu_before)
     pipe.send((max_wait_s, max_cpu_s))
 
 
@@ -104,7 +102,7 @@ def _is_idle(stack: Stack) -> bool:
     help="Also measure this checkout's gateway. It must use the same database schema.",
 )
 def main(names: tuple[str, ...], other: Path | None) -> None:
-    checkouts = {"this": _THIS_CHECKOUT}
+    checkouts = {"this": THIS_CHECKOUT}
     if other:
         checkouts["other"] = other
     click.echo("added memory; longest wait of another request; most gateway CPU time during such a wait; total time")

@@ -25,7 +25,6 @@ _WORKERS = ("compiler", "judge", "gpu-eval", "workspace")
 class ControlPlane:
     """A stack that has imported PROBLEM and built its checker, and whose workers have then been stopped."""
 
-    checkout: Path
     stack: Stack
     has_due_table: bool  # false for releases before database revision 0016, whose workers also report differently
 
@@ -70,7 +69,7 @@ def start(checkout: Path) -> Iterator[ControlPlane]:
             try:
                 _stop_workers(stack)
                 ((revision,),) = stack.sql("SELECT version_num FROM alembic_version")
-                yield ControlPlane(checkout, stack, has_due_table=revision >= "0016")
+                yield ControlPlane(stack, has_due_table=revision >= "0016")
             finally:
                 stack.process.send_signal(signal.SIGCONT)
 

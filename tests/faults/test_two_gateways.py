@@ -4,7 +4,7 @@ import asyncio
 import random
 
 from benchmarks.scale import stand_ins
-from benchmarks.scale.control_plane import THIS_CHECKOUT, ControlPlane
+from benchmarks.scale.control_plane import ControlPlane
 from benchmarks.scale.stand_ins import Fleet
 from fjudge import api
 from fjudge.client import Client
@@ -34,7 +34,7 @@ def test_two_gateways_end_each_submission_once_with_shared_builds_and_cancellati
             return client.wait_many(ids, timeout_s=200), cancelled
 
     async def play_all(urls):
-        async with stand_ins.running(ControlPlane(THIS_CHECKOUT, stack, has_due_table=True), *fleets):
+        async with stand_ins.running(ControlPlane(stack, has_due_table=True), *fleets):
             players = (asyncio.to_thread(play, url, stack.new_token(), seed) for seed, url in enumerate(urls))
             return await asyncio.gather(*players)
 
