@@ -57,13 +57,13 @@ def test_handoff_keeps_only_the_newest_offers_even_across_a_restart(tmp_path, mo
         (tmp_path / "made").write_bytes(content)
         blobs.append(Blob.of_bytes(Bucket.ARTIFACTS, content))
         handoff.Handoff(tmp_path / "handoff").offer(blobs[-1], tmp_path / "made")
-    assert list(map(handoff.Handoff(tmp_path / "handoff").take, blobs)) == [None, b"new"]
-    assert os.listdir(tmp_path / "handoff") == []
+    assert list(map(handoff.Handoff(tmp_path / "handoff").read, blobs * 2)) == [None, b"new"] * 2
+    assert os.listdir(tmp_path / "handoff") == [blobs[-1].digest]
 
 
 @pytest.mark.parametrize("make", [os.mkfifo, os.mkdir, lambda path: os.symlink("real", path)])
-def test_handoff_takes_only_regular_files(tmp_path, make):
+def test_handoff_reads_only_regular_files(tmp_path, make):
     (tmp_path / "real").write_bytes(b"content")
     blob = Blob.of_bytes(Bucket.ARTIFACTS, b"content")
     make(tmp_path / blob.digest)
-    assert handoff.Handoff(tmp_path).take(blob) is None
+    assert handoff.Handoff(tmp_path).read(blob) is None

@@ -128,7 +128,7 @@ class Cache:
         return blob
 
     async def _read_small(self, blob: Blob) -> bytes:
-        offered = self._handoff.take(blob) if self._handoff and blob.bucket == Bucket.ARTIFACTS else None
+        offered = self._handoff.read(blob) if self._handoff and blob.bucket == Bucket.ARTIFACTS else None
         return offered or await self._store.read(blob)
 
     async def _keep_stored(self, blob: Blob, content: bytes) -> None:

@@ -1,6 +1,6 @@
-"""Passes small files between the workers on one host, through a folder, to save the taker a download.
+"""Passes small files between the workers on one host, through a folder, to save the reader a download.
 
-This is only a shortcut: each file is in the store too. The folder is not trusted, so a taker verifies what it reads.
+This is only a shortcut: each file is in the store too. The folder is not trusted, so a reader verifies what it reads.
 """
 
 import collections
@@ -11,7 +11,7 @@ from pathlib import Path
 
 from fjudge.records import Blob
 
-_MAX_OFFERS = 128  # of each worker. A file that a worker on another host needs is never taken
+_MAX_OFFERS = 128  # of each worker
 
 
 class Handoff:
@@ -30,21 +30,17 @@ class Handoff:
             os.replace(path, f"{self._folder}/{blob.digest}")
             self._offers.append(blob.digest)
         while len(self._offers) > _MAX_OFFERS:
-            self._remove(self._offers.popleft())
+            with contextlib.suppress(OSError):
+                os.unlink(f"{self._folder}/{self._offers.popleft()}")
 
-    def take(self, blob: Blob) -> bytes | None:
-        """Remove a file from the folder and return its content. Return None unless it matches its digest."""
+    def read(self, blob: Blob) -> bytes | None:
+        """Return a file's content if it is there and matches its digest. It stays, for other jobs and attempts."""
         try:
             with io.FileIO(f"{self._folder}/{blob.digest}", opener=_open_without_waiting) as file:
                 content = file.read(blob.size) or b""
         except OSError:
             return None
-        self._remove(blob.digest)
         return content if Blob.of_bytes(blob.bucket, content) == blob else None
-
-    def _remove(self, name: str) -> None:
-        with contextlib.suppress(OSError):
-            os.unlink(f"{self._folder}/{name}")
 
 
 def _open_without_waiting(path: str, flags: int) -> int:
