@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from fjudge.jobs import JobSpec
 from fjudge.records import Blob, Isolation, Manifest, Outcome
@@ -32,10 +32,20 @@ class SubmittedSolution:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Download:
+    """An attachment that `fjudge problems fetch` can get."""
+
+    attachment: str  # the name under which to attach it
+    method: Literal["image", "url", "script"]
+    source: str  # an image's name in its registry, a file's URL, or the name of the problem's own download script
+
+
+@dataclass(frozen=True, kw_only=True)
 class ProblemNeeds:
     """What a problem needs from its operator."""
 
     lacks: Sequence[str] = ()  # what is missing, as noun phrases such as "the image lab/x"
+    downloads: Sequence[Download] = ()  # those of the missing things that can be fetched
     queues: Sequence[str] = ()  # queues for special hardware, which some worker must serve
     caveat: str = ""  # a limitation of a problem that otherwise works
     detail: str = ""  # more on the caveat, for operators

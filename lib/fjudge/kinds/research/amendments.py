@@ -11,8 +11,10 @@ from msgspec.structs import replace
 from fjudge.environments.requirements import normalise_requirements
 from fjudge.environments.spec import IMAGE, Recipe
 from fjudge.errors import ProblemError
+from fjudge.kinds.base import Download
 from fjudge.kinds.research import values
 from fjudge.kinds.research.config import resolve_name
+from fjudge.kinds.research.missing import list_missing
 from fjudge.kinds.research.spec import Spec
 from fjudge.programs import runtime
 from fjudge.records import Blob, Bucket, Manifest
@@ -38,6 +40,7 @@ class AmendedTask(NamedTuple):
     files: dict[str, Blob]  # the task's own files and the attached ones
     recipe: Recipe  # of the task's environment
     lacks: list[str]  # what the task needs before it can run; see `ProblemNeeds.lacks`
+    downloads: list[Download]
 
 
 def amended_task(problem: Manifest) -> AmendedTask:
@@ -66,7 +69,8 @@ def amended_task(problem: Manifest) -> AmendedTask:
         revision=revision,
     )
     # Packages that the operator lists count as a replacement for the image.
-    return AmendedTask(spec, files, recipe, _list_missing(spec, files, has_image=bool(image or packages)))
+    missing = list_missing(spec, files, problem.attached, has_image=bool(image or packages))
+    return AmendedTask(spec, files, recipe, missing.lacks, missing.downloads)
 
 
 def _parse_setting(key: str, text: str) -> Any:
@@ -76,23 +80,6 @@ def _parse_setting(key: str, text: str) -> Any:
         return _SETTING_PARSERS[key](text)
     except ValueError as error:
         raise ValueError(f"{key}: {error}") from None
-
-
-def _list_missing(spec: Spec, files: dict[str, Blob], *, has_image: bool) -> list[str]:
-    """Describe each thing that the task needs and does not have."""
-    missing = []
-    if spec.docker:
-        missing.append("Docker, which the sandbox does not provide")
-    if spec.gpus > 1:
-        missing.append(f"{spec.gpus} GPUs for one job, but a job can have only one")
-    if spec.image and not has_image:
-        missing.append(f"the image {spec.image}")
-    for name in spec.data:
-        if name not in files:
-            # Show the path from the task's folder, which is the name under which the operator attaches it.
-            path = name if name.startswith("/") else posixpath.relpath(f"/{name}", f"/{spec.home}")
-            missing.append(f"the data set {path}")
-    return missing
 
 
 def _check_spec(spec: Spec) -> None:

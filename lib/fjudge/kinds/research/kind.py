@@ -20,6 +20,7 @@ def needs(problem: Manifest, results: Results) -> ProblemNeeds:
         caveats.append("it runs solutions in process, where they can forge their scores")
     return ProblemNeeds(
         lacks=task.lacks,
+        downloads=task.downloads,
         queues=[gpu_queue(task.spec.gpu_model)] if task.spec.gpus else [],
         caveat="; ".join(caveats),
         detail="\n".join(f"{module}: {cause}" for module, cause in unavailable.items()),

@@ -5,7 +5,7 @@ A task's files are named by their paths from the folder that holds all tasks, su
 
 from typing import Annotated, Literal
 
-from msgspec import Meta, Struct
+from msgspec import UNSET, Meta, Struct, UnsetType
 
 from fjudge.records import Isolation
 
@@ -68,6 +68,7 @@ class Spec(Struct, frozen=True, kw_only=True):
     gpus: int = 0
     gpu_model: str | None = None  # None means any model
     docker: bool = False  # whether the evaluator needs Docker
+    unsupported: tuple[str, ...] | UnsetType = UNSET  # what it needs that only an image of its own can supply
     timeout_s: Annotated[int, Meta(ge=1, le=MAX_TIMEOUT_S)]
     memory_bytes: Annotated[int, Meta(ge=MIN_MEMORY_BYTES, le=MAX_MEMORY_BYTES)]
     cores: Annotated[int, Meta(ge=1, le=MAX_CORES)]  # a worker that has fewer gives all that it has
