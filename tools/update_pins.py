@@ -12,6 +12,8 @@ from fjudge.programs import conda, runtime
 _TOOLS = "bash coreutils diffutils findutils gawk grep gzip sed tar which pip uv ca-certificates"
 # Paper tasks' evaluators also call what Debian's build-essential, git and the base image's process tools provide.
 _BUILD_TOOLS = "gxx=13 sysroot_linux-64=2.34 binutils make patch bzip2 xz git util-linux procps-ng"
+# The CUDA version is that of the PyTorch in kinds/research/locks.
+_CUDA_TOOLS = "cuda-version=12.8 cuda-nvcc-impl cuda-driver-dev cuda-cccl"
 SETS = {
     "python": ["python=3.12"],
     # Newer compilers reject some real FrontierCS solutions. libnl is for nsjail.
@@ -21,6 +23,7 @@ SETS = {
     "second-store": ["seaweedfs"],  # used only by tests
     **{runtime.set_name(version): [f"python={version}", *_TOOLS.split()] for version in runtime.VERSIONS},
     runtime.set_name(runtime.WITH_COMPILERS): ["python=3.12", *_TOOLS.split(), *_BUILD_TOOLS.split()],
+    runtime.set_name(runtime.WITH_NVCC): ["python=3.11", *_TOOLS.split(), *_CUDA_TOOLS.split()],
 }
 # The oldest system that the pinned packages must run on, as conda's virtual packages.
 OLDEST_HOST = {"__glibc": ".".join(map(str, conda.OLDEST_GLIBC)), "__linux": "5.14", "__unix": "0"}

@@ -28,7 +28,8 @@ def test_both_kinds_are_found_in_a_checkout_and_a_version_covers_common_folders(
     )
     assert list(find_problems(tmp_path)) == ["algorithmic/1", "research/alone", "research/group/category/task"]
     assert list(find_problems(top / "group")) == ["research/group/category/task"]
-    assert list(find_problems(folders[1])) == ["research/task"]
+    assert list(find_problems(folders[1])) == ["research/group/category/task"]
+    assert list(find_problems(write_task(tmp_path / "elsewhere/lone"))) == ["research/lone"]
     before = [load(folder).version for folder in folders]
     write_files(top, {"group/common/table.csv": "2", "alone/__pycache__/a.pyc": "", "alone/results.json": "{}"})
     assert [load(folder).version == old for folder, old in zip(folders, before, strict=True)] == [True, False]

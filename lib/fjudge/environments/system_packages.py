@@ -55,7 +55,7 @@ _PYTHON_LIBRARIES = {
 
 def provided(python: str) -> Mapping[str, str]:
     """Return the packages that one of `runtime.ALL` stands in for, each with its programs, separated by spaces."""
-    return _IN_EVERY_SYSTEM if python in runtime.VERSIONS else _IN_EVERY_SYSTEM | _WITH_COMPILERS
+    return _IN_EVERY_SYSTEM if python in (*runtime.VERSIONS, runtime.WITH_NVCC) else _IN_EVERY_SYSTEM | _WITH_COMPILERS
 
 
 def missing(apt_names: Iterable[str], python: str) -> list[str]:

@@ -1,7 +1,9 @@
 """Reads YAML files that people write by hand. Errors name the file, the line and the key."""
 
+import json
 from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
+from typing import Any
 
 import yaml
 
@@ -111,6 +113,15 @@ class Section:
         if not isinstance(self._entries[key], yaml.SequenceNode):
             raise self.error(key, "expected a list, each item starting with `- `")
         return [Section(self._path, item) for item in self._entries[key].value]
+
+    def as_data(self) -> Any:
+        """Return the mapping as JSON data, with YAML's own conversions, for another program that expects those."""
+        if any(isinstance(event, yaml.AliasEvent) for event in yaml.parse(yaml.serialize(self._node))):
+            raise self.error(None, "aliases are not supported here; write the values out")
+        try:
+            return json.loads(json.dumps(yaml.SafeLoader("").construct_document(self._node), default=str))
+        except (yaml.YAMLError, TypeError, ValueError) as error:
+            raise self.error(None, f"expected plain values: {error}") from None
 
     def check_keys(self, known: Collection[str], ignored: Collection[str] = ()) -> list[str]:
         """Return a warning for each key that is neither known nor ignored.

@@ -6,12 +6,14 @@ from pathlib import Path
 
 from fjudge.programs import conda, toolchain
 
-VERSIONS = ("3.11", "3.12", "3.14")
+VERSIONS = ("3.11", "3.12", "3.14", "3.13", "3.10")  # a task gets the first that its project supports
 WITH_COMPILERS = "3.12-build"  # also has GCC 13, binutils, make, patch and git, as FrontierCS 2's images do
-ALL = (*VERSIONS, WITH_COMPILERS)
+WITH_NVCC = "3.11-cuda"  # also has CUDA 12.8's compiler, for libraries that build their kernels on first use
+ALL = (*VERSIONS, WITH_COMPILERS, WITH_NVCC)
 MOUNT = "/usr"
 LOCALE_MOUNT = "/judge/locale"
 _LINKS = {"bin/sh": "bash", toolchain.LOCALE: LOCALE_MOUNT}  # links that no package provides
+_CUDA_LINKS = {"lib64": "targets/x86_64-linux/lib"}  # where NVIDIA's own installer puts the libraries
 
 
 def set_name(version: str) -> str:
@@ -28,7 +30,7 @@ def identity(version: str) -> str:
 def prefix(version: str) -> Path:
     """Return this Python's folder. The first call installs it, and so may block for a long time."""
     folder = conda.ensure(set_name(version), **{conda.MOUNT_VARIABLE: MOUNT})
-    for name, target in _LINKS.items():
+    for name, target in (_LINKS | _CUDA_LINKS if version == WITH_NVCC else _LINKS).items():
         link = folder / name
         if not link.is_symlink():
             link.parent.mkdir(exist_ok=True)

@@ -2,11 +2,15 @@
 
 import posixpath
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import msgspec
+from msgspec import UNSET
 from msgspec.structs import replace
+from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
 
 from fjudge.environments.requirements import normalise_requirements
 from fjudge.environments.spec import IMAGE, Recipe
@@ -38,7 +42,8 @@ class AmendedTask(NamedTuple):
 
     spec: Spec
     files: dict[str, Blob]  # the task's own files and the attached ones
-    recipe: Recipe  # of the task's environment
+    recipe: Recipe  # of the evaluator's environment
+    solution_recipe: Recipe  # of an isolated solution's, and a workspace's. It differs if the image is hidden
     lacks: list[str]  # what the task needs before it can run; see `ProblemNeeds.lacks`
     downloads: list[Download]
 
@@ -58,19 +63,74 @@ def amended_task(problem: Manifest) -> AmendedTask:
     _check_spec(spec)
     _check_files(problem, spec, files)
     image = problem.attached.get(IMAGE)
-    recipe = Recipe(
+    # The operator replaces a stand-in with the image itself, or with other versions of its main package.
+    if not spec.hidden_image and (image or "torch" in _names(packages) & _names(_locked_requirements(spec))):
+        spec = replace(spec, stand_in=UNSET)
+    recipe = replace(_recipe(spec, packages), keep_wheels=spec.keep_wheels, revision=revision)
+    solution_recipe = recipe
+    if spec.hidden_image or image:
+        recipe = replace(
+            recipe,
+            image=image,
+            requirements=tuple(sorted({*spec.requirements, *packages})),
+            overrides=spec.overrides,  # their purpose is to protect an image's own packages
+        )
+    # Packages that the operator lists count as a replacement for the image, unless that holds the evaluator's data.
+    has_image = bool(image or (not spec.hidden_image and (packages or spec.stand_in)))
+    missing = list_missing(spec, files, problem.attached, has_image=has_image)
+    return AmendedTask(
+        spec=spec,
+        files=files,
+        recipe=recipe,
+        solution_recipe=solution_recipe if spec.hidden_image else recipe,
+        lacks=[*missing.lacks, *_list_unsupported(spec)],
+        downloads=missing.downloads,
+    )
+
+
+def _recipe(spec: Spec, packages: tuple[str, ...]) -> Recipe:
+    """Return the recipe for the task's packages on its pinned Python."""
+    locked = _locked_requirements(spec)
+    versions = {_name(pin): Requirement(pin).specifier for pin in locked}
+    # Leave out what the lock already satisfies, so that tasks with the same stand-in share one build.
+    further = [text for text in spec.requirements if not _is_satisfied(Requirement(text), versions)]
+    return Recipe(
         python=spec.python,
         runtime=runtime.identity(spec.python),
-        image=image,
-        requirements=tuple(sorted({*spec.requirements, *packages})),
-        overrides=spec.overrides if image else (),  # their purpose is to protect an image's own packages
-        keep_wheels=spec.keep_wheels,
+        requirements=tuple(sorted({*locked, *further, *packages})),
         warm_up=spec.warm_up,
-        revision=revision,
     )
-    # Packages that the operator lists count as a replacement for the image.
-    missing = list_missing(spec, files, problem.attached, has_image=bool(image or packages))
-    return AmendedTask(spec, files, recipe, missing.lacks, missing.downloads)
+
+
+def _locked_requirements(spec: Spec) -> tuple[str, ...]:
+    return spec.stand_in.requirements if spec.stand_in else ()
+
+
+def _name(requirement: str) -> str:
+    return canonicalize_name(Requirement(requirement).name)
+
+
+def _names(requirements: tuple[str, ...]) -> set[str]:
+    return set(map(_name, requirements))
+
+
+def _is_satisfied(requirement: Requirement, versions: Mapping[str, SpecifierSet]) -> bool:
+    pins = versions.get(canonicalize_name(requirement.name), ())
+    return not (requirement.extras or requirement.url) and any(pin.version in requirement.specifier for pin in pins)
+
+
+def _list_unsupported(spec: Spec) -> list[str]:
+    """Describe what the task needs that no download can supply."""
+    lacks = list(spec.unsupported or ())
+    runs_on_stand_in = not spec.hidden_image or (spec.isolation == "isolated" and spec.proxy != "data")
+    if spec.stand_in and spec.stand_in.lacks_packages and runs_on_stand_in:
+        lacks.append(f"an image with the system packages {', '.join(spec.stand_in.lacks_packages)}")
+    if spec.isolation == "isolated" and not spec.proxy:
+        lacks.append(
+            f"the setting isolation=in_process, since its evaluator runs a .{spec.extension} solution in its own jail, "
+            "where the solution could forge its score"
+        )
+    return lacks
 
 
 def _parse_setting(key: str, text: str) -> Any:
@@ -83,9 +143,9 @@ def _parse_setting(key: str, text: str) -> Any:
 
 
 def _check_spec(spec: Spec) -> None:
-    if spec.python not in runtime.VERSIONS:
-        raise ProblemError(f"python: expected one of {', '.join(runtime.VERSIONS)}")
-    if spec.isolation == "isolated" and not spec.proxy:
+    if spec.python not in runtime.ALL:
+        raise ProblemError(f"python: expected one of {', '.join(runtime.ALL)}")
+    if spec.isolation == "isolated" and not spec.proxy and spec.extension in ("py", "cpp"):
         raise ProblemError("isolation: import this task again before you isolate its solutions")
     if spec.gpu_model and not spec.gpus:
         raise ProblemError("gpu: this task does not use a GPU")

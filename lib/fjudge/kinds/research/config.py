@@ -1,6 +1,7 @@
 """Reads a research task's config.yaml, which may be JSON. It has FrontierCS's keys, and ours under `judge`."""
 
 import contextlib
+import json
 import math
 import posixpath
 import re
@@ -8,12 +9,13 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from fjudge.kinds.research import values
-from fjudge.kinds.research.groups import GROUPS, Group, group_name
+from msgspec import UNSET
+
+from fjudge.kinds.research import system_config, values
+from fjudge.kinds.research.groups import DEFAULT_GPU, GROUPS, Group, group_name
 from fjudge.kinds.research.project import Project, read_project
-from fjudge.kinds.research.spec import DATASETS_FOLDER, Kernel, Spec
+from fjudge.kinds.research.spec import DATASETS_FOLDER, Kernel, Proxy, Spec
 from fjudge.kinds.yaml_file import Section
-from fjudge.programs import runtime
 from fjudge.records import Feedback
 
 SET_UP_SCRIPT = "set_up_env.sh"
@@ -23,11 +25,10 @@ _DEFAULT_MEMORY_BYTES = 16 << 30
 # These two are those of `torch.allclose`.
 _DEFAULT_RTOL = 1e-5
 _DEFAULT_ATOL = 1e-8
-_PLAIN_PYTHON_IMAGE = re.compile(
-    r"(?:docker\.io/)?(?:library/)?python:(?P<version>3\.\d+)(?:\.\d+)?(?:-slim)?(?:-(?:trixie|bookworm))?"
-)
 _INSTALL_COMMAND = re.compile(rb"\b(uv|pip3?) ")
-_EXTENSIONS = {"python": "py", "cpp": "cpp"}  # by language
+_EXTENSIONS = {"python": "py", "cpp": "cpp", "rust": "rs", "json": "json", "patch": "patch"}  # by language
+# By extension. An evaluator builds and runs any other kind of solution in its own way, beside its own files.
+_PROXIES: dict[str, Proxy] = {"py": "objects", "cpp": "program", "json": "data"}
 _CLOUD_KEYS = ("instance_type", "disk_size", "disk_tier", "cloud", "region", "image_id")  # ignored
 # Keys that authors tend to put at the top level, each with the section in which it belongs.
 _OFTEN_MISPLACED = {
@@ -57,6 +58,8 @@ class _Sections(NamedTuple):
     dependencies: Section
     docker: Section  # under `runtime`
     resources: Section  # under `runtime`
+    environment: Section
+    submission: Section
 
 
 def read_config(folder: Path, home: str) -> Config:
@@ -65,11 +68,12 @@ def read_config(folder: Path, home: str) -> Config:
     warnings = _check_keys(sections)
     project_folder = sections.dependencies.value("uv_project", partial(resolve_name, home), None)
     project = read_project(folder / posixpath.relpath(project_folder, home)) if project_folder else Project()
-    extension = _read_extension(sections.runtime)
+    extension = _read_extension(sections)
     known_group = group_name(project.name, folder)
-    group = GROUPS[known_group] if known_group else Group(proxy="objects" if extension == "py" else "program")
-    python, image = _read_interpreter(sections.docker, project)
+    group = GROUPS[known_group] if known_group else Group(proxy=_PROXIES.get(extension))
+    system = system_config.read_system(sections.runtime, project.pythons, runs_apart=group.proxy not in (None, "data"))
     gpu_model, gpus = _read_gpus(sections)
+    cores, memory_bytes = _read_size(sections, group)
     archives, unpacked_patterns = _read_datasets(sections.top, folder, home)
     warm_up = _read_warm_up(sections.judge)
     kernels = _read_kernels(sections.judge, extension, warnings)
@@ -80,21 +84,25 @@ def read_config(folder: Path, home: str) -> Config:
         home=home,
         group=known_group,
         extension=extension,
-        python=python,
-        image=image,
+        python=system.python,
+        image=system.image,
+        stand_in=system.stand_in or UNSET,
+        hidden_image=system.hidden_image or UNSET,
         project=project_folder,
-        requirements=project.requirements,
+        requirements=(*project.requirements, *group.requirements, *system.requirements),
         overrides=project.overrides,
         keep_wheels=(*project.requirements, *project.build_requirements) if installs_packages else (),
         warm_up=(*group.warm_up, *warm_up),
         data=(*archives, *group_data, *_read_paths(sections.judge, "data", home)),
         unpacked=tuple(unpacked_patterns) if set_up_script else (),
         gpus=gpus,
-        gpu_model=gpu_model,
+        gpu_model=None if known_group and gpu_model == DEFAULT_GPU else gpu_model,
         docker=sections.docker.value("dind", values.parse_bool, False),
+        unsupported=(*system.unsupported, *_unsupported_submission(sections.submission)) or UNSET,
+        evaluator_settings=_read_evaluator_settings(sections.top) or UNSET,
         timeout_s=sections.runtime.value("timeout_seconds", values.parse_timeout_s, _DEFAULT_TIMEOUT_S),
-        memory_bytes=sections.resources.value("memory", values.parse_memory_bytes, _DEFAULT_MEMORY_BYTES),
-        cores=sections.resources.value("cpus", values.parse_cores, group.cores),
+        memory_bytes=memory_bytes,
+        cores=cores,
         isolation=sections.judge.value("isolation", values.parse_isolation, "isolated"),
         proxy="kernel" if kernels else group.proxy,
         kernels=kernels or group.kernels,
@@ -127,17 +135,22 @@ def _load_sections(path: Path) -> _Sections:
         dependencies=top.section("dependencies"),
         docker=runtime_section.section("docker"),
         resources=runtime_section.section("resources"),
+        environment=top.section("environment"),
+        submission=top.section("submission"),
     )
 
 
 def _check_keys(sections: _Sections) -> list[str]:
     """Return a warning for each unknown key. Refuse a key that looks misspelt or misplaced."""
-    runtime_keys = ("timeout_seconds", "requires_gpu", "docker", "resources", "language")
+    top_keys = ("runtime", "judge", "dependencies", "datasets", "environment", "submission", "evaluation")
+    runtime_keys = ("timeout_seconds", "requires_gpu", "docker", "resources", "language", *system_config.RUNTIME_KEYS)
     warnings = [
-        *sections.top.check_keys(("runtime", "judge", "dependencies", "datasets"), ignored=("tag", "variant_id")),
+        *sections.top.check_keys(top_keys, ignored=("tag", "variant_id")),
         *sections.dependencies.check_keys(("uv_project",)),
         *sections.runtime.check_keys(runtime_keys, ignored=("environment",)),
-        *sections.docker.check_keys(("image", "gpu", "dind")),
+        *sections.docker.check_keys(("image", "judge_image", "gpu", "dind")),
+        *sections.environment.check_keys(("cpus", "memory_mb"), ignored=("storage_mb", "build_timeout_seconds")),
+        *sections.submission.check_keys(("kind", "path"), ignored=("exclude", "allow_empty")),
         *sections.resources.check_keys(("accelerators", "cpus", "memory"), ignored=_CLOUD_KEYS),
         *sections.judge.check_keys(("isolation", "public", "data", "warm_up", "feedback", "kernels")),
     ]
@@ -162,22 +175,17 @@ def _read_paths(section: Section, key: str, home: str) -> list[str]:
         raise section.error(key, str(error)) from None
 
 
-def _read_interpreter(docker: Section, project: Project) -> tuple[str, str | None]:
-    """Return the task's Python version, and the image that the operator must attach, if any.
-
-    The judge's pinned Pythons replace Docker's plain `python` images, so those need no attachment.
-    """
-    image = docker.text("image", "")
-    plain_image = _PLAIN_PYTHON_IMAGE.fullmatch(image)
-    if plain_image and plain_image["version"] in runtime.VERSIONS:
-        return plain_image["version"], None
-    # `.99` stands for the latest patch release of each version.
-    compatible = [version for version in runtime.VERSIONS if f"{version}.99" in project.pythons]
-    if compatible:
-        return compatible[0], image or None
-    if not image:
-        raise docker.error(None, f"the project needs Python {project.pythons}; name an image that has it")
-    return runtime.VERSIONS[0], image
+def _read_size(sections: _Sections, group: Group) -> tuple[int, int]:
+    """Return the task's cores and its memory in bytes. Each has a key in two sections."""
+    for key, other_key in (("cpus", "cpus"), ("memory_mb", "memory")):
+        if key in sections.environment and other_key in sections.resources:
+            raise sections.environment.error(key, f"runtime.resources.{other_key} gives this too; keep one of them")
+    cores = sections.resources.value("cpus", values.parse_cores, group.cores)
+    memory_bytes = sections.resources.value("memory", values.parse_memory_bytes, _DEFAULT_MEMORY_BYTES)
+    return (
+        sections.environment.value("cpus", values.parse_cores, cores),
+        sections.environment.value("memory_mb", partial(values.parse_memory_bytes, default_unit="MiB"), memory_bytes),
+    )
 
 
 def _read_gpus(sections: _Sections) -> tuple[str | None, int]:
@@ -216,12 +224,24 @@ def _read_datasets(top: Section, folder: Path, home: str) -> tuple[list[str], li
     return archives, patterns
 
 
-def _read_extension(runtime_section: Section) -> str:
-    """Return the file extension of the task's solutions."""
-    language = runtime_section.text("language", "python").lower()
+def _read_extension(sections: _Sections) -> str:
+    """Return the file extension of the task's solutions. A submitted file's path outranks its `language`."""
+    language = sections.runtime.text("language", "python").lower()
     if language not in _EXTENSIONS:
-        raise runtime_section.error("language", f"expected one of {', '.join(_EXTENSIONS)}")
-    return _EXTENSIONS[language]
+        raise sections.runtime.error("language", f"expected one of {', '.join(_EXTENSIONS)}")
+    from_path = posixpath.splitext(sections.submission.text("path", ""))[1].removeprefix(".")
+    return from_path if from_path in _EXTENSIONS.values() else _EXTENSIONS[language]
+
+
+def _unsupported_submission(submission: Section) -> list[str]:
+    kind = submission.text("kind", "file").lower()
+    if kind not in ("file", "directory"):
+        raise submission.error("kind", "expected file or directory")
+    return ["submissions that are a folder, while the judge takes one file"] if kind == "directory" else []
+
+
+def _read_evaluator_settings(top: Section) -> str:
+    return json.dumps({"evaluation": top.section("evaluation").as_data()}) if "evaluation" in top else ""
 
 
 def _read_warm_up(judge: Section) -> list[str]:

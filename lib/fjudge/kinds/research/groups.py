@@ -15,11 +15,12 @@ from fjudge.kinds.research.spec import Kernel, Proxy
 class Group:
     """The defaults for one group's tasks. Paths are relative to a task's folder."""
 
-    proxy: Proxy
+    proxy: Proxy | None
     cores: int = 1  # more for a group whose scores depend on speed
     data: tuple[str, ...] = ()  # required files; without them the evaluator would silently give a lower score
     public: tuple[str, ...] = ()  # patterns for the files that a solution may see
     warm_up: tuple[str, ...] = ()  # modules that download something when they are first imported
+    requirements: tuple[str, ...] = ()  # limits on versions, without which the group's real solutions fail
     marked_by: tuple[str, ...] = ()  # the files that identify a group whose tasks have no pyproject.toml
     kernels: tuple[Kernel, ...] = ()  # with the references and tolerances that the group's evaluators use
 
@@ -31,7 +32,16 @@ def _csv_files(*names: str) -> tuple[str, ...]:
 _CLOUD_CORES = 8  # FrontierCS's published scores were measured with this many
 _RESOURCES = ("resources/*",)
 _SIMULATOR_FILES = ("resources/*", "../common/cant-be-late-simulator/*.py")
-_TABLE_FILES = ("resources/utils.py",)
+DEFAULT_GPU = (
+    "l4"  # FrontierCS runs every GPU task on it, so a task of these groups that names it asks for nothing more
+)
+
+
+def _table_group(*tables: str) -> Group:
+    data = _csv_files(*tables)
+    return Group(
+        proxy="table", cores=_CLOUD_CORES, data=data, public=("resources/utils.py",), requirements=("pandas<3",)
+    )
 
 
 def _kernel(function: str, reference: str, rtol: float = 1e-2, atol: float = 5e-3, **options: Any) -> Kernel:
@@ -54,10 +64,8 @@ GROUPS = {
     "llm-router": Group(
         proxy="router", data=_csv_files("routerbench_0shot_test"), public=("resources/reference_data.csv",)
     ),
-    "llm-sql-small": Group(
-        proxy="table", cores=_CLOUD_CORES, data=_csv_files("movies", "beer", "BIRD", "products"), public=_TABLE_FILES
-    ),
-    "llm-sql-problem": Group(proxy="table", cores=_CLOUD_CORES, data=_csv_files("PDMX", "credit"), public=_TABLE_FILES),
+    "llm-sql-small": _table_group("movies", "beer", "BIRD", "products"),
+    "llm-sql-problem": _table_group("PDMX", "credit"),
     "ann-bench": Group(proxy="vector_index", cores=_CLOUD_CORES),
     "nbody-simulation": Group(
         proxy="nbody",

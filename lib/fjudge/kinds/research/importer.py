@@ -21,16 +21,29 @@ from fjudge.text import read_text, unusual_encoding
 
 _SUITE = "hidden"
 _STATEMENT_FILES = ("readme", "readme.md", "README.md", "README")
+_SECOND_TRACK = "2.0"  # a checkout's other folder of tasks, beside `research`
 _MAX_DEPTH = 3  # of a task below a checkout's `problems` folder
 _MAX_DEPTH_OUTSIDE_CHECKOUT = 2
 
 
 def find(path: Path) -> Mapping[str, Path]:
-    """Return the task folders at or under `path`, by their paths from the root. A lone task has its folder's name."""
+    """Return the task folders at or under `path`, by their paths from the root.
+
+    Outside a checkout, a lone task has its folder's name.
+    """
     path = Path(os.path.abspath(path))
-    if is_research_task(path):
-        return {path.name: path}
     checkout_root = _problems_folder_above(path)
+    if is_research_task(path):
+        return {path.relative_to(checkout_root or path.parent).as_posix(): path}
+    tasks = _find_below(path, checkout_root)
+    if (path / _SECOND_TRACK).is_dir():
+        for name, task in _find_below(path / _SECOND_TRACK, None).items():
+            if task not in tasks.values():
+                tasks[f"{_SECOND_TRACK}/{name}" if name in tasks else name] = task
+    return tasks
+
+
+def _find_below(path: Path, checkout_root: Path | None) -> dict[str, Path]:
     for parent in (path / "research/problems", path / "problems", path):
         max_depth = _MAX_DEPTH if parent != path or checkout_root else _MAX_DEPTH_OUTSIDE_CHECKOUT
         if tasks := list(research_tasks_below(parent, max_depth)):

@@ -10,7 +10,7 @@ from fjudge.kinds.research.spec import Spec
 from fjudge.records import Blob
 
 # The last stage that an evaluation reached:
-#   syntax      the solution is not valid Python
+#   syntax      the solution is not valid Python or JSON
 #   set_up      the task's set-up failed
 #   no_data     the set-up did not unpack the task's data
 #   unread      the evaluator ended without opening the solution
@@ -33,6 +33,7 @@ class EvaluateInput(Struct, frozen=True, kw_only=True):
     files: dict[str, Blob]  # the task's own files and the attached ones
     solution: Blob
     environment: Environment
+    solution_environment: Environment | None = None  # for an isolated solution, if it may not see the other one
 
 
 class EvaluateResult(Struct, frozen=True, kw_only=True):

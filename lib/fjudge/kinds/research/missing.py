@@ -21,9 +21,8 @@ def list_missing(spec: Spec, files: Mapping[str, Blob], attached: Mapping[str, B
     downloads = [download for download in containers.downloads(spec) if download.attachment not in attached]
     if spec.gpus > 1:
         lacks.append(f"{spec.gpus} GPUs for one job, but a job can have only one")
-    if not has_image:
-        lacks += [f"the image {spec.image}"] if spec.image else []
-        lacks += spec.unsupported or ()
+    if spec.image and not has_image:
+        lacks.append(f"the image {spec.image}")
     for name in spec.data:
         if name not in files:
             # Show the path from the task's folder, which is the name under which the operator attaches it.

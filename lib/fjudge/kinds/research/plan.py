@@ -3,9 +3,14 @@
 from fjudge.environments.jobs import build_job
 from fjudge.jobs import Queue, gpu_queue
 from fjudge.kinds.base import Plan, Results, SubmittedSolution
-from fjudge.kinds.environment_step import ENVIRONMENT_STEP, built_environment, environment_fault
+from fjudge.kinds.environment_step import (
+    ENVIRONMENT_STEP,
+    SOLUTION_ENVIRONMENT_STEP,
+    built_environment,
+    environment_fault,
+)
 from fjudge.kinds.research import scoring
-from fjudge.kinds.research.amendments import amended_task
+from fjudge.kinds.research.amendments import AmendedTask, amended_task
 from fjudge.kinds.research.jobs import EVALUATE, FIND_GPU, Empty, EvaluateInput
 from fjudge.kinds.research.spec import SOLUTION_FILE
 from fjudge.records import Manifest, Outcome
@@ -19,7 +24,7 @@ def prepare(problem: Manifest) -> Plan:
     task = amended_task(problem)
     if task.lacks or task.spec.gpus:
         return {}
-    return {ENVIRONMENT_STEP: build_job(task.recipe, locked=True)}
+    return _build_jobs(task)
 
 
 def step(problem: Manifest, submitted: SubmittedSolution, results: Results) -> Plan | Outcome:
@@ -32,14 +37,27 @@ def step(problem: Manifest, submitted: SubmittedSolution, results: Results) -> P
     if spec.gpus and "gpu" not in results:
         return {"gpu": FIND_GPU.job(Empty(), shared=True, pinned=True, queue=queue)}
 
-    if ENVIRONMENT_STEP not in results:
-        return {ENVIRONMENT_STEP: build_job(task.recipe, locked=True)}
+    builds = _build_jobs(task)
+    if not builds.keys() <= results.keys():
+        return builds
     if error := environment_fault(problem, results):
         return error
     environment = built_environment(results)
 
     if "evaluation" not in results:
-        solution = submitted.files[SOLUTION_FILE]
-        job_input = EvaluateInput(spec=spec, files=task.files, solution=solution, environment=environment)
+        job_input = EvaluateInput(
+            spec=spec,
+            files=task.files,
+            solution=submitted.files[SOLUTION_FILE],
+            environment=environment,
+            solution_environment=built_environment(results, SOLUTION_ENVIRONMENT_STEP) if spec.hidden_image else None,
+        )
         return {"evaluation": EVALUATE.job(job_input, queue=queue)}
     return scoring.score_submission(spec, environment, EVALUATE.read(results["evaluation"]))
+
+
+def _build_jobs(task: AmendedTask) -> Plan:
+    jobs = {ENVIRONMENT_STEP: build_job(task.recipe, locked=True)}
+    if task.spec.hidden_image:
+        jobs[SOLUTION_ENVIRONMENT_STEP] = build_job(task.solution_recipe, locked=True)
+    return jobs

@@ -57,10 +57,11 @@ def read_scores(stdout: bytes) -> tuple[float, float] | None:
 
 def score_submission(spec: Spec, environment: Environment, facts: EvaluateResult) -> Outcome:
     """Return the outcome of an evaluation: a score or, if the task is at fault, an error."""
+    stands_in = {"stands_in_for": spec.image} if spec.stand_in and spec.image and not spec.hidden_image else {}
     base = Outcome(
         isolation=spec.isolation,
         notes=facts.notes,
-        environment=environment.describe() | facts.hardware,
+        environment=environment.describe() | stands_in | facts.hardware,
         metrics=facts.report or {},
     )
     logs = "\n".join(f"--- {name}\n{text}" for name, text in facts.logs.items())

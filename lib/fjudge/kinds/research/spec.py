@@ -35,6 +35,7 @@ Proxy = Literal[
     "classifier",
     "nbody",
     "kernel",
+    "data",  # no stand-in: the solution is not code, so the evaluator reads the file itself
 ]
 
 
@@ -50,6 +51,13 @@ class Kernel(Struct, frozen=True, kw_only=True):
     correlated: tuple[int, ...] = ()  # the positions of arguments that the timed calls make similar to each other
 
 
+class ImageStandIn(Struct, frozen=True, kw_only=True):
+    """What the task's pinned Python needs in order to replace its image."""
+
+    requirements: tuple[str, ...]  # exact versions
+    lacks_packages: tuple[str, ...]  # the system packages that the task asks for, and that only an image could supply
+
+
 class Spec(Struct, frozen=True, kw_only=True):
     """A research task as its author wrote it. `amendments.py` applies the operator's settings to it."""
 
@@ -57,7 +65,9 @@ class Spec(Struct, frozen=True, kw_only=True):
     group: str | None = None  # the FrontierCS group that the task belongs to; see `groups.py`
     extension: str = "py"  # the file extension of a solution
     python: str
-    image: str | None = None  # the name of a container image, which the operator must attach
+    image: str | None = None  # the name of a container image, which the operator must attach unless it has a stand-in
+    stand_in: ImageStandIn | UnsetType = UNSET
+    hidden_image: bool | UnsetType = UNSET  # whether `image` is the evaluator's alone. Solutions then get `stand_in`
     project: str | None = None  # a folder whose modules can be imported
     requirements: tuple[str, ...] = ()
     overrides: tuple[str, ...] = ()  # uv's dependency overrides
@@ -68,11 +78,12 @@ class Spec(Struct, frozen=True, kw_only=True):
     gpus: int = 0
     gpu_model: str | None = None  # None means any model
     docker: bool = False  # whether the evaluator needs Docker
-    unsupported: tuple[str, ...] | UnsetType = UNSET  # what it needs that only an image of its own can supply
+    unsupported: tuple[str, ...] | UnsetType = UNSET  # what it needs and no attachment can supply
+    evaluator_settings: str | UnsetType = UNSET  # as JSON, for an evaluator in the layout of FrontierCS's `2.0` folder
     timeout_s: Annotated[int, Meta(ge=1, le=MAX_TIMEOUT_S)]
     memory_bytes: Annotated[int, Meta(ge=MIN_MEMORY_BYTES, le=MAX_MEMORY_BYTES)]
     cores: Annotated[int, Meta(ge=1, le=MAX_CORES)]  # a worker that has fewer gives all that it has
     isolation: Isolation
-    proxy: Proxy | None = None  # None in a stored task that was imported with no way to isolate its solutions
+    proxy: Proxy | None = None  # None if there is no way to isolate the solutions
     kernels: tuple[Kernel, ...] = ()  # for the proxy "kernel"
     network: bool = False  # only an operator's setting turns this on

@@ -31,11 +31,11 @@ def parse_timeout_s(text: str) -> int:
     return int(seconds)
 
 
-def parse_memory_bytes(text: str) -> int:
-    """Return a memory limit in bytes. A bare number is GiB, and `32+` (at least 32) counts as 32."""
-    expected = "a size from 64 MiB to 4 TiB, such as 512MB; a bare number is GiB"
+def parse_memory_bytes(text: str, default_unit: str = "GiB") -> int:
+    """Return a memory limit in bytes. A bare number is in `default_unit`, and `32+` (at least 32) counts as 32."""
+    expected = f"a size from 64 MiB to 4 TiB, such as 512MB; a bare number is {default_unit}"
     number, unit = units.split_quantity(text, expected=expected, allow_plus=True)
-    memory_bytes = int(units.to_bytes(number, unit or "g"))
+    memory_bytes = int(units.to_bytes(number, unit or default_unit.lower()))
     if not MIN_MEMORY_BYTES <= memory_bytes <= MAX_MEMORY_BYTES:
         raise ValueError(f"{text!r} is not {expected}")
     return memory_bytes

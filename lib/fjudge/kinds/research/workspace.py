@@ -5,7 +5,12 @@ import posixpath
 from fjudge.environments.jobs import build_job
 from fjudge.environments.spec import PROJECT_VARIABLE
 from fjudge.kinds.base import Plan, Results
-from fjudge.kinds.environment_step import ENVIRONMENT_STEP, built_environment, environment_fault
+from fjudge.kinds.environment_step import (
+    ENVIRONMENT_STEP,
+    SOLUTION_ENVIRONMENT_STEP,
+    built_environment,
+    environment_fault,
+)
 from fjudge.kinds.research.amendments import amended_task
 from fjudge.kinds.research.spec import TASKS_FOLDER
 from fjudge.records import Manifest, Outcome, only_public
@@ -15,8 +20,9 @@ from fjudge.workspaces.messages import WorkspaceLayout
 def layout(problem: Manifest, results: Results) -> Plan | Outcome | WorkspaceLayout:
     """Return the job that builds the task's environment, and once that has ended, the workspace's layout."""
     task = amended_task(problem)
-    if ENVIRONMENT_STEP not in results:
-        return {ENVIRONMENT_STEP: build_job(task.recipe, locked=True)}
+    step_name = SOLUTION_ENVIRONMENT_STEP if task.spec.hidden_image else ENVIRONMENT_STEP
+    if step_name not in results:
+        return {step_name: build_job(task.solution_recipe, locked=True)}
     if error := environment_fault(problem, results):
         return error
     return WorkspaceLayout(
@@ -24,7 +30,7 @@ def layout(problem: Manifest, results: Results) -> Plan | Outcome | WorkspaceLay
         files=only_public(task.files),
         memory_bytes=task.spec.memory_bytes,
         variables={PROJECT_VARIABLE: posixpath.join(TASKS_FOLDER, task.spec.project)} if task.spec.project else {},
-        environment=built_environment(results),
+        environment=built_environment(results, step_name),
     )
 
 

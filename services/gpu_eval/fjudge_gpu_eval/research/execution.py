@@ -74,9 +74,9 @@ class EvaluatorRunner:
         ):
             await solution_jail.ready()
             async with asyncio.TaskGroup() as group:
-                serving = group.create_task(self._serve_solution(solution_jail, link.listener))
+                serving = group.create_task(self._serve_solution(solution_jail, solution, link.listener))
                 async with link.pausing(solution_jail):
-                    evaluator_output = await self._run_evaluator(evaluator_jail)
+                    evaluator_output = await self._run_evaluator(evaluator_jail, evaluator)
                 solution_jail.stop()
         solution_output = serving.result()
         result = results.read(self.job, self.context.folder, evaluator_output, solution_output)
@@ -87,17 +87,17 @@ class EvaluatorRunner:
 
     async def _run_in_one_jail(self, evaluator: JailContents) -> EvaluateResult:
         async with self._open_jail(evaluator) as jail:
-            output = await self._run_evaluator(jail)
+            output = await self._run_evaluator(jail, evaluator)
             return results.read(self.job, self.context.folder, output, solution=None)
 
     def _open_jail(self, contents: JailContents) -> contextlib.AbstractAsyncContextManager[Jail]:
         egress = mounting.egress(self.context) if self.job.spec.network else None
-        return self.context.sandbox.open((self.common | contents).jail_spec(self.cores, egress=egress))
+        return self.context.sandbox.open((contents | self.common).jail_spec(self.cores, egress=egress))
 
-    async def _run_evaluator(self, jail: Jail) -> JailOutput:
+    async def _run_evaluator(self, jail: Jail, contents: JailContents) -> JailOutput:
         spec = self.job.spec
         command = replace(
-            self._command("evaluate", spec.timeout_s, *spec.unpacked),
+            self._command(contents, "evaluate", spec.timeout_s, *spec.unpacked),
             stdout=Sink(_OUTPUT_BYTES, self.context.folder / "stdout"),
             stderr=Sink(_OUTPUT_BYTES, self.context.folder / "stderr"),
         )
@@ -107,19 +107,21 @@ class EvaluatorRunner:
         paths = NOTE_PATHS | reports | {_ANSWERS: proxy.ANSWERS}
         return await self._run_and_collect(jail, command, paths, prefix="evaluate")
 
-    async def _serve_solution(self, jail: Jail, listener: io.FileIO) -> JailOutput:
+    async def _serve_solution(self, jail: Jail, contents: JailContents, listener: io.FileIO) -> JailOutput:
         log = Sink(_OUTPUT_BYTES, keep_bytes=outputs.LOG_BYTES)
-        command = self._command("serve", self.job.spec.timeout_s + _SOLUTION_GRACE_S, str(self.job.spec.proxy))
+        command = self._command(
+            contents, "serve", self.job.spec.timeout_s + _SOLUTION_GRACE_S, str(self.job.spec.proxy)
+        )
         command = replace(command, stdin=listener, stdout=log, stderr=log, pausable=True)
         return await self._run_and_collect(jail, command, NOTE_PATHS, prefix="serve")
 
-    def _command(self, mode: str, wall_s: int, *arguments: str) -> Command:
+    def _command(self, contents: JailContents, mode: str, wall_s: int, *arguments: str) -> Command:
         spec = self.job.spec
         return Command(
             argv=("/bin/bash", staging.SCRIPT, mode, spec.home, f"{proxy.SOLUTION}.{spec.extension}", *arguments),
             limits=mounting.limits(wall_s, spec.memory_bytes, len(self.cores)),
             files={},
-            env=self.common.variables,
+            env=(contents | self.common).variables,
         )
 
     async def _run_and_collect(self, jail: Jail, command: Command, paths: Mapping[str, str], prefix: str) -> JailOutput:

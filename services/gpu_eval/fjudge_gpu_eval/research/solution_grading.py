@@ -23,9 +23,11 @@ from fjudge_gpu_eval.research.execution import EvaluatorRunner
 
 _SYNTAX_TIMEOUT_S = 120
 _SYNTAX_ERROR_STATUS = 3
-_CHECK_SYNTAX = f"""import sys, traceback
+_PARSERS = {"py": 'compile(source, "solution.py", "exec", dont_inherit=True)', "json": "json.loads(source)"}
+_CHECK_SYNTAX = f"""import json, sys, traceback
+source = open("{staging.SOLUTION_MOUNT}", "rb").read()
 try:
-    compile(open("{staging.SOLUTION_MOUNT}", "rb").read(), "solution.py", "exec", dont_inherit=True)
+    {{parse}}
 except Exception as error:
     print(*traceback.format_exception_only(type(error), error), sep="", end="")
     sys.exit({_SYNTAX_ERROR_STATUS})
@@ -45,10 +47,12 @@ async def evaluate(job: EvaluateInput, context: JobContext, gpus: GpuPool | None
     if job.spec.kernels:
         common |= referee_proof.kernel_contents(job.spec.kernels)
     source = utf8_copy(await context.files.fetch(job.solution), context.folder / "source")
-    if job.spec.extension == "py" and (syntax_error := await _syntax_error(common, source, job, context)):
+    # The submitter sees what is learnt about the solution with this, so it never holds a hidden image.
+    public_system = await mounting.mount(job.solution_environment or job.environment, context) | common
+    if syntax_error := await _syntax_error(public_system, source, job, context):
         return EvaluateResult(stage="syntax", logs={"syntax": syntax_error})
     evaluator = await staging.evaluator_contents(job, source, context)
-    solution = await staging.solution_contents(job, source, context) if job.spec.isolation == "isolated" else None
+    solution = await staging.solution_contents(job, source, context) if staging.runs_apart(job.spec) else None
     async with _lease_gpu_if_needed(job, gpus) as gpu, context.lease(up_to=job.spec.cores) as cores:
         if gpu:
             common |= gpu.jail_contents()
@@ -64,7 +68,7 @@ async def evaluate(job: EvaluateInput, context: JobContext, gpus: GpuPool | None
         if gpu and not scored:  # if the GPU has failed, the job is retried and the solution does not get a zero
             await check_cuda(gpu, context.sandbox, cores, context.folder)
     if not scored:
-        result = replace(result, exception=await asyncio.to_thread(_describe_exception, result, source, common))
+        result = replace(result, exception=await asyncio.to_thread(_describe_exception, result, source, public_system))
     hardware = {"cpu": cpu_speed.model(), "cores": str(len(cores))}
     if gpu:
         hardware |= gpu.describe()
@@ -74,11 +78,12 @@ async def evaluate(job: EvaluateInput, context: JobContext, gpus: GpuPool | None
 
 async def _syntax_error(common: JailContents, source: Path, job: EvaluateInput, context: JobContext) -> str | None:
     """Return the solution's syntax error, if any. The submitter may see it, since the jail has no task files."""
+    if job.spec.extension not in _PARSERS:
+        return None
     system = common | JailContents({staging.SOLUTION_MOUNT: source})
     limits = mounting.limits(_SYNTAX_TIMEOUT_S, job.spec.memory_bytes, 1)
-    command = Command(
-        argv=(f"{mounting.MOUNT}/bin/python", "-c", _CHECK_SYNTAX), limits=limits, files={}, env=system.variables
-    )
+    argv = (f"{mounting.MOUNT}/bin/python", "-c", _CHECK_SYNTAX.format(parse=_PARSERS[job.spec.extension]))
+    command = Command(argv=argv, limits=limits, files={}, env=system.variables)
     async with context.lease(short=True) as cores, context.sandbox.open(system.jail_spec(cores)) as jail:
         report = await jail.run(command)
     return excerpt(report.stdout, 4096) if report.exit_code == _SYNTAX_ERROR_STATUS else None

@@ -16,6 +16,7 @@ from fjudge_gpu_eval.research import proxy
 SCRIPT = f"{JUDGE_FOLDER}/run.sh"
 SOLUTION_MOUNT = f"{JUDGE_FOLDER}/solution"
 _LAUNCHER_MOUNT = f"{JUDGE_FOLDER}/proxy"
+_SETTINGS_MOUNT = f"{JUDGE_FOLDER}/task_config.json"
 _MODULES_MOUNT = f"{JUDGE_FOLDER}/modules"
 UNAVAILABLE = f"{proxy.NOTES}/unavailable"  # the note that names an unavailable module which was imported
 # The solution.py that the evaluator loads if the real one is isolated. Keep its first line: the simulator's evaluator
@@ -45,7 +46,7 @@ evaluator.watch({TASKS_FOLDER!r}, "{JUDGE_FOLDER}/task", {proxy.BUG!r}, failures
 
 
 async def common_contents(job: EvaluateInput, context: JobContext) -> JailContents:
-    """Return what every jail of the job holds: the environment, run.sh, and our own Python modules."""
+    """Return what every jail of the job holds: run.sh, and our own Python modules."""
     sources = dict.fromkeys(job.environment.unavailable, _UNAVAILABLE_MODULE)
     sources["sitecustomize"] = _SITECUSTOMIZE + ("failures.watch()\n" if job.spec.isolation == "in_process" else "")
     staged = modules.stage(context.folder / "modules", {proxy.PACKAGE: proxy, watching.PACKAGE: watching}, sources)
@@ -57,23 +58,34 @@ async def common_contents(job: EvaluateInput, context: JobContext) -> JailConten
     if job.spec.keep_wheels:
         variables |= {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": wheels, "UV_OFFLINE": "1", "UV_FIND_LINKS": wheels}
         variables |= {"UV_NO_INDEX": "1", "UV_PYTHON_DOWNLOADS": "never", "UV_LINK_MODE": "copy"}
-    return await mounting.mount(job.environment, context) | staged | JailContents({SCRIPT: script}, variables)
+    return staged | JailContents({SCRIPT: script}, variables)
 
 
 async def evaluator_contents(job: EvaluateInput, solution: Path, context: JobContext) -> JailContents:
     """Return all the task's files, with the solution or, if that is isolated, a stand-in for it."""
     mounts = {proxy.SOURCE: solution}
-    if job.spec.isolation == "isolated":
+    if job.spec.evaluator_settings:
+        mounts[_SETTINGS_MOUNT] = write_readable(context.folder / "settings", job.spec.evaluator_settings)
+    if runs_apart(job.spec):
         solution = write_readable(context.folder / "stand-in", _stand_in_source(job.spec))
         if job.spec.extension == "cpp":
             mounts[_LAUNCHER_MOUNT] = write_readable(context.folder / "launcher", _LAUNCHER)
             mounts[_LAUNCHER_MOUNT].chmod(0o755)
-    return await _task_contents(job.files, solution, context, "evaluator") | JailContents(mounts)
+    # Some evaluators score only a sample unless they are told that the submission is final.
+    own = JailContents(mounts, {"FRONTIER_SUBMISSION_ROLE": "final"})
+    system = await mounting.mount(job.environment, context)
+    return system | await _task_contents(job.files, solution, context, "evaluator") | own
 
 
 async def solution_contents(job: EvaluateInput, solution: Path, context: JobContext) -> JailContents:
     """Return what an isolated solution's jail holds: the task's public files and the solution."""
-    return await _task_contents(only_public(job.files), solution, context, "solution")
+    system = await mounting.mount(job.solution_environment or job.environment, context)
+    return system | await _task_contents(only_public(job.files), solution, context, "solution")
+
+
+def runs_apart(spec: Spec) -> bool:
+    """Return whether the solution has a jail of its own."""
+    return spec.isolation == "isolated" and spec.proxy != "data"
 
 
 def _stand_in_source(spec: Spec) -> str:
