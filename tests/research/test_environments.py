@@ -18,9 +18,10 @@ from fjudge.programs import runtime, toolchain
 from fjudge.worker.executor import JobExecutor
 from fjudge.worker.settings import ExecutorSettings
 from fjudge_compiler.handlers import HANDLERS
+from tests.support.episodes import Player
 from tests.support.index import Index
 from tests.support.stack import clean_env, eventually, free_port, log_events
-from tests.support.tasks import solving, write_task
+from tests.support.tasks import LOAD, solving, write_task
 
 pytestmark = pytest.mark.usefixtures("networking")
 
@@ -147,6 +148,7 @@ def write_image(path, preinstalled):
         tar.add(toolchain.prefix() / toolchain.SYSROOT / "lib64", "lib64")
         add_member(tar, "bin", link="/usr/bin")
         add_member(tar, "opt/old")
+        add_member(tar, "srv/answer", b"40")
     with tarfile.open(fileobj=top, mode="w") as tar:
         site = "usr/lib/python3.11/site-packages"
         add_member(tar, "opt/.wh.old")
@@ -188,3 +190,14 @@ def test_image_is_used_unchanged_with_only_the_missing_packages_added(stack, ind
     result = judge(task, source)
     assert result.score == 61.5, result
     assert result.environment["image"] == hashlib.sha256((tmp_path / "image.tar").read_bytes()).hexdigest()
+
+
+@pytest.mark.long
+def test_judge_image_is_hidden_from_the_solution_and_from_a_workspace(stack, agent, index, new_task, judge, tmp_path):
+    evaluator = f"{LOAD}import solution\nprint(int(open('/srv/answer').read()) + solution.solve())"
+    task = new_task("runtime: {docker: {image: 'ubuntu:24.04', judge_image: lab/data}}", {"evaluator.py": evaluator})
+    write_image(tmp_path / "image.tar", index.publish())
+    assert stack.cli("problems", "attach", task, "--image", tmp_path / "image.tar").returncode == 0
+    result = judge(task, solving("import os; return 1 + os.path.exists('/srv') + ('BONUS' in os.environ)"))
+    assert result.score == 41, result
+    assert "absent" in Player(agent, task).bash("test -e /srv || echo absent")

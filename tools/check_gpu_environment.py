@@ -1,0 +1,89 @@
+"""Check, with no GPU, that the stand-in for the GPU tasks' image has all that real kernels need.
+
+    ./run exec python tools/check_gpu_environment.py CHECKOUT RESULTS [TASK...]
+
+RESULTS is FrontierCS's published results.csv for the research track. Each task's best solutions are run in the task's own
+environment and jail, by gpu_environment_in_jail.py. The exit status is 1 unless every one of them compiles for an L4,
+and one of each task gives the right output under Triton's interpreter.
+"""
+
+import asyncio
+import csv
+import dataclasses
+import sys
+import tempfile
+from pathlib import Path
+
+import click
+import msgspec
+from msgspec.structs import replace
+
+from fjudge.kinds import folders
+from fjudge.kinds.base import ProblemDraft
+from fjudge.kinds.research import importer
+from fjudge.records import Bucket
+from fjudge_cli.local import LocalJudge
+
+IN_JAIL = Path(__file__).with_name("gpu_environment_in_jail.py")
+STEPS = ("compile", "interpret")
+
+
+@click.command(help=__doc__)
+@click.argument("checkout", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@click.argument("results", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.argument("tasks", nargs=-1)
+@click.option("--most", default=3, show_default=True, help="How many solutions to try for each task.")
+def main(checkout: Path, results: Path, tasks: tuple[str, ...], most: int) -> None:
+    with results.open(newline="", encoding="utf-8-sig") as file:
+        rows = sorted(csv.DictReader(file), key=lambda row: -float(row["score"] or 0))
+    solutions: dict[str, list[Path]] = {}
+    for row in rows:
+        path = checkout / "research/solutions" / row["solution"]
+        if float(row["score"] or 0) > 0 and path.is_file() and b"triton.jit" in path.read_bytes():
+            solutions.setdefault(row["problem"], []).append(path)
+    with tempfile.TemporaryDirectory() as scratch:
+        Path(scratch).chmod(0o755)
+        passed = asyncio.run(check(checkout, tasks, {task: paths[:most] for task, paths in solutions.items()}, scratch))
+    sys.exit(0 if passed else 1)
+
+
+async def check(checkout: Path, tasks: tuple[str, ...], solutions: dict[str, list[Path]], scratch: str) -> bool:
+    judge = LocalJudge(Path(scratch))
+    verdicts = []
+    for task, folder in importer.find(checkout).items():
+        if tasks and task not in tasks:
+            continue
+        draft = importer.load(f"research/{task}", folder, ())
+        if not draft.problem.spec["gpus"]:
+            continue
+        draft = with_our_evaluator(draft, Path(scratch))
+        reports = []
+        for solution in solutions.get(task, ()):
+            outcome = await judge.evaluate(draft, solution.read_bytes(), draft.problem.official_suite)
+            reports.append(outcome.metrics)
+            failure = outcome.detail or [case.details for case in outcome.cases]
+            click.echo(f"{task} {solution.name}: {outcome.metrics or failure}")
+        all_compile = all(report.get("compile") == "ok" for report in reports)
+        verdicts.append(all_compile and any(report.get("interpret") == "ok" for report in reports))
+    click.echo(f"{sum(verdicts)} of {len(verdicts)} tasks passed")
+    return bool(verdicts) and all(verdicts)
+
+
+def with_our_evaluator(draft: ProblemDraft, scratch: Path) -> ProblemDraft:
+    """Return the task with the same environment, but with no GPU, and with our script as its evaluator."""
+    spec = draft.problem.spec
+    own_files = {"evaluate.sh": scratch / "evaluate.sh", "kernels.json": scratch / "kernels.json", "check.py": IN_JAIL}
+    own_files["evaluate.sh"].write_text(f"python3 check.py {' '.join(STEPS)}\n")
+    own_files["kernels.json"].write_bytes(msgspec.json.encode(spec["kernels"]))
+    blobs = {name: folders.blob_of(Bucket.HIDDEN, path) for name, path in own_files.items()}
+    problem = replace(
+        draft.problem,
+        spec=spec | {"gpus": 0, "cores": 1, "kernels": (), "isolation": "in_process"},
+        files=draft.problem.files | {f"{spec['home']}/{name}": blob for name, blob in blobs.items()},
+    )
+    paths = {**draft.paths, **{blob: own_files[name] for name, blob in blobs.items()}}
+    return dataclasses.replace(draft, problem=problem, paths=paths)
+
+
+if __name__ == "__main__":
+    main()
