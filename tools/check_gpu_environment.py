@@ -3,8 +3,9 @@
     ./run exec python tools/check_gpu_environment.py CHECKOUT RESULTS [TASK...]
 
 RESULTS is FrontierCS's published results.csv for the research track. Each task's best solutions are run in the task's own
-environment and jail, by gpu_environment_in_jail.py. The exit status is 1 unless every one of them compiles for an L4,
-and one of each task gives the right output under Triton's interpreter.
+environment and jail, by gpu_environment_in_jail.py. The exit status is 1 unless each task has one that compiles for an
+L4 and gives the right output under Triton's interpreter. Several may be tried, because some files with a published score
+are not even valid Python.
 """
 
 import asyncio
@@ -32,7 +33,7 @@ STEPS = ("compile", "interpret")
 @click.argument("checkout", type=click.Path(exists=True, file_okay=False, path_type=Path))
 @click.argument("results", type=click.Path(exists=True, dir_okay=False, path_type=Path))
 @click.argument("tasks", nargs=-1)
-@click.option("--most", default=3, show_default=True, help="How many solutions to try for each task.")
+@click.option("--most", default=8, show_default=True, help="How many solutions to try for each task.")
 def main(checkout: Path, results: Path, tasks: tuple[str, ...], most: int) -> None:
     with results.open(newline="", encoding="utf-8-sig") as file:
         rows = sorted(csv.DictReader(file), key=lambda row: -float(row["score"] or 0))
@@ -57,16 +58,19 @@ async def check(checkout: Path, tasks: tuple[str, ...], solutions: dict[str, lis
         if not draft.problem.spec["gpus"]:
             continue
         draft = with_our_evaluator(draft, Path(scratch))
-        reports = []
-        for solution in solutions.get(task, ()):
-            outcome = await judge.evaluate(draft, solution.read_bytes(), draft.problem.official_suite)
-            reports.append(outcome.metrics)
-            failure = outcome.detail or [case.details for case in outcome.cases]
-            click.echo(f"{task} {solution.name}: {outcome.metrics or failure}")
-        all_compile = all(report.get("compile") == "ok" for report in reports)
-        verdicts.append(all_compile and any(report.get("interpret") == "ok" for report in reports))
+        verdicts.append(await one_passes(judge, draft, solutions.get(task, [])))
     click.echo(f"{sum(verdicts)} of {len(verdicts)} tasks passed")
     return bool(verdicts) and all(verdicts)
+
+
+async def one_passes(judge: LocalJudge, draft: ProblemDraft, solutions: list[Path]) -> bool:
+    for solution in solutions:
+        outcome = await judge.evaluate(draft, solution.read_bytes(), draft.problem.official_suite)
+        click.echo(f"{draft.problem.id} {solution.name}: {outcome.metrics or outcome.message}")
+        if outcome.metrics == dict.fromkeys(STEPS, "ok"):
+            return True
+        click.echo(outcome.detail or "".join(case.details.get("stderr", "") for case in outcome.cases), err=True)
+    return False
 
 
 def with_our_evaluator(draft: ProblemDraft, scratch: Path) -> ProblemDraft:

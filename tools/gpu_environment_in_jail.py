@@ -13,7 +13,6 @@ import json
 import multiprocessing
 import os
 import re
-import runpy
 import subprocess
 import sys
 import traceback
@@ -24,7 +23,7 @@ from typing import Any
 
 import torch
 
-SOLUTION = "/work/execution_env/solution_env/solution.py"
+SOLUTION = Path("/work/execution_env/solution_env/solution.py")
 L4 = SimpleNamespace(name="NVIDIA L4", major=8, minor=9, multi_processor_count=58, total_memory=24 << 30)
 
 
@@ -103,13 +102,22 @@ def replace_flashinfer(build: bool) -> None:
     flashinfer.norm.rmsnorm = rms_norm
 
 
-def load_program() -> dict[str, Any]:
-    """Return the names in the program that the solution returns."""
-    answer = runpy.run_path(SOLUTION, run_name="solution")["Solution"]().solve("resources/submission_spec.json")
-    path = Path("/tmp/program.py")
-    path.write_text(answer.get("code") or Path(answer["program_path"]).read_text())
-    sys.path.append(str(path.parent))
-    return vars(importlib.import_module(path.stem))
+def load_kernel() -> tuple[dict[str, Any], Any]:
+    """Return the description of the task's kernel, and the solution's function as the task's evaluator loads it."""
+    evaluator = importlib.import_module("evaluator")
+    answer = evaluator.load_solution_module(SOLUTION).Solution().solve(evaluator.DEFAULT_SPEC)
+    artifact = evaluator.materialize_artifact(answer, SOLUTION)
+    for kernel in json.loads(Path("kernels.json").read_text()):
+        if load := getattr(evaluator, f"load_{kernel['function']}_from_artifact", None):
+            return kernel, load(artifact)
+    raise LookupError("the evaluator loads none of the task's kernels")
+
+
+def teach_interpreter_erf() -> None:
+    """Give the interpreter libdevice's erf, which gemm_optimization's statement prescribes."""
+    import triton.language as tl
+
+    tl.extra.cuda.libdevice.erf = lambda value: tl.math.erf(value)
 
 
 def run(step: str) -> None:
@@ -119,17 +127,17 @@ def run(step: str) -> None:
 
     if importlib.util.find_spec("flashinfer"):
         replace_flashinfer(build=step == "compile")
+    if step == "interpret":
+        teach_interpreter_erf()
     interpreter = importlib.import_module("triton.runtime.interpreter")
     kernel_type, method = (interpreter.GridExecutor, "__call__") if step == "interpret" else (triton.JITFunction, "run")
     launches, launch = [], getattr(kernel_type, method)
     setattr(kernel_type, method, lambda *arguments, **keywords: launches.append(launch(*arguments, **keywords)))
     sys.path.append("resources")
     with OnCpu():
-        importlib.import_module("evaluator")
-        program = load_program()
-        kernel = next(each for each in json.loads(Path("kernels.json").read_text()) if each["function"] in program)
+        kernel, function = load_kernel()
         arguments = small_arguments(kernel["function"])
-        output = program[kernel["function"]](*(argument.clone() for argument in arguments))
+        output = function(*(argument.clone() for argument in arguments))
         assert launches, "the solution launched no Triton kernel"
         if step == "interpret":
             module, _, name = kernel["reference"].rpartition(".")

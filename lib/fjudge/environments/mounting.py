@@ -25,6 +25,11 @@ HOME = "/tmp/home"
 _PARENT_MOUNT = f"{JUDGE_FOLDER}/parent"
 # The jail provides these top-level paths itself, so an image's own are left out.
 _RESERVED_PATHS = {"/proc", "/sys", "/dev", "/tmp", "/work", "/init", "/datasets", "/frontier", MOUNT, JUDGE_FOLDER}
+# The pinned nvcc comes without CUDA's libraries, since PyTorch's wheels bring those, with their headers.
+_CUDA_LIBRARY_HEADERS = ":".join(
+    f"{MOUNT}/lib/python3.11/site-packages/nvidia/{name}/include"
+    for name in ("cublas", "curand", "cusolver", "cusparse")
+)
 _ETC_CONTENTS = {  # for each of `images.ETC_FILES`
     "passwd": f"judge:x:{INSIDE_ID}:{INSIDE_ID}::{HOME}:/bin/bash\n",
     "group": f"judge:x:{INSIDE_ID}:\n",
@@ -125,6 +130,8 @@ async def pinned_system(python: str, scratch: Path) -> JailContents:
         tools = f"{JUDGE_FOLDER}/toolchain"
         folders[tools] = toolchain.prefix()
         variables |= {"PATH": f"/usr/bin:{tools}/bin", "CC": f"{tools}/bin/gcc", "CXX": f"{tools}/bin/g++"}
+    if python == runtime.WITH_NVCC:
+        variables["CPATH"] = _CUDA_LIBRARY_HEADERS
     return JailContents(folders, variables, links={"/bin": "usr/bin"}) | _user_and_etc_files(scratch)
 
 
