@@ -12,7 +12,7 @@ from fjudge import api
 from fjudge.client import ApiError, Client
 from fjudge_gateway.db.idempotency import MAX_UNMETERED_KEYS
 from fjudge_gateway.http import app
-from fjudge_gateway.http.adapters import ors
+from fjudge_gateway.http.adapters import harbor, ors
 from tests.support import papers
 from tests.support.problems import SUM
 from tests.support.sample_requests import QUOTA_OF_ONE, SAMPLES, Scene
@@ -23,6 +23,7 @@ ONLY_READ = {"wait", "missing", "code", "create_session", "tasks", "task_range",
 SET_A_STATE = {"cancel", "end", "finish", "close", "delete", "delete_session", "revoke", "drain", "apply", "discard"}
 SET_A_STATE |= {"ping", "gc", "{instance}"}
 KEYED_BY_THEIR_PROTOCOL = {route.path for route in ors.routes if route.path.endswith(("/create", "/call"))}
+KEYED_BY_THEIR_PROTOCOL |= {route.path for route in harbor.routes if route.method == "POST"}
 WAITING = "SELECT count(DISTINCT pid) FROM pg_locks WHERE NOT granted"
 
 

@@ -62,7 +62,7 @@ def test_concurrent_submits_get_distinct_ids(judge):
 
 def test_problems_and_statements_are_served(judge):
     statement = "Read two numbers and print their sum.\n"
-    assert judge.get("/health").json() == {"ok": True}
+    assert judge.get("/health").json() == {"ok": True, "status": "ok", "ready": True}
     assert {"id": "sum"} in judge.get("/problems").json()["problems"]
     assert {"id": "sum", "statement": statement} in judge.get("/problems?statement=true").json()["problems"]
     assert judge.get("/problem/sum/statement").text == statement

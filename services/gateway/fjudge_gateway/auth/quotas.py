@@ -43,7 +43,7 @@ class Usage(Struct, frozen=True):
 
 async def check(db: Connection | Pool, caller: Caller, count: int) -> Usage:
     """Return the caller's usage. Refuse if `count` more submissions would exceed a limit."""
-    usage = await fetch.row(db, Usage, _USAGE, caller.id)
+    usage = await fetch.row(db, Usage, _USAGE, caller.payer or caller.id)
     if usage.per_day and usage.day_used + count > usage.per_day:
         raise _over_quota(count, usage.per_day, "a day", usage.day_left_s)
     if usage.per_minute and usage.minute_used + count > usage.per_minute:
@@ -59,11 +59,11 @@ async def spend(db: Connection, caller: Caller, count: int) -> None:
 
     The lock on the token's row serializes its requests.
     """
-    await db.execute("SELECT FROM tokens WHERE id = $1 FOR NO KEY UPDATE", caller.id)
+    await db.execute("SELECT FROM tokens WHERE id = $1 FOR NO KEY UPDATE", caller.payer or caller.id)
     usage = await check(db, caller, count)
     await db.execute(
         "UPDATE tokens SET minute_used = $2, day_used = $3, used_at = $4 WHERE id = $1",
-        caller.id,
+        caller.payer or caller.id,
         usage.minute_used + count,
         usage.day_used + count,
         usage.at,

@@ -32,6 +32,7 @@ class Caller(Struct, frozen=True):
     operator: bool
     has_quota: bool = False
     run: str | None = None  # the run's id, if this is a run's token
+    payer: str | None = None  # the token whose quota and turns it uses, if not its own
 
     @property
     def role(self) -> api.Role:
@@ -154,8 +155,8 @@ async def from_claim(pool: Pool, claim: Claim) -> api.Token:
 
 
 async def listing(pool: Pool, query: PageQuery) -> api.Page[api.Token]:
-    """List the tokens, except those of runs."""
-    statement = select(*_COLUMNS).where(tokens.c.run.is_(None))
+    """List the tokens, except those of runs and those that another token pays for."""
+    statement = select(*_COLUMNS).where(tokens.c.run.is_(None), tokens.c.payer.is_(None))
     page = await paging.oldest_first(pool, _TokenRow, statement, tokens.c.number, query)
     return page.of_small_items(_TokenRow.view)
 

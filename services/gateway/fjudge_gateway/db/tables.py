@@ -19,7 +19,7 @@ episodes = _table(
 evaluations = _table(
     "evaluations",
     """id submission owner version_id suite official state verdict score outcome provenance problem_fault
-       cancelled_by rejudge replaces started_at finished_at""",
+       cancelled_by rejudge replaces started_at finished_at gpu""",
 )
 groups = _table("groups", "id kind owner name")
 problem_versions = _table("problem_versions", "id version in_process")
@@ -33,5 +33,6 @@ runs = _table(
 submissions = _table("submissions", "id number owner group_id problem files model harness attempt digest created_at")
 teams = _table("teams", "id name track")
 tokens = _table(
-    "tokens", "id number name role secret_hash created_at expires_at revoked_at per_minute in_flight per_day team run"
+    "tokens",
+    "id number name role secret_hash created_at expires_at revoked_at per_minute in_flight per_day team run payer",
 )

@@ -16,7 +16,7 @@ from fjudge_gateway.db.database import Pool
 from fjudge_gateway.db.idempotency import Key
 from fjudge_gateway.gateway import Gateway
 from fjudge_gateway.http import bodies, console, decoding, openapi, parameters, responses, statuses
-from fjudge_gateway.http.adapters import frontiercs, frontiercs2, frontieror, ors
+from fjudge_gateway.http.adapters import frontiercs, frontiercs2, frontieror, harbor, ors
 from fjudge_gateway.http.routes import challenge, episodes, operating, problems, reports, runs, submissions
 from fjudge_gateway.http.routing import Access, Call, Route
 from fjudge_gateway.operating import actions
@@ -32,7 +32,7 @@ API = [
     *reports.routes,
     *operating.routes,
 ]
-ADAPTERS = [*frontiercs.routes, *frontieror.routes, *frontiercs2.routes, *ors.routes]
+ADAPTERS = [*frontiercs.routes, *harbor.routes, *frontieror.routes, *frontiercs2.routes, *ors.routes]
 _REQUESTS = Counter("fjudge_http_requests", "Requests that this gateway has answered", ["method", "route", "status"])
 _ANONYMOUS = Caller("", operator=False)
 

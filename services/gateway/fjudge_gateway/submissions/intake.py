@@ -136,7 +136,7 @@ class Intake:
                 if caller.has_quota:
                     await quotas.spend(db, caller, len(rows))
                 group_id = await add_group(db, caller.id, group) if group else None
-                await insert(db, caller.id, rows, group_id)
+                await insert(db, caller.id, rows, group_id, payer=caller.payer)
                 await claim.take(db, *(row.id for row in rows))
             log_accepted(caller.id, rows)
 

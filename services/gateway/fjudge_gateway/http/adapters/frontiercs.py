@@ -21,7 +21,8 @@ from fjudge_gateway.submissions.intake import IncomingSubmission
 
 routes = Routes()
 
-_ID_PREFIX = "algorithmic/"
+ID_PREFIX = "algorithmic/"
+HIDDEN_SCORE = "the problem's feedback level hides the score"
 _CPP_NAMES = ("cpp", "c++", "cxx", "g++", "cpp17", "c++17", "gnu++17")
 
 
@@ -41,17 +42,21 @@ class _ResultQuery(Struct):
 
 
 @routes.add("GET", "/frontiercs/health", access=Access.ANYONE)
-async def health(call: Call) -> dict[str, bool]:
-    return {"ok": True}
+async def health(call: Call) -> web.Response:
+    """Say whether a submission can be accepted. Harbor's clients wait until the status is 200."""
+    works = await call.gateway.health.check_dependencies()
+    ready = works["database"] and works["store"]  # without the broker, submissions wait in the database
+    document = {"ok": ready, "status": "ok" if ready else "error", "ready": ready}
+    return web.json_response(document, status=200 if ready else 503)
 
 
 @routes.add("GET", "/frontiercs/problems")
 async def problems(call: Call, query: _ProblemsQuery) -> dict[str, Any]:
     """List the algorithmic problems, with their statements if the query has `statement=true`."""
     catalog = call.gateway.catalog
-    ids = sorted(problem_id for problem_id in await catalog.ids(call.caller) if problem_id.startswith(_ID_PREFIX))
+    ids = sorted(problem_id for problem_id in await catalog.ids(call.caller) if problem_id.startswith(ID_PREFIX))
     if query.statement != "true":
-        return {"problems": [{"id": problem_id.removeprefix(_ID_PREFIX)} for problem_id in ids]}
+        return {"problems": [{"id": problem_id.removeprefix(ID_PREFIX)} for problem_id in ids]}
     full_problems = lazy.series(lambda: catalog.iterate(call.caller, ids))
     return {"problems": lazy.mapped(_describe_problem, full_problems)}
 
@@ -59,7 +64,7 @@ async def problems(call: Call, query: _ProblemsQuery) -> dict[str, Any]:
 @routes.add("GET", "/frontiercs/problem/{pid}/statement")
 async def statement(call: Call) -> web.Response:
     """Return a problem's statement as plain text."""
-    problem = await call.gateway.catalog.get(call.caller, _ID_PREFIX + call.path("pid"))
+    problem = await call.gateway.catalog.get(call.caller, ID_PREFIX + call.path("pid"))
     return web.Response(text=problem.statement)
 
 
@@ -74,7 +79,7 @@ async def submit(call: Call) -> dict[str, int]:
     source = fields.get("code") or b"".join(from_base64(chunks_of(fields.get("codeBase64", b"")), "codeBase64"))
     if not source.strip():
         raise Malformed("this field is required, and must not be empty", field="code")
-    incoming = IncomingSubmission(_ID_PREFIX + pid, Upload.of_bytes(source))
+    incoming = IncomingSubmission(ID_PREFIX + pid, Upload.of_bytes(source))
     submission = await call.gateway.intake.submit(call.caller, incoming, call.key)
     return {"sid": submission.number}
 
@@ -115,7 +120,7 @@ def _required_label(call: Call, fields: dict[str, bytes], name: str) -> str:
 
 
 def _describe_problem(problem: api.Problem) -> dict[str, str]:
-    return {"id": problem.id.removeprefix(_ID_PREFIX), "statement": problem.statement}
+    return {"id": problem.id.removeprefix(ID_PREFIX), "statement": problem.statement}
 
 
 def _describe_result(submission: api.Submission) -> dict[str, Any]:
@@ -124,7 +129,7 @@ def _describe_result(submission: api.Submission) -> dict[str, Any]:
     if submission.verdict == "compile_error":
         return {"status": "error", "error": f"compile failed: {submission.message}"}
     if submission.score is None:  # the client would read a missing score as 0
-        return {"status": "error", "error": submission.message or "the problem's feedback level hides the score"}
+        return {"status": "error", "error": submission.message or HIDDEN_SCORE}
     passed = submission.verdict == "accepted"
     return {
         "status": "done",

@@ -1,0 +1,1 @@
+"""The trials of FrontierCS's Harbor tasks."""

@@ -1,0 +1,101 @@
+"""Keeps the submissions of Harbor trials apart.
+
+A task's verifier rewards the best submission that the judge lists, of any problem, and nothing that its clients send
+tells one trial from another. The agent also holds the token, which many trials may share. So:
+
+- A trial is a token, a problem and a name, all taken from the URL. The agent cannot change the verifier's URL.
+- The token does not own the submissions, or an agent could copy or cancel those of other trials through the API.
+  A companion token, which has no secret, owns them, and the real one pays for them.
+"""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from fjudge.records import digest_of
+from fjudge_gateway.auth.tokens import Caller
+from fjudge_gateway.db import fetch
+from fjudge_gateway.db.database import Pool
+from fjudge_gateway.db.idempotency import HEADER, Key
+from fjudge_gateway.refusal import Conflict, Forbidden, Invalid
+from fjudge_gateway.streaming.uploads import Upload
+from fjudge_gateway.submissions.intake import IncomingSubmission, Intake
+
+Role = Literal["agent", "final"]
+
+# No secret has this hash, which is not 32 bytes long.
+_ADD_COMPANION = """
+    INSERT INTO tokens (id, name, role, secret_hash, payer)
+    SELECT $1, name, 'agent', convert_to($1 || repeat(' ', 33), 'UTF8'), id FROM tokens
+    WHERE id = $2 AND NOT EXISTS (SELECT FROM tokens WHERE id = $1) ON CONFLICT DO NOTHING"""
+_ADD_ENTRY = """
+    INSERT INTO harbor_submissions (submission, trial, uuid, role) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING"""
+_ENTRIES = """
+    SELECT submission, uuid, role FROM harbor_submissions JOIN submissions ON id = submission
+    WHERE trial = $1 ORDER BY number"""
+_HAS_ENDED_WITHOUT = """
+    SELECT FROM harbor_submissions WHERE trial = $1 HAVING bool_or(role = 'final') AND NOT bool_or(uuid = $2)"""
+_OWN_NAME = "give each trial a name of its own in JUDGE_URL"
+
+
+class Trial(Struct, frozen=True):
+    """One agent's work on one problem, among the trials of a token."""
+
+    problem: str
+    name: str
+
+
+class Entry(Struct, frozen=True):
+    """A submission of a trial."""
+
+    submission: str
+    uuid: str
+    role: Role
+
+
+class Offer(Struct, frozen=True):
+    """A solution that an agent or a verifier has sent."""
+
+    problem: str
+    source: Upload
+    uuid: str
+    role: Role
+
+
+def companion_of(caller: Caller) -> Caller:
+    """Return the caller that owns a token's Harbor submissions."""
+    if caller.operator:
+        raise Forbidden("the agent can read JUDGE_URL, so put an agent's token there, and not an operator's")
+    return Caller(f"{caller.id}_harbor", operator=False, has_quota=caller.has_quota, payer=caller.id)
+
+
+async def submit(pool: Pool, intake: Intake, companion: Caller, trial: Trial | None, offer: Offer) -> str:
+    """Accept a solution, unless it was already accepted under its uuid. Return the submission's id."""
+    trial_id = _id_of(companion, trial)
+    if trial and offer.problem != trial.problem:
+        raise Invalid(f"JUDGE_URL names a trial of {trial.problem}, not of {offer.problem}", field="problem_id")
+    if trial and offer.role == "agent" and await fetch.any_row(pool, _HAS_ENDED_WITHOUT, trial_id, offer.uuid):
+        raise Conflict(f"this trial has ended with its final submission; {_OWN_NAME}")
+    await pool.execute(_ADD_COMPANION, companion.id, companion.payer)
+    key = Key(companion.id, f"{trial_id} {offer.uuid}")
+    try:
+        submission = await intake.submit(companion, IncomingSubmission(offer.problem, offer.source), key)
+    except Conflict as conflict:
+        if conflict.field != HEADER:
+            raise
+        raise Conflict("it was used for a different submission", field="submission_uuid") from None
+    if trial:  # if the gateway dies before this, the client gets no reply, and a retry adds the entry
+        await pool.execute(_ADD_ENTRY, submission.id, trial_id, offer.uuid, offer.role)
+    return submission.id
+
+
+async def entries(pool: Pool, companion: Caller, trial: Trial) -> list[Entry]:
+    """Return a trial's submissions, oldest first. Refuse if they seem to be those of several trials."""
+    found = await fetch.rows(pool, Entry, _ENTRIES, _id_of(companion, trial))
+    if sum(entry.role == "final" for entry in found) > 1:
+        raise Conflict(f"several final submissions have this trial's name; {_OWN_NAME}")
+    return found
+
+
+def _id_of(companion: Caller, trial: Trial | None) -> str:
+    return digest_of([companion.id, trial])
