@@ -156,6 +156,24 @@ def test_board_averages_by_task_and_counts_what_an_agent_abandons_as_failed(stac
         stack.admin.run_board(tasks=["paper/none"])
 
 
+def test_board_ranks_the_runs_of_each_gpu_apart(stack, new_task, new_run):
+    tasks = both, only_l4 = new_task(), new_task()
+    runs = [(both, "split", GOOD, "H100"), (both, "split", OVERFIT, "L4"), (only_l4, "small", GOOD, "L4")]
+    for task, model, source, gpu in runs:
+        (player := new_run(task, model)).add_version(source, "final")
+        stack.record_gpu(stack.admin.run(player.run_id, wait_s=200).result.id, gpu)
+    default, on_h100 = (stack.admin.run_board(tasks=tasks, gpu=gpu) for gpu in (None, "h100"))
+    assert (default.gpu, default.gpus_left_out, default.tasks) == ("L4", {"H100": 1}, sorted(tasks))
+    assert {row.model: (row.pass_rate, row.on_other_gpus) for row in default.items} == {
+        "split": (0, 1),
+        "small": (0.5, 0),
+    }
+    assert (on_h100.tasks, on_h100.models_left_out) == ([both], ["small"])
+    assert [(row.model, row.pass_rate, row.counted) for row in on_h100.items] == [("split", 1, 1)]
+    assert stack.admin.run_board(tasks=tasks, gpu="none").items == []
+    assert "GPU: L4." in stack.cli("runs", "board", "--problem", both, "--gpu", "l4").stdout
+
+
 def test_run_belongs_to_the_token_that_started_it(stack, new_task, new_run, agent):
     task = new_task()
     player, _ = new_run(task, by=agent), new_run(task)

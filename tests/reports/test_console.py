@@ -123,6 +123,17 @@ def test_submitted_html_is_shown_as_text(stack, console, new_problem):
 
 
 @pytest.mark.long
+def test_console_switches_between_the_leaderboards_of_unlike_gpus(stack, console, agent, new_problem):
+    problem = new_problem()
+    for model, gpu in (("first", "NVIDIA H100"), ("second", "NVIDIA L4")):
+        stack.record_gpu(agent.wait(agent.submit(problem, ADDER, model=model).id).id, gpu)
+    console.goto(f"{stack.url}/console#/leaderboards?problem={problem}")
+    assert_shows(console, "GPU: NVIDIA H100", "1 on NVIDIA L4", "Judged only on those: second")
+    follow_links(console, "NVIDIA L4")
+    assert_shows(console, "GPU: NVIDIA L4", "Judged only on those: first")
+
+
+@pytest.mark.long
 def test_console_shows_runs_their_checks_and_the_api_reference(stack, console, tmp_path):
     run = stack.admin.start_run(stack.load(papers.write_task(tmp_path / "shown")), model="m", harness="h")
     stack.admin.add_version(papers.patch(97), "final", run_id=run.id)

@@ -11,7 +11,7 @@ from fjudge_gateway.leaderboards import models
 from fjudge_gateway.operating.activity import Activity
 from fjudge_gateway.submissions import filtering
 from fjudge_gateway.submissions.queries import SubmissionQuery
-from tests.support.random_history import BATCH_BY_GROUP, OWNERS, add_random_submissions, empty_database
+from tests.support.random_history import BATCH_BY_GROUP, GPUS, OWNERS, add_random_submissions, empty_database
 
 FILTERS = {
     "owner": ["ann", "bob"],
@@ -84,11 +84,12 @@ async def test_judges_leaderboard_equals_one_built_from_single_attempts(pool):
     stored = await add_random_submissions(pool, 1000)
     attempts = [each.attempt for each in sorted(stored, key=lambda each: each.created_at)]
     options = itertools.product(["by_model", "avg_scores"], [(), OWNERS[:2]], ["isolated", "in_process"])
-    for convention, merged, isolation in options:
-        query = models.BoardQuery(convention=convention, merge=",".join(merged), isolation=isolation)
+    for (convention, merged, isolation), gpu in zip(options, itertools.cycle(["", *GPUS]), strict=False):
+        query = models.BoardQuery(convention=convention, merge=",".join(merged), isolation=isolation, gpu=gpu)
         board = await models.by_model(pool, query)
-        expected = leaderboard.build(attempts, convention, merged, isolation)
+        expected = leaderboard.build(attempts, convention, merged, isolation, gpu)
         assert len(board.items) == (12 if merged else 18)
+        assert (board.gpu, board.gpus_left_out) == (expected.gpu, expected.gpus_left_out)
         assert (board.versions, board.in_process_left_out) == (expected.versions, expected.in_process_left_out)
         for row, expected_row in zip(board.items, expected.items, strict=True):
             # Elo adds up a problem's variants in the order in which they arrive.

@@ -24,7 +24,7 @@ int nvmlDeviceGetMinorNumber(long device, int *out) {
     return device == number("FAKE_NO_MINOR", -1) ? 3 : 0;
 }
 int nvmlDeviceGetUUID(long device, char *out) { sprintf(out, "GPU-ab000000-0000-0000-0000-%012ld", device); return 0; }
-int nvmlDeviceGetName(void *device, char *out) { strcpy(out, "NVIDIA L4"); return 0; }
+int nvmlDeviceGetName(void *device, char *out) { strcpy(out, getenv("FAKE_NAME") ?: "NVIDIA L4"); return 0; }
 int nvmlSystemGetDriverVersion(char *out) { strcpy(out, "535.0"); return 0; }
 
 int cuInit(void) {

@@ -109,3 +109,17 @@ async def test_migration_finds_the_problem_versions_that_run_in_process(stack):
     found = await database.fetchval("SELECT array_agg(in_process ORDER BY version) FROM problem_versions")
     await database.close()
     assert found == [*expected.values(), False]
+
+
+async def test_migration_finds_the_gpu_of_each_result(stack):
+    expected = {
+        "judged": ('{"detail": "\\u0000", "environment": {"gpu": "NVIDIA L4"}}', "NVIDIA L4"),
+        "by_agent": ('{"metrics": {"gpu": "claimed"}, "environment": {}}', None),
+    }
+    updates = "".join(
+        f"UPDATE evaluations SET outcome = '{o}' WHERE submission = '{s}';" for s, (o, _) in expected.items()
+    )
+    database = await asyncpg.connect(await migrated_database(stack, "gpus", AT_0007 + updates))
+    found = await database.fetch("SELECT submission, gpu FROM evaluations WHERE outcome IS NOT NULL")
+    await database.close()
+    assert dict(found) == {submission: gpu for submission, (_, gpu) in expected.items()}

@@ -15,6 +15,7 @@ from fjudge_gateway.db import database, schema
 OWNERS = ("ann", "bob", "cat")
 # Sorted as plain text, `a/b-c` would come between `a/b` and its variant `a/b/x`.
 PROBLEMS = ("algorithmic/1", "optimization/o", "paper/p", "research/a/b", "research/a/b-c", "research/a/b/x")
+GPUS = ("NVIDIA L4", "NVIDIA H100 PCIe")
 BATCH_BY_GROUP = {"g1": "first", "g2": "first", "g3": "second", None: None}
 _START = datetime.datetime(2026, 1, 1, tzinfo=datetime.UTC)
 _TOKEN = "INSERT INTO tokens (id, name, role, secret_hash) VALUES ($1, upper($1), 'agent', convert_to($1, 'UTF8'))"
@@ -82,6 +83,8 @@ def _random_attempt(generator):
         score = {"accepted": 100.0, "partial": generator.uniform(0, 100)}.get(verdict, 0.0)
         result = {"verdict": verdict, "score": score, "score_unbounded": score * generator.choice([1, 1.5, -1])}
         result["passed"] = generator.random() < 0.5 if problem.startswith("paper/") else None
+        if verdict != "not_generated" and problem.startswith(("paper/", "research/")):
+            result["gpu"] = generator.choice(GPUS)
     return Attempt(
         model=generator.choice(["m", "M", "n"]),
         harness=generator.choice([None, "h"]),
@@ -100,8 +103,9 @@ def _random_attempt(generator):
 
 def _arguments(stored):
     each = stored.attempt
+    outcome = Outcome(passed=each.passed, environment={"gpu": each.gpu} if each.gpu else {})
     return (
         *(stored.id, each.owner_id, stored.group, each.problem, each.model, each.harness, each.attempt),
         *(stored.created_at, each.problem_version, each.state, each.verdict, each.score, each.score_unbounded),
-        *(each.problem_fault, each.cancelled_by, msgspec.json.encode(Outcome(passed=each.passed)).decode()),
+        *(each.problem_fault, each.cancelled_by, msgspec.json.encode(outcome).decode()),
     )

@@ -273,3 +273,11 @@ class Stack:
             yield
         finally:
             os.kill(pid, signal.SIGCONT)
+
+    def record_gpu(self, submission_id, gpu):
+        """Make a submission's stored result say that it was judged on this GPU."""
+        self.sql(
+            """UPDATE evaluations SET outcome = jsonb_set(outcome::jsonb, '{environment,gpu}', to_jsonb($2::text))::json
+               WHERE submission = $1""",
+            *(submission_id, gpu),
+        )

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from fjudge.reports import estimates, exports
 from fjudge.reports.attempts import Attempt
+from fjudge.reports.gpus import UnknownGpu
 from fjudge.reports.leaderboard import build
 
 ERROR, MISSING = {"state": "error", "score": None, "score_unbounded": None}, {"verdict": "not_generated"}
@@ -201,3 +202,66 @@ def test_exports_include_the_date_and_versions_and_escape_model_names():
     assert (first["model"], first["score_at_1"]) == (f"'{name}", "50.0")
     assert r"=1+1 \| \<script\>" in texts["md"] and "more than one version" in texts["md"]
     assert name[:-1] in ElementTree.fromstring(texts["svg"]).itertext()
+
+
+L4, H100, H100_PCIE = "NVIDIA L4", "NVIDIA H100 80GB HBM3", "NVIDIA H100 PCIe"
+CONVENTIONS = pytest.mark.parametrize("convention", ["by_model", "avg_scores"])
+
+
+def first_scores(board):
+    return {row.model: (row.problems, row.score_at_1.value) for row in board.items}
+
+
+@CONVENTIONS
+def test_models_that_were_judged_on_unlike_gpus_meet_only_on_the_board_with_no_gpu(convention):
+    attempts = [
+        *(attempt("cpu", 0, 10, model) for model in ("fast", "slow")),
+        *(attempt(problem, 0, 70, "fast", gpu=H100) for problem in ("research/k", "research/j")),
+        attempt("research/k", 0, 40, "slow", gpu=L4),
+        attempt("research/j", 0, 0, "slow", verdict="compile_error"),
+    ]
+    default, on_l4, on_none = (build(attempts, convention, gpu=gpu) for gpu in (None, "l4", "none"))
+    assert (default.gpu, default.gpus_left_out, default.models_left_out) == (H100, {L4: 1}, ["slow"])
+    assert first_scores(default) == {"fast": (3, 50)}
+    assert (first_scores(on_l4), list(on_l4.versions)) == ({"slow": (2, 25)}, ["algorithmic/cpu", "research/k"])
+    assert (on_none.gpu, first_scores(on_none)) == (None, {"fast": (1, 10), "slow": (1, 10)})
+    for export, _ in exports.FORMATS.values():
+        assert H100 in export(default) and L4 in export(default)
+
+
+@CONVENTIONS
+@pytest.mark.parametrize("numbers", [(0, 1), (None, None)])
+def test_attempt_on_another_gpu_is_neither_a_score_nor_a_zero(convention, numbers):
+    first, second = numbers
+    shared = [attempt("research/k", first, 60, gpu=L4), *(attempt(p, 0, 30, "n", gpu=L4) for p in ("research/k", "j"))]
+    boards = [
+        build(
+            [*shared, attempt("research/k", second, score, gpu=H100), attempt("j", first, score, gpu=H100)], convention
+        )
+        for score in (0, 100)
+    ]
+    assert boards[0] == boards[1]
+    row = boards[0].items[0]
+    assert (row.model, row.problems, row.score_at_1.value, row.score_at_5.value) == ("m", 1, 60, 60)
+    assert (row.on_other_gpus, row.absent, row.zeros, row.errors, row.cancelled) == (2, 0, 0, 0, 0)
+    assert "2 of m" in exports.as_markdown(boards[0])
+
+
+def test_attempt_that_is_repeated_on_another_gpu_counts_on_both_boards():
+    attempts = [attempt("k", 0, 20, gpu=L4), attempt("k", 0, 90, gpu=H100)]
+    assert [first_scores(build(attempts, "by_model", gpu=gpu))["m"] for gpu in (L4, H100)] == [(1, 20), (1, 90)]
+
+
+def test_one_gpu_changes_no_figure_and_is_named():
+    attempts = [attempt("a", 0, 40), attempt("k", 0, 60), attempt("k", 1, 80, "n")]
+    board = build([attempts[0], *(replace(each, gpu=L4) for each in attempts[1:])], "by_model")
+    assert board == replace(build(attempts, "by_model"), gpu=L4)
+    assert f"GPU: {L4}." in exports.remarks(board)
+
+
+def test_gpu_is_chosen_by_a_name_that_fits_only_one():
+    attempts = [attempt("k", number, gpu=gpu) for number, gpu in enumerate((H100, H100_PCIE))]
+    assert [build(attempts, "by_model", gpu=name).gpu for name in ("h100-80gb", "H100 pcie")] == [H100, H100_PCIE]
+    for name, cause in (("h100", "matches several GPUs"), ("l4", f"choose one of: {H100}, {H100_PCIE}, none")):
+        with pytest.raises(UnknownGpu, match=cause):
+            build(attempts, "by_model", gpu=name)

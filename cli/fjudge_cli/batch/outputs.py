@@ -8,11 +8,13 @@ from pathlib import Path
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from fjudge import api
 from fjudge.errors import JudgeError
+from fjudge.kinds.gpu_models import model_name
 from fjudge.records import Verdict
-from fjudge.reports import exports, leaderboard
+from fjudge.reports import exports, gpus, leaderboard
 from fjudge.reports.attempts import Attempt
 from fjudge_cli.batch.judging import Row
 
@@ -60,11 +62,22 @@ def write_results(out: Path, rows: Sequence[Row], harness: str | None, conventio
     _write_atomically(out / "results.jsonl", b"".join(msgspec.json.encode(_json_record(row)) + b"\n" for row in rows))
     attempts = list(_attempts(rows, harness))
     board = leaderboard.build(attempts, convention)
-    _write_board(board, out / "leaderboard")
+    for old_board in (*out.glob("leaderboard-gpu-*"), *out.glob("leaderboard-in-process-gpu-*")):
+        old_board.unlink()
+    _write_boards(board, attempts, out / "leaderboard")
     in_process_stem = out / "leaderboard-in-process"
     if board.in_process_left_out or in_process_stem.with_suffix(".json").exists():  # an old one must not stay
-        _write_board(leaderboard.build(attempts, convention, isolation="in_process"), in_process_stem)
+        _write_boards(leaderboard.build(attempts, convention, isolation="in_process"), attempts, in_process_stem)
     return board
+
+
+def _write_boards(board: api.Leaderboard, attempts: Sequence[Attempt], stem: Path) -> None:
+    """Write a leaderboard. If the attempts ran on unlike GPUs, also write one for each GPU, and one for no GPU."""
+    _write_board(board, stem)
+    if board.gpu and board.gpus_left_out:
+        for gpu in (board.gpu, *board.gpus_left_out, gpus.NO_GPU):
+            of_gpu = leaderboard.build(attempts, board.convention, isolation=board.isolation, gpu=gpu)
+            _write_board(of_gpu, stem.with_name(f"{stem.name}-gpu-{model_name(gpu)}"))
 
 
 def _write_board(board: api.Leaderboard, stem: Path) -> None:
@@ -113,7 +126,8 @@ def _attempts(rows: Sequence[Row], harness: str | None) -> Iterator[Attempt]:
         if row.submission:
             submissions[row.submission.id] = row.submission
         for submission in submissions.values():
-            yield msgspec.convert(submission, Attempt, from_attributes=True)
+            attempt = msgspec.convert(submission, Attempt, from_attributes=True)
+            yield replace(attempt, gpu=submission.environment.get("gpu"))
         solution = row.solution
         if not row.submission and solution.problem and solution.problem in ranked_problems:
             # Without this, an attempt that has not been judged would look like a missing one, which counts 0.

@@ -11,7 +11,7 @@ import click
 from fjudge import api
 from fjudge.client import Client, JudgeError
 from fjudge_cli import display
-from fjudge_cli.commands.options import EXISTING_FOLDER, json_option, merge_option
+from fjudge_cli.commands.options import EXISTING_FOLDER, gpu_option, json_option, merge_option
 from fjudge_cli.commands.selecting import select_problems
 
 if TYPE_CHECKING:
@@ -110,6 +110,7 @@ def batch(
     default="isolated",
     help="`in_process` ranks only the research attempts that ran in their evaluator's process.",
 )
+@gpu_option
 @click.option(
     "--format",
     "extension",
@@ -124,6 +125,7 @@ def leaderboard(
     merge: str,
     convention: api.Convention,
     isolation: api.Isolation,
+    gpu: str | None,
     extension: str | None,
     as_json: bool,
 ) -> None:
@@ -136,7 +138,13 @@ def leaderboard(
 
     with Client() as client:
         board = client.leaderboard(
-            problem=problem, batch=batch_name, owner=owner, convention=convention, merge=merge, isolation=isolation
+            problem=problem,
+            batch=batch_name,
+            owner=owner,
+            convention=convention,
+            merge=merge,
+            isolation=isolation,
+            gpu=gpu,
         )
     if extension:
         export, _ = exports.FORMATS[extension]

@@ -24,6 +24,11 @@ include_option = click.option(
     help="Also search this folder for a checker's headers, such as testlib.h, or use it as a paper task's `shared` "
     "folder. May be repeated.",
 )
+gpu_option = click.option(
+    "--gpu",
+    metavar="MODEL",
+    help="The GPU whose results count, such as h100; `none` leaves out GPU tasks. Default: the one with most results.",
+)
 merge_option = click.option(
     "--merge",
     metavar="TOKEN_ID,...",

@@ -7,7 +7,7 @@ import click
 from fjudge import api
 from fjudge.client import Client
 from fjudge_cli import display
-from fjudge_cli.commands.options import json_option, merge_option
+from fjudge_cli.commands.options import gpu_option, json_option, merge_option
 from fjudge_cli.result_display import print_result, report_result
 
 _WAIT_TIMEOUT_S = 24 * 3600
@@ -175,15 +175,18 @@ def list_(as_json: bool) -> None:
 )
 @click.option("--owner", metavar="TOKEN_ID", help="Count only the runs that this token started.")
 @merge_option
+@gpu_option
 @json_option
-def board(problem: str | None, tasks: str, owner: str | None, merge: str, as_json: bool) -> None:
+def board(problem: str | None, tasks: str, owner: str | None, merge: str, gpu: str | None, as_json: bool) -> None:
     """Print the leaderboard of paper tasks.
 
     A row is one model in one harness, from one owner: the token that started the runs. Its pass rate is computed for
     each task and then averaged. This needs an operator's token.
     """
+    from fjudge.reports import gpus
+
     with Client() as client:
-        run_board = client.run_board(problem, owner=owner, tasks=tasks, merge=merge)
+        run_board = client.run_board(problem, owner=owner, tasks=tasks, merge=merge, gpu=gpu)
     if as_json:
         display.print_json(run_board)
         return
@@ -207,6 +210,8 @@ def board(problem: str | None, tasks: str, owner: str | None, merge: str, as_jso
     display.print_table(("model", "harness", "owner", *figures, *endings, "errors", "task's faults", "last run"), rows)
     task_list = ", ".join(run_board.tasks)
     display.say(f"as of {run_board.date}, averaged over {len(run_board.tasks)} tasks: {task_list}")
+    for remark in gpus.remarks(run_board.gpu, run_board.gpus_left_out, run_board.models_left_out):
+        display.say(remark)
 
 
 def _add_version(patch: BinaryIO, purpose: Literal["store", "final"], run_id: str) -> None:

@@ -26,6 +26,12 @@ def doc(description: str) -> Meta:
     return Meta(description=description)
 
 
+# These three say how a leaderboard keeps results from unlike GPUs apart.
+RankedGpu = Annotated[str | None, doc("The one model of GPU whose results count, beside those that used no GPU.")]
+GpusLeftOut = Annotated[dict[str, int], doc("For each other GPU, how many results are only on its leaderboard.")]
+ModelsLeftOut = Annotated[list[str], doc("The models of rows that are left out, as they were judged on other GPUs.")]
+
+
 class Page[Item](Struct, frozen=True):
     """One page of a listing."""
 

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from fjudge.api.basics import Isolation, Label, State, doc
+from fjudge.api.basics import GpusLeftOut, Isolation, Label, ModelsLeftOut, RankedGpu, State, doc
 
 # FrontierCS's two ways to build a leaderboard. `by_model` counts a missing attempt or problem as 0. `avg_scores` leaves
 # it out, and averages the variants of a task first.
@@ -51,6 +51,7 @@ class LeaderboardRow(Struct, frozen=True, kw_only=True):
         ),
     ] = 0
     cancelled: Annotated[int, doc("Attempts that their own agent cancelled. They count as 0.")] = 0
+    on_other_gpus: Annotated[int, doc("Attempts at its problems that ran on other GPUs. No figure counts them.")] = 0
 
 
 class Leaderboard(Struct, frozen=True, kw_only=True):
@@ -64,6 +65,9 @@ class Leaderboard(Struct, frozen=True, kw_only=True):
         Isolation, doc("`in_process` if it ranks the attempts that ran in an evaluator's process, else all the others.")
     ] = "isolated"
     in_process_left_out: Annotated[int, doc("How many attempts are only on the `in_process` leaderboard.")] = 0
+    gpu: RankedGpu = None
+    gpus_left_out: GpusLeftOut = {}
+    models_left_out: ModelsLeftOut = []
 
 
 class NewRejudge(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):

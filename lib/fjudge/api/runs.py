@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from msgspec import Struct
 
-from fjudge.api.basics import Ending, Label, doc
+from fjudge.api.basics import Ending, GpusLeftOut, Label, ModelsLeftOut, RankedGpu, doc
 from fjudge.api.submissions import Submission
 
 
@@ -90,6 +90,7 @@ class BoardRow(Struct, frozen=True, kw_only=True):
     running: Annotated[int, doc("Runs that have not ended.")]
     date: Annotated[datetime.date, doc("The date of the latest run.")]
     absent: Annotated[int, doc("How many of the `tasks` have no ended run. Each counts as a fail.")] = 0
+    on_other_gpus: Annotated[int, doc("Runs on the `tasks` that ran on other GPUs. No figure counts them.")] = 0
 
 
 class Board(Struct, frozen=True):
@@ -98,3 +99,6 @@ class Board(Struct, frozen=True):
     date: Annotated[datetime.date, doc("The UTC date on which the leaderboard was computed.")]
     items: list[BoardRow]
     tasks: Annotated[list[str], doc("The ids of the tasks over which every row is averaged.")] = []
+    gpu: RankedGpu = None
+    gpus_left_out: GpusLeftOut = {}
+    models_left_out: ModelsLeftOut = []

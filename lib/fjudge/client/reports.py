@@ -16,12 +16,14 @@ class ReportCalls(Connection):
         convention: api.Convention = "by_model",
         merge: Sequence[str] = (),
         isolation: api.Isolation = "isolated",
+        gpu: str | None = None,
     ) -> api.Leaderboard:
         """Return the leaderboard of models. Operators only.
 
         `problem` is a problem id or the leading parts of ids, such as a kind. `batch` is a batch's name, and `owner` is
         a token's id. `merge` lists the ids of tokens that count as one owner; `["all"]` merges every token.
         `isolation="in_process"` ranks the attempts that ran in their evaluator's process, which are otherwise left out.
+        `gpu` names the one GPU whose results count, such as "h100", or is "none". The default has the most results.
         """
         filters = {
             "problem": problem,
@@ -30,6 +32,7 @@ class ReportCalls(Connection):
             "convention": convention,
             "merge": comma_separated(merge),
             "isolation": isolation,
+            "gpu": gpu,
         }
         return self._call(api.Leaderboard, "GET", "leaderboards/models", params=without_none(filters))
 

@@ -64,14 +64,15 @@ class RunCalls(Connection):
         owner: str | None = None,
         tasks: Sequence[str] = (),
         merge: Sequence[str] = (),
+        gpu: str | None = None,
     ) -> api.Board:
         """Return the leaderboard of runs. Operators only.
 
         `tasks` names the tasks to average over, by their ids or the leading parts of ids. Give either that or
-        `problem`, which names one task. `owner` and `merge` work as in `leaderboard`.
+        `problem`, which names one task. `owner`, `merge` and `gpu` work as in `leaderboard`.
         """
         filters = {"problem": problem, "owner": owner, "tasks": comma_separated(tasks), "merge": comma_separated(merge)}
-        return self._call(api.Board, "GET", "leaderboards/runs", params=without_none(filters))
+        return self._call(api.Board, "GET", "leaderboards/runs", params=without_none(filters | {"gpu": gpu}))
 
 
 def _is_judged(run: api.Run) -> bool:

@@ -26,6 +26,7 @@ class Attempt(Struct, frozen=True, kw_only=True, gc=False):
     problem_fault: bool = False
     cancelled_by: api.Role | None = None
     isolation: api.Isolation | None = None
+    gpu: str | None = None  # the name in its `environment`
 
     @property
     def cancelled_by_operator(self) -> bool:

@@ -2,11 +2,13 @@
 
 import collections
 import math
+import textwrap
 from typing import NamedTuple
 from xml.etree import ElementTree
 
 from fjudge import api
 from fjudge.records import digest_of
+from fjudge.reports import gpus
 
 # The footnote for a leaderboard on which some row has not attempted some problem, by convention.
 ABSENCE_NOTES = {
@@ -36,6 +38,8 @@ _PLOT_TOP = 44
 _PLOT_WIDTH = 560
 _BAR_HEIGHT = 14
 _ROW_HEIGHT = 60
+_LINE_HEIGHT = 16
+_FOOTNOTE_CHARACTERS = 90  # in a line
 
 
 def draw(board: api.Leaderboard) -> str:
@@ -50,9 +54,11 @@ class _Chart:
         estimates = [getattr(row, series.field) for row in board.items for series in _SERIES]
         highest = max([1, *(estimate.high or estimate.value for estimate in estimates if estimate)])
         self._axis_max = 20 * math.ceil(highest / 20)
+        gpu_remarks = " ".join(gpus.remarks(board.gpu, board.gpus_left_out, board.models_left_out))
+        self._gpu_lines = textwrap.wrap(gpu_remarks, _FOOTNOTE_CHARACTERS, max_lines=6)
         width = _PLOT_LEFT + _PLOT_WIDTH + 60
         attributes = {
-            "viewBox": f"0 0 {width} {self._plot_bottom + 72}",
+            "viewBox": f"0 0 {width} {self._plot_bottom + 72 + _LINE_HEIGHT * len(self._gpu_lines)}",
             "font-family": "sans-serif",
             "font-size": "12",
             "fill": _TEXT_COLOUR,
@@ -115,9 +121,11 @@ class _Chart:
         summary = f"{board.date}; {problems}; {board.convention} convention; 95% intervals"
         if board.isolation == "in_process":
             summary += "; run in process"
-        self._add("text", summary, x=_PLOT_LEFT, y=self._plot_bottom + 42)
+        lines = [summary, *self._gpu_lines]
         if any(row.absent for row in board.items):
-            self._add("text", ABSENCE_NOTES[board.convention], x=_PLOT_LEFT, y=self._plot_bottom + 58)
+            lines.append(ABSENCE_NOTES[board.convention])
+        for index, line in enumerate(lines):
+            self._add("text", line, x=_PLOT_LEFT, y=self._plot_bottom + 42 + _LINE_HEIGHT * index)
 
     def _x(self, score: float) -> float:
         """Return the horizontal position of a score."""

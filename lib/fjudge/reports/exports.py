@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from fjudge import api
-from fjudge.reports import chart
+from fjudge.reports import chart, gpus
 from fjudge.reports.leaderboard import MAX_RATED_ROWS
 
 
@@ -51,6 +51,9 @@ _CSV_HEADINGS = (
     "owner_ids",
     *_TRAILING_COUNTS,
     "isolation",
+    "gpu",
+    "on_other_gpus",
+    "gpus_left_out",
 )
 
 
@@ -78,6 +81,9 @@ def remarks(board: api.Leaderboard) -> list[str]:
         sentences.append("These attempts ran in their evaluators' processes, and could have forged their scores.")
     if board.in_process_left_out:
         sentences.append(f"{board.in_process_left_out} attempts ran in process, and have a leaderboard of their own.")
+    sentences += gpus.remarks(board.gpu, board.gpus_left_out, board.models_left_out)
+    if split_rows := [f"{row.on_other_gpus} of {row.model}" for row in board.items if row.on_other_gpus]:
+        sentences.append(f"Attempts on other GPUs, which no figure counts: {', '.join(split_rows)}.")
     if mixed_problems := [problem for problem, versions in board.versions.items() if len(versions) > 1]:
         sentences.append(f"Judged on more than one version: {', '.join(mixed_problems)}.")
     if len({row.problems for row in board.items}) > 1:
@@ -97,6 +103,7 @@ def csv_lines(board: api.Leaderboard) -> Iterator[str]:
     """Yield the CSV one line at a time. Every line lists all problem versions, so the whole file can be large."""
     all_versions = board.versions.items()
     versions_cell = " ".join(f"{problem}@{version[:12]}" for problem, versions in all_versions for version in versions)
+    other_gpus_cell = escape_formula(", ".join(board.gpus_left_out))
     yield rows_to_csv([_CSV_HEADINGS])
     for row in board.items:
         line: list[object] = [escape_formula(row.model), escape_formula(row.harness), row.problems]
@@ -112,7 +119,8 @@ def csv_lines(board: api.Leaderboard) -> Iterator[str]:
             " ".join(row.owner_ids),
         ]
         line += [getattr(row, name) for name in _TRAILING_COUNTS]
-        yield rows_to_csv([[*line, board.isolation]])
+        line += [board.isolation, escape_formula(board.gpu), row.on_other_gpus, other_gpus_cell]
+        yield rows_to_csv([line])
 
 
 def rows_to_csv(rows: Iterable[Sequence[object]]) -> str:

@@ -7,6 +7,7 @@ An attempt that ended in an error is never counted as a score of 0. An attempt t
 agent cancelled, is.
 
 Attempts that ran in an evaluator's process have a leaderboard of their own, since they could have forged their scores.
+So have the attempts on each model of GPU; see `gpus.py`.
 """
 
 import array
@@ -24,28 +25,49 @@ from fjudge.records import Verdict
 from fjudge.reports import estimates
 from fjudge.reports.attempts import Attempt, AttemptsByNumber, number_attempts
 from fjudge.reports.figures import Figures, score_problem
+from fjudge.reports.gpus import GpuChoice, GpuUse, Player
 
 # A gateway computes Elo for at most this many rows, since Elo needs several matrices with a cell for each pair of rows.
 MAX_RATED_ROWS = 600
 _ABSENT_SCORES = (0.0,)  # in Elo, the scores of a player that has not attempted a problem
 
-type _Player = tuple[str, str, str]  # a model, its harness and their owner's id
-
 
 def build(
-    attempts: Iterable[Attempt],
+    attempts: Collection[Attempt],
     convention: api.Convention,
     merged: Container[str] = (),
     isolation: api.Isolation = "isolated",
+    gpu: str | None = None,
 ) -> api.Leaderboard:
     """Build a leaderboard from attempts in the order of submission. The owner ids in `merged` count as one owner."""
-    tally = Tally(convention, merged, isolation)
+    use = GpuUse()
+    for attempt in attempts:
+        if attempt.gpu and (attempt.isolation or "isolated") == isolation:
+            use.add(player_of(attempt, merged), attempt.problem, attempt.gpu)
+    tally = Tally(convention, merged, isolation, GpuChoice(use, gpu))
     by_variant = collections.defaultdict(list)
     for attempt in sorted(attempts, key=tally.cell_of):
         by_variant[tally.variant_of(attempt)].append(attempt)
     for variant_attempts in by_variant.values():
         tally.add(variant_attempts)
     return tally.board()
+
+
+def player_of(attempt: Attempt, merged: Container[str]) -> Player:
+    return attempt.model, attempt.harness or "", "" if attempt.owner_id in merged else attempt.owner_id
+
+
+def _not_counted(attempt: Attempt) -> Attempt:
+    """Return an attempt as if an operator had cancelled it, so that it is neither a score nor a missing attempt."""
+    return replace(
+        attempt,
+        problem_version="",
+        state="cancelled",
+        cancelled_by="operator",
+        verdict=None,
+        score=None,
+        score_unbounded=None,
+    )
 
 
 class _RowTotals:
@@ -58,7 +80,7 @@ class _RowTotals:
         self.scored_problem_count = 0
         self.figures = array.array("d")  # the `Figures` of each scored problem, one after another
         self.unscored: list[str] = []  # problems on which the first attempt was submitted, and no attempt has a score
-        self.cancelled_by_operator: list[str] = []  # problems on which an operator cancelled every attempt
+        self.excused: list[str] = []  # problems whose every attempt an operator cancelled, or another GPU judged
         self.counts: collections.Counter[str] = collections.Counter()  # by a column's name, or by state
         self.owners: set[tuple[str, str]] = set()  # names and ids
 
@@ -110,6 +132,7 @@ class _RowTotals:
             owner_ids=sorted({owner_id for _, owner_id in self.owners if owner_id}),
             absent=absent,
             cancelled=self.counts["cancelled_by_agent"],
+            on_other_gpus=self.counts["on_other_gpus"],
         )
 
 
@@ -132,16 +155,17 @@ class Tally:
     """
 
     def __init__(
-        self, convention: api.Convention, merged: Container[str] = (), isolation: api.Isolation = "isolated"
+        self, convention: api.Convention, merged: Container[str], isolation: api.Isolation, gpus: GpuChoice
     ) -> None:
         self._convention = convention
         self._merged = merged
         self._isolation = isolation
+        self._gpus = gpus
         self._in_process_left_out = 0
-        self._cell: tuple[_Player, str] | None = None
+        self._cell: tuple[Player, str] | None = None
         self._cell_attempts: list[list[Attempt]] = []  # for each variant
         self._current_totals: _RowTotals | None = None  # for the current cell's player
-        self._totals: dict[_Player, _RowTotals] = {}  # for the earlier players, in the order of arrival
+        self._totals: dict[Player, _RowTotals] = {}  # for the earlier players, in the order of arrival
         self._versions: dict[str, set[str]] = collections.defaultdict(set)  # by variant
         self._elo_scores: dict[str, _EloScores] = collections.defaultdict(_EloScores)  # for every attempted problem
 
@@ -150,32 +174,35 @@ class Tally:
         """The number of players seen so far."""
         return len(self._totals) + (self._current_totals is not None)
 
-    def cell_of(self, attempt: Attempt) -> tuple[_Player, str]:
+    def cell_of(self, attempt: Attempt) -> tuple[Player, str]:
         """Return the player and the problem that an attempt counts for."""
         player, problem = self.variant_of(attempt)
         if self._convention == "avg_scores":
             problem = "/".join(problem.split("/")[:3])  # research/a/b/c is a variant of research/a/b
         return player, problem
 
-    def variant_of(self, attempt: Attempt) -> tuple[_Player, str]:
+    def variant_of(self, attempt: Attempt) -> tuple[Player, str]:
         """Return an attempt's player and problem id."""
-        owner = "" if attempt.owner_id in self._merged else attempt.owner_id
-        return (attempt.model, attempt.harness or "", owner), attempt.problem
+        return player_of(attempt, self._merged), attempt.problem
 
     def add(self, attempts: Iterable[Attempt]) -> None:
         """Count all of one player's attempts at one problem id. They must be in the order of submission.
 
-        Those that belong on the leaderboard of the other isolation are left out.
+        Those that belong on the leaderboard of the other isolation, or of another GPU, are left out.
         """
         kept = []
+        on_other_gpus = 0
         for attempt in attempts:
             if (attempt.isolation or "isolated") != self._isolation:
                 self._in_process_left_out += attempt.isolation == "in_process"
             elif attempt.cancelled_by == "agent":
                 kept.append(replace(attempt, score=0.0, score_unbounded=0.0))
+            elif attempt.gpu and self._gpus.is_other(attempt.gpu):
+                kept.append(_not_counted(attempt))
+                on_other_gpus += 1
             else:
                 kept.append(attempt)
-        if not kept:
+        if not kept or self._gpus.leaves_out(*self.variant_of(kept[0])):
             return
         cell = self.cell_of(kept[0])
         if cell != self._cell:
@@ -184,6 +211,8 @@ class Tally:
             self._cell = cell
             self._current_totals = self._current_totals or _RowTotals(kept[0])
         self._cell_attempts.append(kept)
+        if on_other_gpus and self._current_totals:
+            self._current_totals.counts["on_other_gpus"] += on_other_gpus
 
     def board(self, rated: bool = True) -> api.Leaderboard:
         """Return the leaderboard, once all attempts have been added. Elo is left out unless `rated` is true."""
@@ -197,9 +226,9 @@ class Tally:
             totals = self._totals[player]
             extra_zeros = 0
             if self._convention == "by_model":  # a problem that only other players have a score on counts as 0
-                expected_problems = scored_problems.difference(totals.unscored, totals.cancelled_by_operator)
+                expected_problems = scored_problems.difference(totals.unscored, totals.excused)
                 extra_zeros = len(expected_problems) - totals.scored_problem_count
-            absent = len(self._elo_scores.keys() - totals.cancelled_by_operator) - totals.problem_count
+            absent = len(self._elo_scores.keys() - totals.excused) - totals.problem_count
             rows.append(totals.to_row(extra_zeros, absent, rating, means))
         return api.Leaderboard(
             date=datetime.datetime.now(datetime.UTC).date(),
@@ -208,15 +237,18 @@ class Tally:
             items=sorted(rows, key=lambda row: _sort_key(row, self._convention)),
             isolation=self._isolation,
             in_process_left_out=self._in_process_left_out,
+            gpu=self._gpus.gpu,
+            gpus_left_out=self._gpus.gpus_left_out,
+            models_left_out=self._gpus.models_left_out,
         )
 
-    def _scores_by_problem(self, players: Sequence[_Player]) -> Iterator[dict[int, Sequence[float]]]:
+    def _scores_by_problem(self, players: Sequence[Player]) -> Iterator[dict[int, Sequence[float]]]:
         """Yield each problem's scores for Elo, keyed by each player's index in `players`."""
         index_of = {player: index for index, player in enumerate(players)}
         indexes = [index_of[player] for player in self._totals]  # in the order of arrival
         excused = collections.defaultdict(list)  # by problem, the players that are not to blame for having no score
         for index, totals in zip(indexes, self._totals.values(), strict=True):
-            for problem in itertools.chain(totals.unscored, totals.cancelled_by_operator):
+            for problem in itertools.chain(totals.unscored, totals.excused):
                 excused[problem].append(index)
         for problem in sorted(self._elo_scores):
             packed = self._elo_scores[problem]
@@ -231,7 +263,7 @@ class Tally:
                 scores |= dict.fromkeys(sorted(absent_players), _ABSENT_SCORES)
             yield scores
 
-    def _close_cell(self, next_player: _Player | None) -> None:
+    def _close_cell(self, next_player: Player | None) -> None:
         """Reduce the current cell to numbers. If the next cell has another player, store this player's totals."""
         totals = self._current_totals
         if not (self._cell and totals):
@@ -245,11 +277,11 @@ class Tally:
                 totals.count(counted.values(), retries)
                 versions = {attempt.problem_version for attempt in counted.values()}
                 self._versions[attempts[0].problem] |= versions - {""}
-        self._cell_attempts = []
         if variants:
             self._record_scores(totals, problem, variants)
-        elif self._convention == "by_model":
-            totals.cancelled_by_operator.append(problem)
+        elif self._convention == "by_model" or any(each.gpu for each in itertools.chain(*self._cell_attempts)):
+            totals.excused.append(problem)
+        self._cell_attempts = []
         if next_player != player:
             if totals.problem_count:
                 self._totals[player] = totals

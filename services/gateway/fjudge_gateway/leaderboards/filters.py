@@ -4,6 +4,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
+from fjudge.reports.gpus import GpuChoice, GpuUse, UnknownGpu
 from fjudge_gateway.db import fetch
 from fjudge_gateway.db.database import Pool
 from fjudge_gateway.refusal import Invalid, NotFound
@@ -11,6 +12,13 @@ from fjudge_gateway.refusal import Invalid, NotFound
 _MAX_ROWS = 2000
 
 Names = Annotated[str, Meta(max_length=6000, pattern=r"^[^\x00-\x1f\x7f]*(?!\n)$", description="Separated by commas")]
+Gpu = Annotated[
+    str,
+    Meta(
+        max_length=200,
+        description="The GPU whose results to rank, such as `h100`, or `none`. By default, the one with most results",
+    ),
+]
 
 
 def split_names(names: str) -> list[str]:
@@ -28,6 +36,13 @@ async def merged_owners(pool: Pool, merge: str) -> set[str]:
         if name not in token_ids and name != "all":
             raise NotFound(f"there is no token with the id {name!r}", field="merge")
     return token_ids
+
+
+def choose_gpu(use: GpuUse, wanted: str) -> GpuChoice:
+    try:
+        return GpuChoice(use, wanted)
+    except UnknownGpu as error:
+        raise Invalid(str(error), field="gpu") from None
 
 
 def check_row_count(rows: int) -> None:

@@ -14,10 +14,11 @@ from fjudge.kinds.registry import KINDS
 from fjudge.records import Verdict
 from fjudge.reports import leaderboard
 from fjudge.reports.attempts import Attempt
+from fjudge.reports.gpus import GpuUse
 from fjudge_gateway.db import compose, fetch, tables
 from fjudge_gateway.db.database import Pool
 from fjudge_gateway.db.paging import AnySelect
-from fjudge_gateway.leaderboards.filters import Names, check_row_count, merged_owners
+from fjudge_gateway.leaderboards.filters import Gpu, Names, check_row_count, choose_gpu, merged_owners
 from fjudge_gateway.problems.catalog import is_under
 from fjudge_gateway.submissions.queries import groups_of_batch
 
@@ -30,16 +31,16 @@ _RANKED_SUITES = " ".join(
 _KINDS_THAT_PASS_OR_FAIL = " OR ".join(
     f"starts_with(problem, '{kind.name}/')" for kind in KINDS.values() if kind.has_pass_or_fail
 )
-# The columns from `attempt` onwards, for an attempt that has no submission. `_CANCELLED` leaves out `cancelled_by`.
-_GAVE_UP = f"NULL, 'done', '{Verdict.NO_OUTPUT}', 0, 0, NULL, false, NULL"
-_FAILED = "NULL, 'error', NULL, NULL, NULL, NULL, false, NULL"
-_CANCELLED = "NULL, 'cancelled', NULL, NULL, NULL, NULL, false"
+# The columns from `gpu` onwards, for an attempt that has no submission. `_CANCELLED` leaves out `cancelled_by`.
+_GAVE_UP = f"NULL, NULL, 'done', '{Verdict.NO_OUTPUT}', 0, 0, NULL, false, NULL"
+_FAILED = "NULL, NULL, 'error', NULL, NULL, NULL, NULL, false, NULL"
+_CANCELLED = "NULL, NULL, 'cancelled', NULL, NULL, NULL, NULL, false"
 # An episode or a run is one attempt, dated from its start. It counts even if it submitted nothing, so that giving up
 # cannot raise a mean score. In order, the parts select: submissions; episodes that gave up, were closed by an operator,
 # or failed; and runs that had no final version, or were cancelled.
 _ATTEMPTS = f"""
     SELECT coalesce(g.created_at, s.created_at) AS created_at, s.number, model, harness, problem, version_id,
-           coalesce(g.owner, s.owner) AS owner_id, group_id, attempt, state, verdict, score, score_unbounded,
+           coalesce(g.owner, s.owner) AS owner_id, group_id, gpu, attempt, state, verdict, score, score_unbounded,
            CASE WHEN {_KINDS_THAT_PASS_OR_FAIL} THEN (outcome ->> 'passed')::boolean END AS passed,
            problem_fault, cancelled_by
     FROM submissions s JOIN evaluations e ON e.submission = s.id AND official LEFT JOIN groups g ON g.id = group_id
@@ -61,8 +62,8 @@ _ATTEMPTS = f"""
     SELECT r.created_at, 0, model, harness, problem, version_id, owner, id, {_CANCELLED}, cancelled_by
     FROM runs r JOIN groups USING (id) WHERE ending = 'cancelled'"""
 _ATTEMPT_COLUMNS = """
-    created_at number model harness problem version_id owner_id group_id attempt state verdict score score_unbounded
-    passed problem_fault cancelled_by"""
+    created_at number model harness problem version_id owner_id group_id gpu attempt state verdict score
+    score_unbounded passed problem_fault cancelled_by"""
 _attempts = text(_ATTEMPTS).columns(*map(column, _ATTEMPT_COLUMNS.split())).subquery("a")
 # A row for each attempt would cost several times what the figures do. So attempts that are alike share a row, and the
 # fields in which they differ are packed into its bytes: when it was made, the submission's number, the attempt's number
@@ -78,6 +79,13 @@ class _AttemptGroup(Attempt, frozen=True, kw_only=True, gc=False):
     packed: bytes
 
 
+class _GpuGroup(Attempt, frozen=True, kw_only=True, gc=False):
+    """One owner's attempts with one model and harness, at one problem, on one GPU."""
+
+    gpu: str
+    attempts: int
+
+
 class BoardQuery(Struct, frozen=True, forbid_unknown_fields=True):
     problem: api.Label | None = None
     batch: api.Label | None = None
@@ -85,12 +93,14 @@ class BoardQuery(Struct, frozen=True, forbid_unknown_fields=True):
     convention: api.Convention = "by_model"
     merge: Names = ""
     isolation: api.Isolation = "isolated"
+    gpu: Gpu = ""
 
 
 async def by_model(pool: Pool, query: BoardQuery) -> api.Leaderboard:
     """Compute the leaderboard of models over the attempts that match the query."""
     merged = await merged_owners(pool, query.merge)
-    tally = leaderboard.Tally(query.convention, merged, query.isolation)
+    gpus = choose_gpu(await _gpu_use(pool, query, merged), query.gpu)
+    tally = leaderboard.Tally(query.convention, merged, query.isolation, gpus)
     pending: list[_AttemptGroup] = []  # of one player and one problem id
 
     def add_pending() -> None:
@@ -110,6 +120,27 @@ async def by_model(pool: Pool, query: BoardQuery) -> api.Leaderboard:
     return await asyncio.to_thread(tally.board, rated=tally.players <= leaderboard.MAX_RATED_ROWS)
 
 
+async def _gpu_use(pool: Pool, query: BoardQuery, merged: set[str]) -> GpuUse:
+    """Count the attempts on each GPU. An index finds them, so this costs next to nothing if there are none."""
+    use = GpuUse()
+
+    def add_groups(groups: list[_GpuGroup]) -> None:
+        for group in groups:
+            use.add(leaderboard.player_of(group, merged), group.problem, group.gpu, group.attempts)
+
+    attempt = _attempts.c
+    versions = tables.problem_versions
+    shared = attempt["model", "harness", "owner_id", "problem", "gpu"]
+    statement = (
+        select(*shared, compose.raw("''").label("problem_version"), func.count().label("attempts"))
+        .join_from(_attempts, versions, versions.c.id == attempt.version_id)
+        .where(attempt.gpu.is_not(None), versions.c.in_process == literal(query.isolation == "in_process"))
+        .group_by(*shared)
+    )
+    await fetch.scan(pool, _GpuGroup, *compose.to_sql(_filtered(statement, query)), batch_size=1000, consume=add_groups)
+    return use
+
+
 def _select_groups(query: BoardQuery, merged: set[str]) -> AnySelect:
     """Select the `_AttemptGroup`s that pass the query's filters, in the order in which a `Tally` needs them."""
     versions = tables.problem_versions
@@ -119,7 +150,7 @@ def _select_groups(query: BoardQuery, merged: set[str]) -> AnySelect:
     return (
         select(
             *group["model", "harness", "problem", "owner_id", "state", "verdict", "passed", "problem_fault"],
-            *group["cancelled_by", "packed"],
+            *group["cancelled_by", "gpu", "packed"],
             versions.c.version.label("problem_version"),
             tokens.c.name.label("owner"),
             case((versions.c.in_process, "in_process")).label("isolation"),
@@ -139,11 +170,16 @@ def _group_attempts(query: BoardQuery) -> AnySelect:
     attempt = _attempts.c
     shared = [
         *attempt["model", "harness", "problem", "version_id", "owner_id", "state", "passed", "problem_fault"],
-        attempt.cancelled_by,
+        *attempt["cancelled_by", "gpu"],
         # No other verdict changes a figure.
         compose.raw(f"CASE WHEN verdict = '{Verdict.NOT_GENERATED}' THEN verdict END").label("verdict"),
     ]
-    statement = select(*shared, compose.raw(_PACK).label("packed")).group_by(*shared)
+    return _filtered(select(*shared, compose.raw(_PACK).label("packed")).group_by(*shared), query)
+
+
+def _filtered(statement: AnySelect, query: BoardQuery) -> AnySelect:
+    """Restrict a selection of attempts to those that pass the query's filters."""
+    attempt = _attempts.c
     if query.problem:
         statement = statement.where(is_under(attempt.problem, query.problem))
     if query.owner:

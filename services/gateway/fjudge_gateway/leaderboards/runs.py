@@ -11,10 +11,11 @@ from sqlalchemy import any_, func, literal, select
 
 from fjudge import api
 from fjudge.reports.estimates import wilson
+from fjudge.reports.gpus import GpuChoice, GpuUse, Player
 from fjudge_gateway.db import compose, fetch, tables
 from fjudge_gateway.db.database import Pool
 from fjudge_gateway.db.paging import AnySelect
-from fjudge_gateway.leaderboards.filters import Names, check_row_count, merged_owners, split_names
+from fjudge_gateway.leaderboards.filters import Gpu, Names, check_row_count, choose_gpu, merged_owners, split_names
 from fjudge_gateway.problems.catalog import is_under
 from fjudge_gateway.refusal import Invalid, NotFound
 
@@ -24,6 +25,7 @@ class BoardQuery(Struct, frozen=True, forbid_unknown_fields=True):
     owner: api.Label | None = None
     tasks: Names = ""
     merge: Names = ""
+    gpu: Gpu = ""
 
 
 class _RunGroup(Struct, frozen=True, gc=False):
@@ -41,6 +43,7 @@ class _RunGroup(Struct, frozen=True, gc=False):
     total_score: float
     passed: bool | None
     problem_fault: bool | None
+    gpu: str | None
 
     @property
     def is_counted(self) -> bool:
@@ -54,23 +57,33 @@ async def board(pool: Pool, query: BoardQuery) -> api.Board:
         raise Invalid("give either problem or tasks", field="tasks")
     named_tasks = [query.problem] if query.problem else await _named_tasks(pool, query.tasks)
     merged = await merged_owners(pool, query.merge)
-    groups_by_row: dict[tuple[str, str, str], list[_RunGroup]] = collections.defaultdict(list)
-    tasks_run: set[str] = set()
+    groups_by_row: dict[Player, list[_RunGroup]] = collections.defaultdict(list)
+    gpu_use = GpuUse()
 
     def assign_to_rows(groups: list[_RunGroup]) -> None:
         for group in groups:
-            owner = "" if group.owner in merged else group.owner
-            groups_by_row[group.model, group.harness, owner].append(group)
-            if group.cancelled_by != "operator":
-                tasks_run.add(group.problem)
+            player = group.model, group.harness, "" if group.owner in merged else group.owner
+            groups_by_row[player].append(group)
+            if group.gpu:
+                gpu_use.add(player, group.problem, group.gpu, group.runs)
         check_row_count(len(groups_by_row))
 
     selected = compose.to_sql(_select_runs(named_tasks, query.owner))
     await fetch.scan(pool, _RunGroup, *selected, batch_size=1000, consume=assign_to_rows)
-    tasks = sorted(named_tasks or tasks_run)
-    rows = await asyncio.to_thread(lambda: [_compute_row(groups_by_row[key], tasks) for key in sorted(groups_by_row)])
+    return await asyncio.to_thread(_compute_board, groups_by_row, named_tasks, choose_gpu(gpu_use, query.gpu))
+
+
+def _compute_board(groups_by_row: dict[Player, list[_RunGroup]], named_tasks: list[str], gpus: GpuChoice) -> api.Board:
+    kept = [
+        [group for group in groups_by_row[player] if not gpus.leaves_out(player, group.problem)]
+        for player in sorted(groups_by_row)
+    ]
+    tasks_run = {group.problem for groups in kept for group in groups if group.cancelled_by != "operator"}
+    tasks = sorted(set(named_tasks or tasks_run) - gpus.problems_left_out)
+    rows = [_compute_row(groups, tasks, gpus) for groups in kept if groups]
     rows.sort(key=lambda row: (row.pass_rate is None, -(row.pass_rate or 0), -(row.mean_score or 0)))
-    return api.Board(datetime.datetime.now(datetime.UTC).date(), rows, tasks)
+    today = datetime.datetime.now(datetime.UTC).date()
+    return api.Board(today, rows, tasks, gpus.gpu, gpus.gpus_left_out, gpus.models_left_out)
 
 
 def _select_runs(tasks: list[str], owner: str | None) -> AnySelect:
@@ -80,7 +93,7 @@ def _select_runs(tasks: list[str], owner: str | None) -> AnySelect:
     evaluations = tables.evaluations
     grouping_columns = [
         *runs.c["model", "harness", "problem", "ending", "cancelled_by"],
-        *evaluations.c["state", "problem_fault"],
+        *evaluations.c["state", "problem_fault", "gpu"],
         groups.c.owner,
         compose.raw("(outcome ->> 'passed')::boolean").label("passed"),
     ]
@@ -129,12 +142,12 @@ def _mean_score(groups: Sequence[_RunGroup]) -> float:
     return sum(group.total_score for group in groups) / _count_runs(groups)
 
 
-def _compute_row(groups: Sequence[_RunGroup], tasks: Collection[str]) -> api.BoardRow:
+def _compute_row(groups: Sequence[_RunGroup], tasks: Collection[str], gpus: GpuChoice) -> api.BoardRow:
     """Compute one row from its runs, giving each task the same weight.
 
     A task with no ended run is a fail. A task that has ended runs, none of which count, is left out.
     """
-    counted = [group for group in groups if group.is_counted]
+    counted = [group for group in groups if group.is_counted and not gpus.is_other(group.gpu)]
     by_task = collections.defaultdict(list)
     for group in counted:
         by_task[group.problem].append(group)
@@ -169,4 +182,5 @@ def _compute_row(groups: Sequence[_RunGroup], tasks: Collection[str]) -> api.Boa
         judging=states["queued"] + states["running"],
         running=endings[None],
         date=max(group.at for group in groups).date(),
+        on_other_gpus=_count_runs(group for group in groups if gpus.is_other(group.gpu)),
     )

@@ -1,7 +1,7 @@
 // The leaderboards: models by score, runs on paper tasks by pass rate, and the standings of each round.
 
-import { get, path, request } from "../api.js";
-import { card, collapsible, filterForm, heading, link, table } from "../components.js";
+import { get, path, queryString, request } from "../api.js";
+import { card, collapsible, filterForm, heading, link, notice, table } from "../components.js";
 import { download, h } from "../dom.js";
 import { formatNumber, shortId } from "../format.js";
 
@@ -25,8 +25,25 @@ const formatPercent = (value) => `${(100 * value).toFixed(0)}%`;
 const modelCell = (row) => [h("strong", row.model), row.harness && h("small.line", row.harness)];
 const ownersCell = (row) => row.owners.join(", ");
 
-// Show how many problems a row covers, and how many only other rows have attempted.
-const coverageCell = (covered, absent) => [covered, absent > 0 && h("small.line", `${absent} not attempted`)];
+// Show how many problems a row covers, how many only other rows have attempted, and its results on other GPUs.
+const coverageCell = (covered, row) => [
+  covered,
+  row.absent > 0 && h("small.line", `${row.absent} not attempted`),
+  row.on_other_gpus > 0 && h("small.line", `${row.on_other_gpus} results on other GPUs`),
+];
+
+const gpuSuffix = (board) => (board.gpu ? `; GPU: ${board.gpu}` : "");
+
+// Say which GPUs' results a board leaves out, with links that set the page's parameter `name` to each.
+function otherGpusNotice(board, params, name) {
+  const others = Object.entries(board.gpus_left_out);
+  if (!others.length) return null;
+  const choice = (gpu, label) => h("a", { href: `#/leaderboards${queryString({ ...params, [name]: gpu })}` }, label);
+  return notice("caution", "Results from unlike GPUs are ranked apart. Not counted here: ",
+    others.map(([gpu, count]) => [`${count} on `, choice(gpu, gpu), ". "]),
+    board.models_left_out.length > 0 && `Judged only on those: ${board.models_left_out.join(", ")}. `,
+    board.gpu && choice("none", "Leave out all GPU tasks"));
+}
 
 // Show a value above its confidence interval, if it has one.
 function estimateCell(estimate, format) {
@@ -38,7 +55,7 @@ function estimateCell(estimate, format) {
 const modelsTable = (rows) => table(rows, {
   "Model": modelCell,
   "Owner": ownersCell,
-  "#Problems": (row) => coverageCell(row.problems, row.absent),
+  "#Problems": (row) => coverageCell(row.problems, row),
   "#score@1": (row) => estimateCell(row.score_at_1, formatScore),
   "#avg@5": (row) => estimateCell(row.avg_at_5, formatScore),
   "#score@5": (row) => estimateCell(row.score_at_5, formatScore),
@@ -58,15 +75,18 @@ const versionsTable = (versionsByProblem) => table(Object.entries(versionsByProb
   "Versions": ([, versions]) => h("code", versions.map(shortId).join(", ")),
 });
 
-async function modelsCard(params) {
+async function modelsCard(pageParams) {
+  const { runs_gpu, ...params } = pageParams;
   const fetchExport = async (format) => (await request("GET", `leaderboards/models/${format}`, params)).blob();
   const [board, chart] = await Promise.all([get("leaderboards/models", params), fetchExport("svg")]);
   const downloadButtons = EXPORT_FORMATS.map((format) =>
     h("button", { onclick: async () => download(await fetchExport(format), `leaderboard.${format}`) }, format));
   URL.revokeObjectURL(chartUrl);
   chartUrl = URL.createObjectURL(chart);
-  return card(["Models", h("small", `as of ${board.date}, with 95% confidence intervals`), downloadButtons],
+  const subtitle = h("small", `as of ${board.date}, with 95% confidence intervals${gpuSuffix(board)}`);
+  return card(["Models", subtitle, downloadButtons],
     filterForm("leaderboards", params, FILTERS),
+    otherGpusNotice(board, pageParams, "gpu"),
     modelsTable(board.items),
     board.in_process_left_out > 0 &&
       h("p.empty", `${board.in_process_left_out} attempts ran in process. Choose in_process above to rank them.`),
@@ -87,13 +107,13 @@ function endingsCell(row) {
   return occurred.map(([ending, count]) => `${count} ${ending.replaceAll("_", " ")}`).join(", ");
 }
 
-async function runsCard({ merge }) {
-  const board = await get("leaderboards/runs", { merge });
-  const subtitle = h("small", `as of ${board.date}, averaged over ${board.tasks.length} tasks`);
-  return card(["Runs on paper tasks", subtitle], table(board.items, {
+async function runsCard(params) {
+  const board = await get("leaderboards/runs", { merge: params.merge, gpu: params.runs_gpu });
+  const subtitle = h("small", `as of ${board.date}, averaged over ${board.tasks.length} tasks${gpuSuffix(board)}`);
+  return card(["Runs on paper tasks", subtitle], otherGpusNotice(board, params, "runs_gpu"), table(board.items, {
     "Model": modelCell,
     "Owner": ownersCell,
-    "#Tasks": (row) => coverageCell(row.tasks, row.absent),
+    "#Tasks": (row) => coverageCell(row.tasks, row),
     "#Passes": (row) => `${row.passes} of ${row.counted}`,
     "#Pass rate": passRateCell,
     "#Errors": (row) => row.errors,
