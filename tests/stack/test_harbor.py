@@ -96,6 +96,15 @@ def test_reused_name_is_refused_and_lists_nothing_to_the_second_verifier(http):
     assert http.get(f"{trial}/submissions").status_code == 409
 
 
+def test_ended_trial_lists_nothing_to_a_later_verifier_that_has_no_file_to_submit(stack, http):
+    trial = new_trial()
+    age = """UPDATE evaluations SET finished_at = now() - interval '61 s'
+             FROM submissions s WHERE s.id = submission AND number = $1"""
+    for role, status in (("agent", 200), ("final", 409)):
+        stack.sql(age, evaluate(http, trial, role=role)["metrics"]["sid"])
+        assert http.get(f"{trial}/submissions").status_code == status
+
+
 @pytest.mark.parametrize("is_named", [False, True])
 def test_repeated_uuid_is_judged_and_charged_once(stack, is_named):
     http = stack.http(stack.new_token(quota=api.Quota(per_day=1)))

@@ -31,11 +31,13 @@ _ADD_COMPANION = """
 _ADD_ENTRY = """
     INSERT INTO harbor_submissions (submission, trial, uuid, role) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING"""
 _ENTRIES = """
-    SELECT submission, uuid, role FROM harbor_submissions JOIN submissions ON id = submission
-    WHERE trial = $1 ORDER BY number"""
+    SELECT h.submission, uuid, role, coalesce(extract(epoch FROM now() - finished_at)::float8, 0) AS age_s
+    FROM harbor_submissions h JOIN evaluations e ON e.submission = h.submission AND official
+    WHERE trial = $1 ORDER BY (SELECT number FROM submissions WHERE id = h.submission)"""
+_LISTED_AFTER_FINAL_S = 60  # a verifier asks at once, so a later request is probably another trial's
 _HAS_ENDED_WITHOUT = """
     SELECT FROM harbor_submissions WHERE trial = $1 HAVING bool_or(role = 'final') AND NOT bool_or(uuid = $2)"""
-_OWN_NAME = "give each trial a name of its own in JUDGE_URL"
+_HAS_ENDED = "this trial has ended with its final submission; give each trial a name of its own in JUDGE_URL"
 
 
 class Trial(Struct, frozen=True):
@@ -51,6 +53,7 @@ class Entry(Struct, frozen=True):
     submission: str
     uuid: str
     role: Role
+    age_s: float  # since it ended, or 0
 
 
 class Offer(Struct, frozen=True):
@@ -75,7 +78,7 @@ async def submit(pool: Pool, intake: Intake, companion: Caller, trial: Trial | N
     if trial and offer.problem != trial.problem:
         raise Invalid(f"JUDGE_URL names a trial of {trial.problem}, not of {offer.problem}", field="problem_id")
     if trial and offer.role == "agent" and await fetch.any_row(pool, _HAS_ENDED_WITHOUT, trial_id, offer.uuid):
-        raise Conflict(f"this trial has ended with its final submission; {_OWN_NAME}")
+        raise Conflict(_HAS_ENDED)
     await pool.execute(_ADD_COMPANION, companion.id, companion.payer)
     key = Key(companion.id, f"{trial_id} {offer.uuid}")
     try:
@@ -90,10 +93,11 @@ async def submit(pool: Pool, intake: Intake, companion: Caller, trial: Trial | N
 
 
 async def entries(pool: Pool, companion: Caller, trial: Trial) -> list[Entry]:
-    """Return a trial's submissions, oldest first. Refuse if they seem to be those of several trials."""
+    """Return a trial's submissions, oldest first. Refuse if the name seems to have passed to another trial."""
     found = await fetch.rows(pool, Entry, _ENTRIES, _id_of(companion, trial))
-    if sum(entry.role == "final" for entry in found) > 1:
-        raise Conflict(f"several final submissions have this trial's name; {_OWN_NAME}")
+    finals = [entry for entry in found if entry.role == "final"]
+    if len(finals) > 1 or any(final.age_s > _LISTED_AFTER_FINAL_S for final in finals):
+        raise Conflict(_HAS_ENDED)
     return found
 
 
