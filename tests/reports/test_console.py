@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -126,7 +127,9 @@ def test_submitted_html_is_shown_as_text(stack, console, new_problem):
 def test_console_switches_between_the_leaderboards_of_unlike_gpus(stack, console, agent, new_problem):
     problem = new_problem()
     for model, gpu in (("first", "NVIDIA H100"), ("second", "NVIDIA L4")):
-        stack.record_gpu(agent.wait(agent.submit(problem, ADDER, model=model).id).id, gpu)
+        judged = agent.wait(agent.submit(problem, ADDER, model=model).id)
+        with ThreadPoolExecutor() as threads:  # the browser's event loop has this thread
+            threads.submit(stack.record_gpu, judged.id, gpu).result()
     console.goto(f"{stack.url}/console#/leaderboards?problem={problem}")
     assert_shows(console, "GPU: NVIDIA H100", "1 on NVIDIA L4", "Judged only on those: second")
     follow_links(console, "NVIDIA L4")

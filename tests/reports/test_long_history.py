@@ -88,13 +88,24 @@ async def test_judges_leaderboard_equals_one_built_from_single_attempts(pool):
         query = models.BoardQuery(convention=convention, merge=",".join(merged), isolation=isolation, gpu=gpu)
         board = await models.by_model(pool, query)
         expected = leaderboard.build(attempts, convention, merged, isolation, gpu)
-        assert len(board.items) == (12 if merged else 18)
+        on_gpus = [each for each in attempts if each.gpu and (each.isolation or "isolated") == isolation]
+        on_its_gpu = {leaderboard.player_of(each, merged) for each in on_gpus if each.gpu == board.gpu}
+        left_out = {leaderboard.player_of(each, merged) for each in on_gpus} - on_its_gpu
+        assert len(board.items) + len(left_out) == (12 if merged else 18)
         assert (board.gpu, board.gpus_left_out) == (expected.gpu, expected.gpus_left_out)
         assert (board.versions, board.in_process_left_out) == (expected.versions, expected.in_process_left_out)
         for row, expected_row in zip(board.items, expected.items, strict=True):
             # Elo adds up a problem's variants in the order in which they arrive.
             assert astuple(row.elo) == pytest.approx(astuple(expected_row.elo), rel=1e-12)
             assert replace(row, elo=None) == replace(expected_row, elo=None)
+
+
+async def test_only_gpu_of_a_judge_is_named_on_the_leaderboards_that_it_bears_on(pool):
+    await add_random_submissions(pool, 100)
+    await pool.execute("UPDATE evaluations SET outcome = replace(outcome::text, $1, $2)::json", *GPUS)
+    default, chosen = [await models.by_model(pool, models.BoardQuery(gpu=gpu)) for gpu in ("", GPUS[1])]
+    assert (default.gpu, default.gpus_left_out, default) == (GPUS[1], {}, chosen)
+    assert (await models.by_model(pool, models.BoardQuery(problem="algorithmic"))).gpu is None
 
 
 async def test_activity_counts_a_result_that_is_committed_after_its_minute_was_read(pool):

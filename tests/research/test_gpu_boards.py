@@ -8,6 +8,7 @@ from fjudge.client import ApiError
 from fjudge_gpu_eval.gpus import discovery
 from fjudge_gpu_eval.gpus.settings import GpuSettings
 from tests.support.problems import write_files
+from tests.support.stack import eventually
 from tests.support.tasks import solving
 
 pytestmark = pytest.mark.skipif(
@@ -16,6 +17,7 @@ pytestmark = pytest.mark.skipif(
 L4, H100 = "NVIDIA L4", "NVIDIA H100 PCIe"
 
 
+@pytest.mark.long
 def test_batch_and_judge_rank_each_gpu_apart(stack, new_task, node, driver, tmp_path):
     task = new_task("runtime: {requires_gpu: true}\n")
     folder, out = tmp_path / "solutions", tmp_path / "out"
@@ -23,6 +25,7 @@ def test_batch_and_judge_rank_each_gpu_apart(stack, new_task, node, driver, tmp_
     for gpu, scores in ((H100, {"fast": 90}), (L4, {"slow": 20, "slower": 10})):
         write_files(folder / task, {f"{model}.py": solving(f"return {score}") for model, score in scores.items()})
         with stack.extra("gpu-eval", FAKE_NAME=gpu, **env) as worker:
+            eventually(lambda: not stack.admin.problem(task).lacks)  # or the batch would skip it
             printed = stack.cli("batch", folder, "--out", out).stdout
             worker.process.terminate()
             worker.process.wait()

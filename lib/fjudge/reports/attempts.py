@@ -45,7 +45,10 @@ def number_attempts(attempts: Sequence[Attempt]) -> tuple[AttemptsByNumber, Coll
 
     An attempt with no number takes the lowest free one, and moves to the next free one if it is replaced there.
     """
-    counted: AttemptsByNumber = {}
+    counted: AttemptsByNumber = {each.attempt: each for each in attempts if each.attempt is not None}
+    if len(counted) == len(attempts):  # the usual case: each has a number of its own
+        return counted, ()
+    counted = {}
     retries: AttemptsByNumber = {}
     free_numbers = (number for number in itertools.count() if number not in counted)
     for attempt in attempts:

@@ -2,15 +2,14 @@
 
 import array
 import itertools
+import math
 import statistics
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from msgspec import Struct
-
 from fjudge import api
 from fjudge.kinds.registry import kind_of
-from fjudge.reports.attempts import Attempt, AttemptsByNumber
+from fjudge.reports.attempts import AttemptsByNumber
 
 
 class Figures(NamedTuple):
@@ -23,17 +22,12 @@ class Figures(NamedTuple):
     pass_at_5: float
 
 
-class _Mark(Struct, frozen=True, kw_only=True):
-    """What one attempt earned on one variant, or on average over the problem's variants."""
-
-    points: float = 0
-    passes: float = 0
-
-
 _BEST_OF = 5
-_ZERO_MARK = _Mark()
+_FIRST_FIVE = range(_BEST_OF)
+_ZERO_MARK = (0.0, 0.0)
 
-
+# What one attempt earned on one variant, or on average over the problem's variants: its points, and whether it passed.
+type _Mark = tuple[float, float]
 type _Marks = dict[int, _Mark | None]  # by attempt number; None for an attempt that has no score
 
 
@@ -45,10 +39,10 @@ def score_problem(
     Also append to `elo_scores` the unbounded score of every attempt that has one, averaged over the variants.
     """
     ranks_unbounded = kind_of(next(iter(variants[0].values())).problem).ranks_unbounded
-    marks_by_variant = [_marks(variant, ranks_unbounded) for variant in variants]
     if len(variants) == 1:  # the usual case, which needs no averaging
         elo_scores.extend([each.score_unbounded or 0 for each in variants[0].values() if each.score is not None])
-        return _figures(marks_by_variant[0], convention)
+        return _figures(_marks(variants[0], ranks_unbounded), convention)
+    marks_by_variant = [_marks(variant, ranks_unbounded) for variant in variants]
     for number in dict.fromkeys(itertools.chain(*variants)):
         scored = [variant[number] for variant in variants if number in variant and variant[number].score is not None]
         if scored:
@@ -61,10 +55,12 @@ def score_problem(
 def _marks(variant: AttemptsByNumber, ranks_unbounded: bool) -> _Marks:
     """Return the marks of the first five attempts and of the one with the lowest number. The figures need no others."""
     marks: _Marks = {}
-    for number in {*range(_BEST_OF), min(variant)}:
+    for number in _FIRST_FIVE if 0 in variant else (*_FIRST_FIVE, min(variant)):
         if attempt := variant.get(number):
-            points = (attempt.score_unbounded if ranks_unbounded else attempt.score) or 0.0
-            marks[number] = None if attempt.score is None else _Mark(points=points, passes=_passed(attempt))
+            score = attempt.score
+            points = (attempt.score_unbounded if ranks_unbounded else score) or 0.0
+            passed = bool(score) if attempt.passed is None else attempt.passed  # not every kind has pass or fail
+            marks[number] = None if score is None else (points, passed)
     return marks
 
 
@@ -72,32 +68,19 @@ def _mean_mark(marks_by_variant: Sequence[_Marks], number: int) -> _Mark | None:
     scored = [mark for marks in marks_by_variant if (mark := marks.get(number))]
     if not scored:
         return None
-    return _Mark(
-        points=statistics.fmean([mark.points for mark in scored]),
-        passes=statistics.fmean([mark.passes for mark in scored]),
-    )
-
-
-def _passed(attempt: Attempt) -> bool:
-    """Return whether an attempt passed. For a kind that has no pass or fail, any score above 0 passes."""
-    return bool(attempt.score) if attempt.passed is None else attempt.passed
+    points, passes = zip(*scored, strict=True)
+    return statistics.fmean(points), statistics.fmean(passes)
 
 
 def _figures(marks: _Marks, convention: api.Convention) -> Figures | None:
     if convention == "by_model":  # an attempt that was never submitted counts as 0
         first = marks.get(0, _ZERO_MARK)
-        first_five = [marks.get(number, _ZERO_MARK) for number in range(_BEST_OF)]
+        first_five = [marks.get(number, _ZERO_MARK) for number in _FIRST_FIVE]
     else:  # such an attempt is left out, and the attempt with the lowest number is the first
         first = marks[min(marks)]
-        first_five = [marks.get(number) for number in range(_BEST_OF)]
+        first_five = [marks.get(number) for number in _FIRST_FIVE]
     if first is None:
         return None
-    counted = [mark for mark in first_five if mark] or [first]
-    points = [mark.points for mark in counted]
-    return Figures(
-        score_at_1=first.points,
-        avg_at_5=statistics.fmean(points),
-        score_at_5=max(points),
-        pass_at_1=first.passes,
-        pass_at_5=max(mark.passes for mark in counted),
-    )
+    first_points, first_passes = first
+    points, passes = zip(*([mark for mark in first_five if mark] or [first]), strict=True)
+    return Figures(first_points, math.fsum(points) / len(points), max(points), first_passes, max(passes))

@@ -15,7 +15,6 @@ import collections
 import datetime
 import itertools
 import math
-import operator
 from collections.abc import Collection, Container, Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
@@ -88,8 +87,10 @@ class _RowTotals:
         """Add to the counts of attempts. Retries count only as errors or as being judged."""
         counts = self.counts
         counts["attempts"] += len(attempts)
+        not_generated = Verdict.NOT_GENERATED
         for attempt in attempts:
-            if attempt.verdict == Verdict.NOT_GENERATED:
+            self.owners.add((attempt.owner, attempt.owner_id))
+            if attempt.verdict == not_generated:
                 counts["not_generated"] += 1
                 counts["zeros"] -= 1  # it has its own count
             if attempt.cancelled_by == "agent":
@@ -102,7 +103,6 @@ class _RowTotals:
                 counts["zeros"] += 1
         for retry in retries:
             counts[retry.state] += 1
-        self.owners.update(map(operator.attrgetter("owner", "owner_id"), attempts))
 
     def to_row(
         self, extra_zeros: int, absent: int, elo: api.Estimate | None, means: estimates.Means
@@ -161,6 +161,7 @@ class Tally:
         self._merged = merged
         self._isolation = isolation
         self._gpus = gpus
+        self._gpu_used: str | None = None  # the chosen GPU, once an attempt has used it
         self._in_process_left_out = 0
         self._cell: tuple[Player, str] | None = None
         self._cell_attempts: list[list[Attempt]] = []  # for each variant
@@ -176,10 +177,10 @@ class Tally:
 
     def cell_of(self, attempt: Attempt) -> tuple[Player, str]:
         """Return the player and the problem that an attempt counts for."""
-        player, problem = self.variant_of(attempt)
+        problem = attempt.problem
         if self._convention == "avg_scores":
             problem = "/".join(problem.split("/")[:3])  # research/a/b/c is a variant of research/a/b
-        return player, problem
+        return player_of(attempt, self._merged), problem
 
     def variant_of(self, attempt: Attempt) -> tuple[Player, str]:
         """Return an attempt's player and problem id."""
@@ -197,16 +198,20 @@ class Tally:
                 self._in_process_left_out += attempt.isolation == "in_process"
             elif attempt.cancelled_by == "agent":
                 kept.append(replace(attempt, score=0.0, score_unbounded=0.0))
-            elif attempt.gpu and self._gpus.is_other(attempt.gpu):
+            elif not attempt.gpu:
+                kept.append(attempt)
+            elif attempt.gpu == self._gpus.gpu:
+                kept.append(attempt)
+                self._gpu_used = attempt.gpu
+            else:
                 kept.append(_not_counted(attempt))
                 on_other_gpus += 1
-            else:
-                kept.append(attempt)
-        if not kept or self._gpus.leaves_out(*self.variant_of(kept[0])):
+        if not kept:
             return
-        cell = self.cell_of(kept[0])
+        player, _problem = cell = self.cell_of(kept[0])
+        if self._gpus.leaves_out(player, kept[0].problem):
+            return
         if cell != self._cell:
-            player, _problem = cell
             self._close_cell(next_player=player)
             self._cell = cell
             self._current_totals = self._current_totals or _RowTotals(kept[0])
@@ -237,7 +242,7 @@ class Tally:
             items=sorted(rows, key=lambda row: _sort_key(row, self._convention)),
             isolation=self._isolation,
             in_process_left_out=self._in_process_left_out,
-            gpu=self._gpus.gpu,
+            gpu=self._gpu_used,
             gpus_left_out=self._gpus.gpus_left_out,
             models_left_out=self._gpus.models_left_out,
         )

@@ -22,7 +22,7 @@ evaluations = _table(
        cancelled_by rejudge replaces started_at finished_at gpu""",
 )
 groups = _table("groups", "id kind owner name")
-problem_versions = _table("problem_versions", "id version in_process")
+problem_versions = _table("problem_versions", "id problem version in_process")
 problems = _table("problems", "id version_id")
 rejudges = _table("rejudges", "id number filter ending created_at closed_at")
 runs = _table(

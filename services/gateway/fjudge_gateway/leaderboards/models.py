@@ -71,6 +71,8 @@ _attempts = text(_ATTEMPTS).columns(*map(column, _ATTEMPT_COLUMNS.split())).subq
 _PACK = """string_agg(timestamptz_send(created_at) || int8send(number) || int4send(coalesce(attempt, -1))
                       || float8send(coalesce(score, 0)) || float8send(coalesce(score_unbounded, 0)), '')"""
 _PACKED = struct.Struct(">qqidd")
+_FIRST_AND_LAST_GPU = """
+    SELECT DISTINCT name FROM unnest((SELECT ARRAY[min(gpu), max(gpu)] FROM evaluations)) name WHERE name IS NOT NULL"""
 
 
 class _AttemptGroup(Attempt, frozen=True, kw_only=True, gc=False):
@@ -102,27 +104,35 @@ async def by_model(pool: Pool, query: BoardQuery) -> api.Leaderboard:
     gpus = choose_gpu(await _gpu_use(pool, query, merged), query.gpu)
     tally = leaderboard.Tally(query.convention, merged, query.isolation, gpus)
     pending: list[_AttemptGroup] = []  # of one player and one problem id
+    pending_variant = None
 
     def add_pending() -> None:
         tally.add(_unpack(pending))
         pending.clear()
-        check_row_count(tally.players)
 
     def add_groups(groups: list[_AttemptGroup]) -> None:
+        nonlocal pending_variant
         for group in groups:
-            if pending and tally.variant_of(group) != tally.variant_of(pending[0]):
+            if (variant := tally.variant_of(group)) != pending_variant:
                 add_pending()
+                pending_variant = variant
             pending.append(group)
+        check_row_count(tally.players)
 
     selected = compose.to_sql(_select_groups(query, merged))
     await fetch.scan(pool, _AttemptGroup, *selected, batch_size=250, consume=add_groups)
     await asyncio.to_thread(add_pending)
+    check_row_count(tally.players)
     return await asyncio.to_thread(tally.board, rated=tally.players <= leaderboard.MAX_RATED_ROWS)
 
 
 async def _gpu_use(pool: Pool, query: BoardQuery, merged: set[str]) -> GpuUse:
-    """Count the attempts on each GPU. An index finds them, so this costs next to nothing if there are none."""
+    """Count the attempts on each GPU, unless the judge has used at most one, so that there is nothing to choose."""
     use = GpuUse()
+    names = await fetch.values(pool, str, _FIRST_AND_LAST_GPU)
+    if len(names) < 2 and not query.gpu:
+        use.results.update(names)
+        return use
 
     def add_groups(groups: list[_GpuGroup]) -> None:
         for group in groups:
@@ -149,8 +159,9 @@ def _select_groups(query: BoardQuery, merged: set[str]) -> AnySelect:
     group = groups.c
     return (
         select(
-            *group["model", "harness", "problem", "owner_id", "state", "verdict", "passed", "problem_fault"],
+            *group["model", "harness", "owner_id", "state", "verdict", "passed", "problem_fault"],
             *group["cancelled_by", "gpu", "packed"],
+            versions.c.problem,
             versions.c.version.label("problem_version"),
             tokens.c.name.label("owner"),
             case((versions.c.in_process, "in_process")).label("isolation"),
@@ -161,7 +172,7 @@ def _select_groups(query: BoardQuery, merged: set[str]) -> AnySelect:
             group.model.collate("C"),
             func.coalesce(group.harness, "").collate("C"),
             case((group.owner_id != all_(literal(list(merged))), group.owner_id)),  # null for merged owners
-            func.replace(group.problem, "/", " ").collate("C"),  # so that a task's variants are adjacent
+            func.replace(versions.c.problem, "/", " ").collate("C"),  # so that a task's variants are adjacent
         )
     )
 
@@ -169,7 +180,7 @@ def _select_groups(query: BoardQuery, merged: set[str]) -> AnySelect:
 def _group_attempts(query: BoardQuery) -> AnySelect:
     attempt = _attempts.c
     shared = [
-        *attempt["model", "harness", "problem", "version_id", "owner_id", "state", "passed", "problem_fault"],
+        *attempt["model", "harness", "version_id", "owner_id", "state", "passed", "problem_fault"],
         *attempt["cancelled_by", "gpu"],
         # No other verdict changes a figure.
         compose.raw(f"CASE WHEN verdict = '{Verdict.NOT_GENERATED}' THEN verdict END").label("verdict"),
