@@ -28,7 +28,7 @@ def test_batch_and_judge_rank_each_gpu_apart(stack, new_task, node, driver, tmp_
             eventually(lambda: not stack.admin.problem(task).lacks)  # or the batch would skip it
             printed = stack.cli("batch", folder, "--out", out).stdout
             worker.process.terminate()
-            worker.process.wait()
+            eventually(lambda: stack.admin.problem(task).lacks, what="the judge to notice that the worker has gone")
     assert f"1 results on {H100} have a leaderboard of their own" in printed
 
     def summary(board):
