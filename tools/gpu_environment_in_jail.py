@@ -87,8 +87,8 @@ def pretend_to_have_a_gpu() -> None:
     triton.testing.do_bench = lambda *_, **__: [1.0, 1.0, 1.0]
 
 
-def replace_flashinfer(build: bool) -> None:
-    """Replace its kernel, which only a GPU can run, with PyTorch's."""
+def replace_flashinfer(build: bool, launches: list[Any]) -> None:
+    """Replace its kernel, which only a GPU can run, with PyTorch's. Each call adds to `launches`."""
     os.environ["FLASHINFER_CUDA_ARCH_LIST"] = "8.9"
     import flashinfer
 
@@ -96,6 +96,7 @@ def replace_flashinfer(build: bool) -> None:
         assert flashinfer.norm.get_norm_module().rmsnorm
 
     def rms_norm(tensor: Any, weight: Any, eps: float = 1e-6, out: Any = None, **_: Any) -> Any:
+        launches.append(None)
         result = torch.nn.functional.rms_norm(tensor.float(), weight.shape, weight.float(), eps).to(tensor.dtype)
         return result if out is None else out.copy_(result)
 
@@ -125,20 +126,21 @@ def run(step: str) -> None:
     pretend_to_have_a_gpu()
     import triton
 
+    launches: list[Any] = []
     if importlib.util.find_spec("flashinfer"):
-        replace_flashinfer(build=step == "compile")
+        replace_flashinfer(step == "compile", launches)
     if step == "interpret":
         teach_interpreter_erf()
     interpreter = importlib.import_module("triton.runtime.interpreter")
     kernel_type, method = (interpreter.GridExecutor, "__call__") if step == "interpret" else (triton.JITFunction, "run")
-    launches, launch = [], getattr(kernel_type, method)
+    launch = getattr(kernel_type, method)
     setattr(kernel_type, method, lambda *arguments, **keywords: launches.append(launch(*arguments, **keywords)))
     sys.path.append("resources")
     with OnCpu():
         kernel, function = load_kernel()
         arguments = small_arguments(kernel["function"])
         output = function(*(argument.clone() for argument in arguments))
-        assert launches, "the solution launched no Triton kernel"
+        assert launches, "the solution launched no kernel"
         if step == "interpret":
             module, _, name = kernel["reference"].rpartition(".")
             if kernel["in_float32"]:

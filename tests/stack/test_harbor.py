@@ -35,8 +35,9 @@ def assert_no_score(reply, cause):
     assert cause in reply["message"]
 
 
-def test_trial_lists_its_replies_in_order(stack, http):
-    trial = new_trial()
+@pytest.mark.parametrize("is_named", [False, True])
+def test_trial_lists_its_replies_in_order(stack, http, is_named):
+    trial = new_trial() if is_named else BARE
     assert stack.http().get(f"{trial}/health").json()["ready"] is True
     sent = [("a", "agent", ADDER), ("b", "agent", "oops"), ("c", "final", WRONG)]
     right, broken, wrong = replies = [
@@ -66,11 +67,20 @@ def test_trial_is_not_credited_with_another_trial_token_or_problem(stack, http, 
     assert evaluate(stack.http(stack.new_token()), trial)["score"] == 100
     assert evaluate(http, trial.replace("/sum/", f"/{other_pid}/"), pid=other_pid)["score"] == 100
     assert_no_score(evaluate(http, trial, pid=other_pid), "a trial of algorithmic/sum")
-    unnamed = evaluate(http, BARE)
-    assert (unnamed["score"], "only the final solution file counts" in unnamed["message"]) == (100, True)
-    assert listed(http, trial) == listed(http, BARE) == []
+    assert listed(http, BARE) == []
+    assert evaluate(http, BARE)["score"] == 100
+    assert listed(http, trial) == listed(stack.http(stack.new_token()), BARE) == []
     evaluate(http, trial, WRONG, score=100, status="done")
     assert [record["score"] for record in listed(http, trial)] == [0]
+
+
+@pytest.mark.parametrize("sign", ["another problem", "a submission after the final one"])
+def test_token_that_serves_several_unnamed_trials_lists_none_and_says_so(http, new_problem, sign):
+    pid, first_role = (pid_of(new_problem()), "agent") if sign == "another problem" else ("sum", "final")
+    assert "only the final" not in evaluate(http, BARE, role=first_role, pid=pid)["message"]
+    reply = evaluate(http, BARE)
+    assert (reply["score"], "only the final solution file counts" in reply["message"]) == (100, True)
+    assert http.get(f"{BARE}/submissions").status_code == 409
 
 
 def test_shared_token_cannot_read_or_cancel_a_trials_submission(stack):
@@ -111,7 +121,7 @@ def test_repeated_uuid_is_judged_and_charged_once(stack, is_named):
     base = new_trial() if is_named else BARE
     with ThreadPoolExecutor(4) as threads:
         replies = list(threads.map(lambda _: evaluate(http, base, submission_uuid="same"), range(4)))
-    assert (replies, replies[0]["score"], len(listed(http, base))) == ([replies[0]] * 4, 100, is_named)
+    assert (replies, replies[0]["score"], len(listed(http, base))) == ([replies[0]] * 4, 100, 1)
     assert_no_score(evaluate(http, base, WRONG, submission_uuid="same"), "submission_uuid: it was used")
     assert_no_score(evaluate(http, new_trial(), role="final"), "1 submissions a day")
     assert http.post("/api/v1/submissions", json={"problem": SUM, "source": ADDER}).status_code == 429

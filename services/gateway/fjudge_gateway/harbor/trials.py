@@ -4,6 +4,7 @@ A task's verifier rewards the best submission that the judge lists, of any probl
 tells one trial from another. The agent also holds the token, which many trials may share. So:
 
 - A trial is a token, a problem and a name, all taken from the URL. The agent cannot change the verifier's URL.
+- If the URL names no trial, the token is one trial, until its submissions show that it has served more than one.
 - The token does not own the submissions, or an agent could copy or cancel those of other trials through the API.
   A companion token, which has no secret, owns them, and the real one pays for them.
 """
@@ -31,13 +32,15 @@ _ADD_COMPANION = """
 _ADD_ENTRY = """
     INSERT INTO harbor_submissions (submission, trial, uuid, role) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING"""
 _ENTRIES = """
-    SELECT h.submission, uuid, role, coalesce(extract(epoch FROM now() - finished_at)::float8, 0) AS age_s
-    FROM harbor_submissions h JOIN evaluations e ON e.submission = h.submission AND official
-    WHERE trial = $1 ORDER BY (SELECT number FROM submissions WHERE id = h.submission)"""
+    SELECT h.submission, uuid, role, problem, coalesce(extract(epoch FROM now() - finished_at)::float8, 0) AS age_s
+    FROM harbor_submissions h JOIN submissions s ON s.id = h.submission
+    JOIN evaluations e ON e.submission = h.submission AND official
+    WHERE trial = $1 ORDER BY s.number"""
 _LISTED_AFTER_FINAL_S = 60  # a verifier asks at once, so a later request is probably another trial's
 _HAS_ENDED_WITHOUT = """
     SELECT FROM harbor_submissions WHERE trial = $1 HAVING bool_or(role = 'final') AND NOT bool_or(uuid = $2)"""
-_HAS_ENDED = "this trial has ended with its final submission; give each trial a name of its own in JUDGE_URL"
+_HAS_ENDED = "this trial has ended with its final submission; give each trial a token or a name of its own in JUDGE_URL"
+SHARED_TOKEN = "this token serves several trials and JUDGE_URL names none, so only the final solution file counts"
 
 
 class Trial(Struct, frozen=True):
@@ -53,6 +56,7 @@ class Entry(Struct, frozen=True):
     submission: str
     uuid: str
     role: Role
+    problem: str
     age_s: float  # since it ended, or 0
 
 
@@ -87,18 +91,30 @@ async def submit(pool: Pool, intake: Intake, companion: Caller, trial: Trial | N
         if conflict.field != HEADER:
             raise
         raise Conflict("it was used for a different submission", field="submission_uuid") from None
-    if trial:  # if the gateway dies before this, the client gets no reply, and a retry adds the entry
+    # If the gateway dies before this, the client gets no reply, and a retry adds the entry.
+    if trial or not await is_shared(pool, companion):
         await pool.execute(_ADD_ENTRY, submission.id, trial_id, offer.uuid, offer.role)
     return submission.id
 
 
-async def entries(pool: Pool, companion: Caller, trial: Trial) -> list[Entry]:
-    """Return a trial's submissions, oldest first. Refuse if the name seems to have passed to another trial."""
+async def entries(pool: Pool, companion: Caller, trial: Trial | None) -> list[Entry]:
+    """Return a trial's submissions, oldest first. Refuse if its name or token seems to serve another trial too."""
     found = await fetch.rows(pool, Entry, _ENTRIES, _id_of(companion, trial))
-    finals = [entry for entry in found if entry.role == "final"]
-    if len(finals) > 1 or any(final.age_s > _LISTED_AFTER_FINAL_S for final in finals):
+    if _span_trials(found):
+        raise Conflict(_HAS_ENDED if trial else SHARED_TOKEN)
+    if any(entry.role == "final" and entry.age_s > _LISTED_AFTER_FINAL_S for entry in found):
         raise Conflict(_HAS_ENDED)
     return found
+
+
+async def is_shared(pool: Pool, companion: Caller) -> bool:
+    """Return whether a token has served several trials that no URL named."""
+    return _span_trials(await fetch.rows(pool, Entry, _ENTRIES, _id_of(companion, None)))
+
+
+def _span_trials(found: list[Entry]) -> bool:
+    """Return whether submissions are of several trials. One trial has one problem, and nothing after its final one."""
+    return len({entry.problem for entry in found}) > 1 or any(entry.role == "final" for entry in found[:-1])
 
 
 def _id_of(companion: Caller, trial: Trial | None) -> str:

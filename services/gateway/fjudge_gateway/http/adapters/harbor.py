@@ -1,6 +1,6 @@
 """Serves the routes of the judge proxy in FrontierCS's Harbor tasks, for `submit.sh` and the verifier.
 
-They are under `/frontiercs`, and again under a path that names a trial. Only the latter lists any submissions.
+They are under `/frontiercs`, and again under a path that names a trial, for trials that share a token.
 """
 
 import asyncio
@@ -26,7 +26,6 @@ routes = Routes()
 
 _TRIAL = "/frontiercs/problem/{pid}/trial/{trial}"
 _TRIAL_NAME = re.compile(r"[A-Za-z0-9_.-]{8,}")  # a variable that was not expanded does not match
-_NO_TRIAL = "JUDGE_URL names no trial, so only the final solution file counts"
 _MAX_QUOTA_WAIT_S = 60  # the longest that one refusal by a quota may delay a final submission
 
 
@@ -54,24 +53,25 @@ async def evaluate(call: Call) -> dict[str, Any]:
         reply = await _describe(await _wait(call, companion, submission_id))
     except Refusal as refusal:
         return _error(refusal.detail.encode(errors="replace").decode(), {})
-    return reply if trial else reply | {"message": f"{_NO_TRIAL}. {reply['message']}"}
+    if not trial and await trials.is_shared(call.gateway.pool, companion):
+        reply["message"] = f"{trials.SHARED_TOKEN}. {reply['message']}"
+    return reply
 
 
 @routes.add("GET", "/frontiercs/submissions")
 @routes.add("GET", f"{_TRIAL}/submissions")
 async def submissions(call: Call) -> dict[str, Any]:
-    """List the results of the trial that the path names, oldest first."""
+    """List the results of the trial that the path or else the token names, oldest first."""
     companion = trials.companion_of(call.caller)
     trial = _trial_in_path(call)
-    if not trial:
-        return {"status": "ok", "submissions": [], "message": _NO_TRIAL}
     entries = {entry.submission: entry for entry in await trials.entries(call.gateway.pool, companion, trial)}
 
     async def records() -> AsyncIterator[dict[str, Any]]:
         async for submission in call.gateway.submissions.iterate(companion, list(entries)):
             if submission.ended:
                 entry = entries[submission.id]
-                labels = {"submission_uuid": entry.uuid, "submission_role": entry.role, "problem_id": call.path("pid")}
+                pid = entry.problem.removeprefix(frontiercs.ID_PREFIX)
+                labels = {"submission_uuid": entry.uuid, "submission_role": entry.role, "problem_id": pid}
                 yield {"ts": submission.finished_at} | labels | await _describe(submission)
 
     return {"status": "ok", "submissions": lazy.series(records)}
