@@ -33,15 +33,15 @@ STEPS = ("compile", "interpret")
 @click.argument("checkout", type=click.Path(exists=True, file_okay=False, path_type=Path))
 @click.argument("results", type=click.Path(exists=True, dir_okay=False, path_type=Path))
 @click.argument("tasks", nargs=-1)
-@click.option("--most", default=8, show_default=True, help="How many solutions to try for each task.")
+@click.option("--most", default=20, show_default=True, help="How many solutions to try for each task.")
 def main(checkout: Path, results: Path, tasks: tuple[str, ...], most: int) -> None:
     with results.open(newline="", encoding="utf-8-sig") as file:
-        rows = sorted(csv.DictReader(file), key=lambda row: -float(row["score"] or 0))
+        scores = {row["solution"]: float(row["score"] or 0) for row in csv.DictReader(file)}
+    root = checkout / "research/solutions"
     solutions: dict[str, list[Path]] = {}
-    for row in rows:
-        path = checkout / "research/solutions" / row["solution"]
-        if float(row["score"] or 0) > 0 and path.is_file() and b"triton.jit" in path.read_bytes():
-            solutions.setdefault(row["problem"], []).append(path)
+    for path in sorted(sorted(root.rglob("*.py")), key=lambda path: -scores.get(str(path.relative_to(root)), 0)):
+        if b"triton.jit" in path.read_bytes():
+            solutions.setdefault(str(path.parent.relative_to(root)), []).append(path)
     with tempfile.TemporaryDirectory() as scratch:
         Path(scratch).chmod(0o755)
         passed = asyncio.run(check(checkout, tasks, {task: paths[:most] for task, paths in solutions.items()}, scratch))
