@@ -18,6 +18,9 @@ SETS = {
     "toolchain": ["gxx=12", "sysroot_linux-64=2.34", "mold", "libnl"],
     "servers": ["rabbitmq-server=4.2", "minio-server", "postgresql=18", "socat"],
     "network": ["passt"],
+    # For `problems fetch`: the registry client, and the programs that a task's download script may call.
+    "registry-client": ["crane"],
+    "download-tools": ["curl", "wget", "unzip", "bzip2", "xz"],
     "second-store": ["seaweedfs"],  # used only by tests
     **{runtime.set_name(version): [f"python={version}", *_TOOLS.split()] for version in runtime.VERSIONS},
     runtime.set_name(runtime.WITH_COMPILERS): ["python=3.12", *_TOOLS.split(), *_BUILD_TOOLS.split()],
