@@ -26,6 +26,7 @@ class Problem(Struct, frozen=True, kw_only=True):
     message: Annotated[str, doc("Why the problem is `broken` or `lacking`, or a caveat about using it.")] = ""
     detail: Annotated[str | None, doc("More on `message`, such as a build log. Only operators see it.")] = None
     lacks: Annotated[list[str], doc("What the operator must still provide, such as a data set or a GPU.")] = []
+    fetchable: Annotated[bool, doc("Whether `fjudge problems fetch` can download any of what it lacks.")] = False
     settings: Annotated[dict[str, str], doc("The settings that an operator has changed.")] = {}
     files: Annotated[list[str], doc("The names of the problem's public files.")] = []
     about: Annotated[dict[str, Any], doc("Further facts that depend on the kind, such as schemas.")] = {}

@@ -33,7 +33,7 @@ class SubmittedSolution:
 
 @dataclass(frozen=True, kw_only=True)
 class Download:
-    """An attachment that `fjudge problems fetch` can get."""
+    """An attachment that `fjudge problems fetch` can get. Several for one attachment are alternatives, best first."""
 
     attachment: str  # the name under which to attach it
     method: Literal["image", "url", "script"]

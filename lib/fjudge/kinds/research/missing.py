@@ -1,13 +1,21 @@
 """Lists what a research task still needs from its operator, and which of it can be downloaded."""
 
 import posixpath
+import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from fjudge.environments.spec import IMAGE
 from fjudge.kinds.base import Download
 from fjudge.kinds.research import containers
+from fjudge.kinds.research.config import SET_UP_SCRIPT
 from fjudge.kinds.research.spec import Spec
 from fjudge.records import Blob
+
+DOWNLOAD_SCRIPT = "download_datasets.sh"
+_TAR_NAME = re.compile(r"\.(tar(\.\w+)?|tgz|tbz2|txz)$")
+# These groups' download scripts only copy files that FrontierCS keeps in its repository.
+_GROUPS_WITHOUT_DOWNLOADS = ("llm-sql-small", "llm-sql-problem")
 
 
 class Missing(NamedTuple):
@@ -18,15 +26,43 @@ class Missing(NamedTuple):
 def list_missing(spec: Spec, files: Mapping[str, Blob], attached: Mapping[str, Blob], *, has_image: bool) -> Missing:
     """Describe each thing that the task needs and does not have. `files` includes the attached data."""
     lacks = containers.unsupported(spec)
-    downloads = [download for download in containers.downloads(spec) if download.attachment not in attached]
+    downloads = []
     if spec.gpus > 1:
         lacks.append(f"{spec.gpus} GPUs for one job, but a job can have only one")
     if not has_image:
-        lacks += [f"the image {spec.image}"] if spec.image else []
+        if spec.image:
+            lacks.append(f"the image {spec.image}")
+            downloads.append(Download(attachment=IMAGE, method="image", source=spec.image))
         lacks += spec.unsupported or ()
+    for download in containers.downloads(spec):
+        if download.attachment not in attached and file_name(spec, download.attachment) not in files:
+            is_image = download.method == "image"
+            lacks.append(f"the image {download.source}" if is_image else f"the data set {download.attachment}")
+            downloads.append(download)
     for name in spec.data:
-        if name not in files:
-            # Show the path from the task's folder, which is the name under which the operator attaches it.
-            path = name if name.startswith("/") else posixpath.relpath(f"/{name}", f"/{spec.home}")
+        if name in files:
+            continue
+        # Show the path from the task's folder, which is the name under which the operator attaches it.
+        path = name if name.startswith("/") else posixpath.relpath(f"/{name}", f"/{spec.home}")
+        if spec.group in _GROUPS_WITHOUT_DOWNLOADS:
+            lacks.append(f"the data set {path}, which is in FrontierCS's repository but not in the imported copy")
+        else:
             lacks.append(f"the data set {path}")
+            scripts = _scripts_for(path, spec, files)
+            downloads += [Download(attachment=path, method="script", source=script) for script in scripts]
     return Missing(lacks, downloads)
+
+
+def file_name(spec: Spec, attachment: str) -> str:
+    """Return the name that an attached data file has among the task's files."""
+    return posixpath.normpath(posixpath.join(spec.home, attachment))
+
+
+def _scripts_for(path: str, spec: Spec, files: Mapping[str, Blob]) -> list[str]:
+    """Return those of the task's scripts that may download a data file, the likeliest first.
+
+    A set-up script that unpacks an archive often downloads it too, and keeps it. A download script often deletes it.
+    """
+    is_unpacked_by_set_up = spec.unpacked and _TAR_NAME.search(path)
+    scripts = (SET_UP_SCRIPT, DOWNLOAD_SCRIPT) if is_unpacked_by_set_up else (DOWNLOAD_SCRIPT,)
+    return [script for script in scripts if file_name(spec, script) in files]

@@ -69,11 +69,15 @@ class Catalog:
         version_ids = await fetch.value(self._pool, list[int], "SELECT ARRAY(SELECT version_id FROM problems)")
         return await self._descriptions.count_broken(version_ids)
 
+    async def manifest(self, caller: Caller, problem_id: str) -> Manifest:
+        """Return a problem's whole manifest. It lists hidden files, so send it only to an operator."""
+        return await self._versions.manifest(self._pool, await self._version_id_for(caller, problem_id))
+
     async def public_files(self, caller: Caller, problem_id: str) -> dict[str, Blob]:
-        return (await self._manifest_for(caller, problem_id)).public_files
+        return (await self.manifest(caller, problem_id)).public_files
 
     async def public_file(self, caller: Caller, problem_id: str, name: str) -> Blob:
-        problem = await self._manifest_for(caller, problem_id)
+        problem = await self.manifest(caller, problem_id)
         blob = problem.attached.get(name) or problem.files.get(name)
         if not blob or blob.bucket != Bucket.PUBLIC:
             raise NotFound(f"{problem_id} has no public file {name!r}")
@@ -95,9 +99,6 @@ class Catalog:
         visible = _visible_problems(caller.operator)
         page = await paging.alphabetical(self._pool, _ProblemRow, visible, problems.c.id, query)
         return page.of_large_items_in_bulk(lambda rows: self._describe(caller, [row.version_id for row in rows]))
-
-    async def _manifest_for(self, caller: Caller, problem_id: str) -> Manifest:
-        return await self._versions.manifest(self._pool, await self._version_id_for(caller, problem_id))
 
     async def _version_id_for(self, caller: Caller, problem_id: str) -> int:
         """Return the version that the caller sees. A run's token sees only its own task, as it was at the start."""

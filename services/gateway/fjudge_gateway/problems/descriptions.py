@@ -147,6 +147,7 @@ def _describe(version: ProblemVersion, preparation: Sequence[jobs.NamedJob]) -> 
         message=fault.message if fault else needs.caveat,
         detail=(fault.detail if fault else needs.detail) or None,
         lacks=list(needs.lacks),
+        fetchable=bool(needs.downloads),
         settings=problem.settings,
         files=list(problem.public_files),
         about=kind.about(problem),

@@ -12,7 +12,7 @@ from fjudge_gateway.db.paging import PageQuery
 from fjudge_gateway.http import large_bodies, responses
 from fjudge_gateway.http.routing import Access, Call, Routes
 from fjudge_gateway.problems import statements
-from fjudge_gateway.refusal import Invalid
+from fjudge_gateway.refusal import Invalid, NotFound
 
 routes = Routes()
 
@@ -60,6 +60,24 @@ async def add_problem(call: Call, body: Manifest) -> api.Imported:
 async def amend_problem(call: Call, body: Amendment) -> api.Imported:
     """Create a new version of a problem with attached files or changed settings. Later imports keep the changes."""
     return await call.gateway.importer.amend(body, call.key)
+
+
+@routes.add(
+    "GET", "/api/v1/manifests/{id:.+?}/-/files/{name:.+}", access=Access.OPERATOR, raw_response=responses.BINARY
+)
+async def get_manifest_file(call: Call) -> web.StreamResponse:
+    """Download one of a manifest's `files` or `attached`, whether it is public or hidden."""
+    problem = await call.gateway.catalog.manifest(call.caller, call.path("id"))
+    blob = problem.attached.get(call.path("name")) or problem.files.get(call.path("name"))
+    if not blob:
+        raise NotFound(f"{problem.id} has no file {call.path('name')!r}")
+    return await responses.send_blob(call.request, call.gateway.store, blob)
+
+
+@routes.add("GET", "/api/v1/manifests/{id:.+}", access=Access.OPERATOR)
+async def get_manifest(call: Call) -> Manifest:
+    """Get the manifest of a problem's current version."""
+    return await call.gateway.catalog.manifest(call.caller, call.path("id"))
 
 
 @routes.add("POST", "/api/v1/files/missing", access=Access.OPERATOR, max_body_bytes=_MAX_MANIFEST_BYTES, logged=False)
