@@ -1,5 +1,6 @@
 """Builds an amendment from the data, image and settings that an operator gives for a problem on the command line."""
 
+import os
 import posixpath
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -44,15 +45,32 @@ class AmendmentDraft:
                 else:
                     draft.attached[posixpath.normpath(name)] = None
         if image:
-            try:
-                images.check(image)
-            except ProblemError as error:
-                raise ProblemError(f"{image}: {error}") from error
-            draft._attach_file(IMAGE, Bucket.ENVIRONMENTS, image)
+            draft._attach_image(IMAGE, image)
         return draft
+
+    def attach_images(self, arguments: Sequence[str]) -> None:
+        """Attach the image of each `FILE` or `NAME=FILE` argument. An empty FILE removes the image of that name."""
+        for argument in arguments:
+            if "=" not in argument[1:] or os.path.isfile(argument):
+                self._attach_image(IMAGE, Path(argument))
+                continue
+            name, _, path = argument.partition("=")
+            if path:
+                self._attach_image(f"{IMAGE}:{name}", Path(path).expanduser())
+            else:
+                self.attached[f"{IMAGE}:{name}"] = None
 
     def for_problem(self, problem_id: str) -> Amendment:
         return Amendment(problem_id, self.attached, self.settings)
+
+    def _attach_image(self, name: str, path: Path) -> None:
+        if not path.is_file():
+            raise click.BadParameter(f"there is no file {str(path)!r}", param_hint="--image")
+        try:
+            images.check(path)
+        except ProblemError as error:
+            raise ProblemError(f"{path}: {error}") from error
+        self._attach_file(name, Bucket.ENVIRONMENTS, path)
 
     def _attach_data(self, name: str, bucket: Bucket, path: Path) -> None:
         if not path.is_dir():

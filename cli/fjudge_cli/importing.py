@@ -1,10 +1,11 @@
 """Imports problems into a judge: uploads the files that are missing from its store, then each problem's manifest."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from fjudge import api
 from fjudge.client import ApiError, Client
@@ -24,6 +25,8 @@ class ImportResult(Struct, frozen=True, omit_defaults=True):
     version: str | None = None
     error: str | None = None
     warnings: Sequence[str] = ()
+    lacks: Sequence[str] = ()  # as in `api.Problem`, but empty if its folder has all but the hardware
+    fetchable: bool = False
 
 
 def examples_folder() -> Path:
@@ -48,24 +51,35 @@ def import_all(
         threads.shutdown(cancel_futures=True)
 
 
-def upload(client: Client, paths: Mapping[Blob, Path], repair: bool = False) -> None:
-    """Upload the files that are missing from the judge's store or, with `repair`, every file."""
+def upload(
+    client: Client, paths: Mapping[Blob, Path], repair: bool = False, on_sent: Callable[[int], None] | None = None
+) -> None:
+    """Upload the files that are missing from the judge's store or, with `repair`, every file.
+
+    `on_sent` is called with the size of each part that is sent.
+    """
     blobs: Sequence[Blob] = list(paths)
     if not repair:
         blobs = client._call(api.Page[Blob], "POST", "files/missing", blobs).items
     for blob in blobs:
-        client._send("PUT", f"files/{blob.bucket}/{blob.digest}", paths[blob], timeout=_UPLOAD_TIMEOUT_S)
+        client._send(
+            "PUT", f"files/{blob.bucket}/{blob.digest}", paths[blob], on_sent=on_sent, timeout=_UPLOAD_TIMEOUT_S
+        )
 
 
 def _import_one(client: Client, problem_id: str, folder: Path, include: Sequence[Path], repair: bool) -> ImportResult:
     try:
-        draft = kind_of(problem_id).load(problem_id, folder, include)
+        kind = kind_of(problem_id)
+        draft = kind.load(problem_id, folder, include)
         upload(client, draft.paths, repair)
         imported = client._call(api.Imported, "POST", "problems", draft.problem)
+        # Only the judge knows whether an earlier attachment supplies what the folder lacks.
+        described = client.problem(problem_id) if kind.needs(draft.problem, {}).lacks else None
     except (ProblemError, OSError) as error:
         return ImportResult(problem_id, "failed", error=str(error))
     except ApiError as error:
         if error.status in (401, 403):  # the token is at fault, so every other problem would fail too
             raise
         return ImportResult(problem_id, "failed", error=f"{folder}: {error}")
-    return ImportResult(problem_id, imported.change, imported.version, warnings=draft.warnings or ())
+    result = ImportResult(problem_id, imported.change, imported.version, warnings=draft.warnings or ())
+    return replace(result, lacks=described.lacks or (), fetchable=described.fetchable) if described else result

@@ -20,7 +20,7 @@ from fjudge.kinds.registry import kind_of
 from fjudge.programs import conda, toolchain
 from fjudge.records import Blob, Bucket, Cpu, Outcome, Provenance, digest_of
 from fjudge.worker import cpu_speed
-from fjudge.worker.executor import JobExecutor
+from fjudge.worker.executor import Handlers, JobExecutor
 from fjudge.worker.settings import ExecutorSettings
 from fjudge_compiler import cpp
 from fjudge_compiler import handlers as compiler
@@ -81,10 +81,10 @@ class _LocalFiles:
 
 
 class LocalJudge:
-    """Does the work of the gateway's scheduler and of every worker, for `fjudge judge` and `fjudge problems check`."""
+    """Does the work of the gateway's scheduler and of every worker, for commands such as `fjudge judge`."""
 
-    def __init__(self, scratch: Path) -> None:
-        handlers = {**compiler.HANDLERS, **judge.HANDLERS, **gpu_eval.make_handlers(None)}
+    def __init__(self, scratch: Path, more_handlers: Handlers | None = None) -> None:
+        handlers = {**compiler.HANDLERS, **judge.HANDLERS, **gpu_eval.make_handlers(None), **(more_handlers or {})}
         self._executor = JobExecutor.create(ExecutorSettings.read(), handlers, scratch)
         self._gpu_settings = GpuSettings.read()
         self._gpu_executor: JobExecutor | None = None

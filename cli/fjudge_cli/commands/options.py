@@ -14,8 +14,11 @@ data_option = click.option(
 )
 image_option = click.option(
     "--image",
-    type=click.Path(exists=True, dir_okay=False, path_type=Path),
-    help="A container image to run a research or paper task in: an archive in the OCI layout, or from `docker save`.",
+    "images",
+    metavar="[NAME=]FILE",
+    multiple=True,
+    help="A container image: an archive in the OCI layout, or from `docker save`. Without NAME, a research or paper "
+    "task runs in it. With NAME, it is the image that the task's evaluator starts under that name. May be repeated.",
 )
 include_option = click.option(
     "--include",

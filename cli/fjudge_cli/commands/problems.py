@@ -15,7 +15,7 @@ from fjudge.client import ApiError, Client
 from fjudge.errors import ProblemError
 from fjudge_cli import display
 from fjudge_cli.commands.options import EXISTING_FOLDER, image_option, include_option, json_option
-from fjudge_cli.commands.selecting import select_folders, select_problems
+from fjudge_cli.commands.selecting import group_names, select_folders, select_problems
 
 if TYPE_CHECKING:
     from fjudge_cli.amendments import AmendmentDraft
@@ -26,8 +26,8 @@ if TYPE_CHECKING:
 def problems() -> None:
     """Create, check, import and read problems.
 
-    `new` and `check` work on local folders, and need no running judge. `import`, `attach` and `set` need an operator's
-    token.
+    `new` and `check` work on local folders, and need no running judge. `import`, `fetch`, `attach` and `set` need an
+    operator's token.
     """
 
 
@@ -61,6 +61,10 @@ def import_(path: Path, only: str | None, include: tuple[Path, ...], repair: boo
     _print_imports(results, as_json)
     if any(result.change == "created" and kind_of(result.id).in_rounds for result in results):
         display.note("note: agents cannot see an optimization problem until a round with it opens; see `rounds set`")
+    _suggest_fetch([result.id for result in results if result.fetchable])
+    if others := [result.id for result in results if result.lacks and not result.fetchable]:
+        names = ", ".join(group_names(others))
+        display.note(f"note: `problems list` says what is lacking, and cannot be downloaded, in {names}")
     sys.exit(1 if any(result.change == "failed" for result in results) else 0)
 
 
@@ -75,6 +79,8 @@ def list_(as_json: bool) -> None:
         for problem in all_problems
     )
     display.print_records(all_problems, as_json, ("id", "version", "status", ""), rows)
+    if not as_json:
+        _suggest_fetch([problem.id for problem in all_problems if problem.fetchable])
 
 
 @problems.command()
@@ -94,6 +100,7 @@ def show(problem_id: str, as_json: bool) -> None:
         settings = " ".join(f"{key}={value}" for key, value in problem.settings.items())
         sections = (heading, settings, problem.message, problem.detail, problem.statement)
         display.say("\n\n".join(section for section in sections if section))
+        _suggest_fetch([problem.id] if problem.fetchable else [])
 
 
 @problems.command()
@@ -118,12 +125,46 @@ def download(problem_id: str, folder: Path) -> None:
 
 @problems.command()
 @click.argument("problem_ids", metavar="PROBLEM[,PROBLEM]")
+@click.option(
+    "--mirror",
+    "mirrors",
+    metavar="HOST=URL",
+    multiple=True,
+    envvar="FJUDGE_MIRRORS",
+    help="Download from URL in place of HOST, as in docker.io=https://registry.example/hub. May be repeated. "
+    "Default: FJUDGE_MIRRORS, separated by spaces.",
+)
+@click.option("--dry-run", is_flag=True, help="List the downloads, and make none.")
+def fetch(problem_ids: str, mirrors: tuple[str, ...], dry_run: bool) -> None:
+    """Download the data and images that tasks lack, and attach them.
+
+    PROBLEM is an id, or a group of tasks such as research/vdb_pareto. This host does the downloading, with your proxy
+    settings and your Docker credentials. A task's own download script runs in a jail. Each file is checked before it is
+    attached. If the command is interrupted, run it again to get the rest.
+
+    The exit status is 1 if a task still lacks something other than a GPU.
+    """
+    from fjudge_cli.fetch.fetching import fetch_all, list_downloads
+    from fjudge_cli.fetch.mirrors import Mirrors
+
+    parsed_mirrors = Mirrors.parse(mirrors)
+    with Client() as client:
+        described = {problem.id: problem for problem in client.problems()}
+        lacking = [problem_id for problem_id in select_problems(problem_ids, described) if described[problem_id].lacks]
+        if dry_run:
+            display.print_table(("problem", "attachment", "method", "source"), list_downloads(client, lacking))
+        elif not fetch_all(client, lacking, parsed_mirrors):
+            sys.exit(1)
+
+
+@problems.command()
+@click.argument("problem_ids", metavar="PROBLEM[,PROBLEM]")
 @click.argument("data", metavar="[NAME=PATH]...", nargs=-1)
 @click.option("--public", is_flag=True, help="Let solutions and agents read the data, as for a training set.")
 @image_option
-@click.option("--no-image", is_flag=True, help="Remove the attached image.")
-def attach(problem_ids: str, data: tuple[str, ...], public: bool, image: Path | None, no_image: bool) -> None:
-    """Attach data files or an image to tasks.
+@click.option("--no-image", is_flag=True, help="Remove the task's own image. `--image NAME=` removes a named one.")
+def attach(problem_ids: str, data: tuple[str, ...], public: bool, images: tuple[str, ...], no_image: bool) -> None:
+    """Attach data files or images to tasks.
 
     PROBLEM is an id, or a group of tasks such as research/vdb_pareto. Each NAME=PATH attaches the local file or folder
     PATH as NAME, which is a path relative to the task's folder or one under /datasets/. `NAME=` removes an attachment.
@@ -132,9 +173,10 @@ def attach(problem_ids: str, data: tuple[str, ...], public: bool, image: Path | 
     from fjudge.environments.spec import IMAGE
     from fjudge_cli.amendments import AmendmentDraft
 
-    if not (data or image or no_image):
+    if not (data or images or no_image):
         raise click.UsageError("give NAME=PATH or --image; `problems list` says what each problem is missing")
-    amendment = AmendmentDraft.parse(data=() if public else data, public_data=data if public else (), image=image)
+    amendment = AmendmentDraft.parse(data=() if public else data, public_data=data if public else ())
+    amendment.attach_images(images)
     if no_image:
         amendment.attached.setdefault(IMAGE, None)
     _amend(problem_ids, amendment)
@@ -196,6 +238,16 @@ def _print_imports(results: Sequence["ImportResult"], as_json: bool) -> None:
     elif len(results) > 1:
         counts = collections.Counter(result.change for result in results)
         display.say(", ".join(f"{counts[change]} {change}" for change in ("created", "updated", "unchanged", "failed")))
+
+
+def _suggest_fetch(problem_ids: Sequence[str]) -> None:
+    """Print the commands that download what these problems lack, one for each group."""
+    if not problem_ids:
+        return
+    program = click.get_current_context().find_root().info_name
+    display.note("note: to download what is lacking, an operator can run:")
+    for name, count in group_names(problem_ids).items():
+        display.note(f"  {program} problems fetch {name}" + (f"    # {count} tasks" if count > 1 else ""))
 
 
 def _format_limits(limits: dict[str, int | bool]) -> str:

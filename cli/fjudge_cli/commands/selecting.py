@@ -1,6 +1,8 @@
 """Selects problems by the short names that commands accept, such as `43`, `algorithmic/43` or `research/vdb_pareto`."""
 
-from collections.abc import Collection
+import collections
+import posixpath
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from fjudge.errors import ProblemError
@@ -28,6 +30,14 @@ def select_folders(path: Path, selectors: str | None) -> dict[str, Path]:
     if selectors is None:
         return folders
     return {problem_id: folders[problem_id] for problem_id in select_problems(selectors, folders)}
+
+
+def group_names(problem_ids: Iterable[str]) -> dict[str, int]:
+    """Return a selector for each group that has some of these problems, with how many of them it has."""
+    groups = collections.defaultdict(list)
+    for problem_id in problem_ids:
+        groups[tuple(problem_id.split("/")[:2])].append(problem_id)
+    return {posixpath.commonpath(members): len(members) for members in groups.values()}
 
 
 def _matches(selector: str, problem_id: str) -> bool:

@@ -94,7 +94,7 @@ def judge(
     include: tuple[Path, ...],
     data: tuple[str, ...],
     public_data: tuple[str, ...],
-    image: Path | None,
+    images: tuple[str, ...],
     settings: tuple[str, ...],
     suite: str | None,
     as_json: bool,
@@ -117,7 +117,8 @@ def judge(
         raise JudgeError(f"source: {file.name} is empty")
     kind = kind_of(problem_id)
     draft = kind.load(problem_id, folder, include)
-    amendment = AmendmentDraft.parse(data=data, public_data=public_data, image=image, settings=settings)
+    amendment = AmendmentDraft.parse(data=data, public_data=public_data, settings=settings)
+    amendment.attach_images(images)
     problem = amendment.for_problem(problem_id).applied_to(draft.problem)
     draft = ProblemDraft(problem, {**draft.paths, **amendment.paths}, draft.warnings)
     kind.prepare(problem)  # raises if the amendment is not valid for this problem

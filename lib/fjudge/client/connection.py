@@ -143,11 +143,19 @@ class Connection:
             raise JudgeError(f"{self.url} does not answer like a Frontier Judge: {error}") from error
 
     def _send(
-        self, method: str, path: str, content: bytes | Path | None = None, *, stream: bool = False, **options: Any
+        self,
+        method: str,
+        path: str,
+        content: bytes | Path | None = None,
+        *,
+        stream: bool = False,
+        on_sent: Callable[[int], None] | None = None,
+        **options: Any,
     ) -> httpx.Response:
         """Send a request to a path under /api/v1, and return the successful response.
 
-        An outage or a rate limit is retried with backoff. If `content` is a path, that file is streamed.
+        An outage or a rate limit is retried with backoff. If `content` is a path, that file is streamed, and
+        `on_sent` is called with the size of each part.
         """
         if method == "POST":
             options["headers"] = key_header(None) | options.get("headers", {})
@@ -156,7 +164,7 @@ class Connection:
         while True:
             failure: JudgeError
             try:
-                body = _file_chunks(content) if isinstance(content, Path) else content
+                body = _file_chunks(content, on_sent) if isinstance(content, Path) else content
                 request = self._http.build_request(method, f"/api/v1/{path}", content=body, **options)
                 response = self._http.send(request, stream=stream)
                 if response.is_success:
@@ -200,10 +208,12 @@ def key_header(key: str | None) -> dict[str, str]:
     return {"Idempotency-Key": key or uuid.uuid4().hex}
 
 
-def _file_chunks(path: Path) -> Iterator[bytes]:
+def _file_chunks(path: Path, on_sent: Callable[[int], None] | None) -> Iterator[bytes]:
     with path.open("rb") as file:
         while chunk := file.read(1 << 20):
             yield chunk
+            if on_sent:
+                on_sent(len(chunk))
 
 
 def _api_error(response: httpx.Response) -> ApiError:

@@ -1,9 +1,11 @@
-"""Reads container images from archives, in the OCI layout or in the format that `docker save` writes."""
+"""Reads archives of container images, in the OCI layout or from `docker save`, and writes them in the OCI layout."""
 
 import contextlib
+import hashlib
+import io
 import json
 import tarfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path, PurePosixPath
 from typing import IO, Any, NamedTuple
 
@@ -42,6 +44,38 @@ def unpack(archive: Path, folder: Path) -> None:
     (folder / VARIABLES).write_text(json.dumps(image.variables))
 
 
+def pack(manifest: bytes, media_type: str, blobs: Mapping[str, Path], archive: Path) -> None:
+    """Write an image in the OCI layout. `blobs` are its configuration and its layers, by digest.
+
+    The same image always gives the same bytes, so the judge stores it once.
+    """
+    digest = f"sha256:{hashlib.sha256(manifest).hexdigest()}"
+    index = {"schemaVersion": 2, "manifests": [{"mediaType": media_type, "digest": digest, "size": len(manifest)}]}
+    documents = {
+        "oci-layout": json.dumps({"imageLayoutVersion": "1.0.0"}).encode(),
+        "index.json": json.dumps(index).encode(),
+        _blob_name({"digest": digest}): manifest,
+    }
+    with tarfile.open(archive, "w") as tar:
+        for name, content in documents.items():
+            _add_member(tar, name, len(content), io.BytesIO(content))
+        for blob_digest, path in sorted(blobs.items()):
+            with path.open("rb") as file:
+                _add_member(tar, _blob_name({"digest": blob_digest}), path.stat().st_size, file)
+
+
+def check_platform(config: dict[str, Any]) -> None:
+    """Raise ProblemError unless an image's configuration is for this platform."""
+    if not _is_supported(config):
+        raise ProblemError(f"the image is for {config.get('os')} on {config.get('architecture')}, not linux on amd64")
+
+
+def _add_member(tar: tarfile.TarFile, name: str, size: int, content: IO[bytes]) -> None:
+    member = tarfile.TarInfo(name)
+    member.size = size
+    tar.addfile(member, content)
+
+
 @contextlib.contextmanager
 def _open_image(archive: Path) -> Iterator[tuple[tarfile.TarFile, _Image]]:
     with contextlib.ExitStack() as stack:
@@ -59,8 +93,7 @@ def _read_image(tar: tarfile.TarFile) -> _Image:
     is_from_docker = any(name.removeprefix("./") == "manifest.json" for name in tar.getnames())
     config_file, layers = _read_docker_manifest(tar) if is_from_docker else _read_oci_manifest(tar)
     config = _read_json(tar, config_file)
-    if not _is_supported(config):
-        raise ProblemError(f"the image is for {config.get('os')} on {config.get('architecture')}, not linux on amd64")
+    check_platform(config)
     for layer in layers:
         _open_member(tar, layer)  # raises if the layer is missing
     container_config = config.get("config") or {}
