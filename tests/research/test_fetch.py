@@ -141,6 +141,7 @@ def test_script_uses_the_operators_proxy(networking, stack, new_task, site, orig
     assert (done.returncode, stack.admin.problem(task).lacks) == (0, []), done.stderr
 
 
+@pytest.mark.long
 def test_host_that_cannot_run_the_script_says_where_to_run_it(stack, new_task, fetch):
     task = new_task("judge: {data: [a.csv]}\n", {"download_datasets.sh": "true"})
     done = fetch(task, FJUDGE_CORES="9999")

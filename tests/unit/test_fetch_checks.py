@@ -133,7 +133,7 @@ def test_no_download_is_offered_for_data_that_no_script_downloads(tmp_path):
     no_script = needs(load(tmp_path / "a", "judge: {data: [a.csv]}\n"))
     assert (no_script.lacks, no_script.downloads) == (["the data set a.csv"], [])
     in_repository = needs(load(tmp_path / "b", files=SCRIPTS, requires=[], project="llm-sql-problem"))
-    assert "is in FrontierCS's repository" in in_repository.lacks[0] and not in_repository.downloads
+    assert "which FrontierCS's repository has" in in_repository.lacks[0] and not in_repository.downloads
 
 
 def test_only_equal_scripts_of_a_known_group_run_once(tmp_path):

@@ -55,7 +55,8 @@ def pull(name: str, archive: Path, layer_folder: Path, mirrors: Mirrors, meter: 
         asyncio.run(_Pull(crane, reference, layer_folder, meter).save(archive))
         images.check(archive)
     except* (FetchError, ProblemError) as failures:
-        raise FetchError(f"{reference}: {failures.exceptions[0]}") from None
+        cause = str(failures.exceptions[0])
+        raise FetchError(cause if reference in cause else f"{reference}: {cause}") from None
 
 
 class _Pull:

@@ -39,23 +39,31 @@ def list_missing(spec: Spec, files: Mapping[str, Blob], attached: Mapping[str, B
             is_image = download.method == "image"
             lacks.append(f"the image {download.source}" if is_image else f"the data set {download.attachment}")
             downloads.append(download)
-    for name in spec.data:
-        if name in files:
-            continue
-        # Show the path from the task's folder, which is the name under which the operator attaches it.
-        path = name if name.startswith("/") else posixpath.relpath(f"/{name}", f"/{spec.home}")
-        if spec.group in _GROUPS_WITHOUT_DOWNLOADS:
-            lacks.append(f"the data set {path}, which is in FrontierCS's repository but not in the imported copy")
-        else:
-            lacks.append(f"the data set {path}")
-            scripts = _scripts_for(path, spec, files)
-            downloads += [Download(attachment=path, method="script", source=script) for script in scripts]
-    return Missing(lacks, downloads)
+    data = _missing_data(spec, files)
+    return Missing([*lacks, *data.lacks], [*downloads, *data.downloads])
 
 
 def file_name(spec: Spec, attachment: str) -> str:
     """Return the name that an attached data file has among the task's files."""
     return posixpath.normpath(posixpath.join(spec.home, attachment))
+
+
+def _missing_data(spec: Spec, files: Mapping[str, Blob]) -> Missing:
+    # Show each path from the task's folder, which is the name under which the operator attaches it.
+    paths = [
+        name if name.startswith("/") else posixpath.relpath(f"/{name}", f"/{spec.home}")
+        for name in spec.data
+        if name not in files
+    ]
+    if paths and spec.group in _GROUPS_WITHOUT_DOWNLOADS:
+        data_sets = f"the data sets {', '.join(paths)}" if len(paths) > 1 else f"the data set {paths[0]}"
+        return Missing([f"{data_sets}, which FrontierCS's repository has and the imported copy does not"], [])
+    downloads = [
+        Download(attachment=path, method="script", source=script)
+        for path in paths
+        for script in _scripts_for(path, spec, files)
+    ]
+    return Missing([f"the data set {path}" for path in paths], downloads)
 
 
 def _scripts_for(path: str, spec: Spec, files: Mapping[str, Blob]) -> list[str]:
