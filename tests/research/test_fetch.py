@@ -177,12 +177,16 @@ def test_interrupted_pull_attaches_nothing_and_the_next_one_gets_the_rest(stack,
     assert (hub.count_pulls(base), kept.exists()) == (1, False)
 
 
-def test_file_at_a_url_is_checked_and_attached_as_hidden(stack, new_task, site, origin, monkeypatch, tmp_path):
+def test_file_at_a_url_is_checked_and_hidden_by_default(stack, new_task, site, origin, monkeypatch, tmp_path):
     task = new_task()
     downloads = [Download(attachment=name, method="url", source=f"{origin.url}/{name}") for name in ("a.tgz", "b.tgz")]
+    downloads.append(Download(attachment="c.tgz", method="url", source=f"{origin.url}/b.tgz", public=True))
     monkeypatch.setattr(containers, "downloads", lambda spec: downloads)
     monkeypatch.setenv("FJUDGE_WORK_DIR", str(tmp_path))
     archive = tar_gz_of({"n.txt": b"7"})
     site.files |= {"/a.tgz": archive[:-9], "/b.tgz": archive}
     assert not fetch_all(stack.admin, [task], Mirrors({origin.host: site.url}))
-    assert read_manifest(stack.admin, task).attached == {"b.tgz": Blob.of_bytes(Bucket.HIDDEN, archive)}
+    assert read_manifest(stack.admin, task).attached == {
+        "b.tgz": Blob.of_bytes(Bucket.HIDDEN, archive),
+        "c.tgz": Blob.of_bytes(Bucket.PUBLIC, archive),
+    }

@@ -87,12 +87,13 @@ class _Fetcher:
         path = scratch / "download"
         if step.method == "image":
             registry.pull(step.sources[0], path, self.folder / "layers", self.mirrors, meter)
+            bucket = Bucket.ENVIRONMENTS
         else:
             urls.download(self.mirrors.for_url(step.sources[0]), path, meter)
             meter.start("checking")
             for name in attachments:
                 check_data(name, path)
-        bucket = Bucket.ENVIRONMENTS if step.method == "image" else Bucket.HIDDEN
+            bucket = Bucket.PUBLIC if step.public else Bucket.HIDDEN
         return dict.fromkeys(attachments, self._upload(bucket, path, meter)), []
 
     def _run_scripts(self, step: Step, scratch: Path, meter: Meter) -> tuple[dict[str, Blob], list[str]]:

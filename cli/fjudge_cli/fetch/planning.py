@@ -16,6 +16,7 @@ class Step:
     method: str
     sources: tuple[str, ...]  # only scripts have alternatives
     attachments: dict[str, list[str]] = field(default_factory=dict)  # the names to attach, by problem id
+    public: bool = False  # as in `Download`
 
 
 def downloads_of(problem: Manifest) -> Sequence[Download]:
@@ -31,7 +32,8 @@ def plan_steps(problems: Iterable[Manifest]) -> list[Step]:
             if download.method == "script":
                 scripts_by_attachment[download.attachment].append(download.source)
             else:
-                step = steps.setdefault((download.method, download.source), Step(download.method, (download.source,)))
+                new_step = Step(download.method, (download.source,), public=download.public)
+                step = steps.setdefault((download.method, download.source, download.public), new_step)
                 step.attachments.setdefault(problem.id, []).append(download.attachment)
         attachments_by_scripts = collections.defaultdict(list)
         for attachment, alternatives in scripts_by_attachment.items():

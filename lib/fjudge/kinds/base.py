@@ -38,6 +38,7 @@ class Download:
     attachment: str  # the name under which to attach it
     method: Literal["image", "url", "script"]
     source: str  # an image's name in its registry, a file's URL, or the name of the problem's own download script
+    public: bool = False  # whether agents may read a file from a URL
 
 
 @dataclass(frozen=True, kw_only=True)
