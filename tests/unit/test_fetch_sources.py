@@ -60,6 +60,7 @@ def test_shared_layer_is_pulled_once_unless_the_kept_copy_is_damaged(hub, pull, 
     assert [hub.count_pulls(layer) for layer in (BASE, TOP, OTHER)] == [1, 2, 1]
 
 
+@pytest.mark.long
 def test_layers_of_other_images_are_kept_only_up_to_a_limit(hub, pull, tmp_path, monkeypatch):
     monkeypatch.setattr(registry, "_MAX_KEPT_BYTES", 0)
     hub.publish("lab/x", "1", {"amd64": [BASE, TOP]})
