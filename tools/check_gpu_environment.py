@@ -33,7 +33,7 @@ STEPS = ("compile", "interpret")
 @click.argument("checkout", type=click.Path(exists=True, file_okay=False, path_type=Path))
 @click.argument("results", type=click.Path(exists=True, dir_okay=False, path_type=Path))
 @click.argument("tasks", nargs=-1)
-@click.option("--most", default=20, show_default=True, help="How many solutions to try for each task.")
+@click.option("--most", default=35, show_default=True, help="How many solutions to try for each task.")
 def main(checkout: Path, results: Path, tasks: tuple[str, ...], most: int) -> None:
     with results.open(newline="", encoding="utf-8-sig") as file:
         scores = {row["solution"]: float(row["score"] or 0) for row in csv.DictReader(file)}

@@ -33,11 +33,12 @@ class SubmittedSolution:
 
 @dataclass(frozen=True, kw_only=True)
 class Download:
-    """An attachment that `fjudge problems fetch` can get."""
+    """An attachment that `fjudge problems fetch` can get. Several for one attachment are alternatives, best first."""
 
     attachment: str  # the name under which to attach it
     method: Literal["image", "url", "script"]
     source: str  # an image's name in its registry, a file's URL, or the name of the problem's own download script
+    public: bool = False  # whether agents may read a file from a URL
 
 
 @dataclass(frozen=True, kw_only=True)
