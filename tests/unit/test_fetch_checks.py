@@ -129,11 +129,13 @@ def test_archive_comes_from_the_set_up_first_and_other_data_from_the_download_sc
     ]
 
 
-def test_no_download_is_offered_for_data_that_no_script_downloads(tmp_path):
+def test_data_that_no_script_downloads_comes_from_its_repository_or_not_at_all(tmp_path):
     no_script = needs(load(tmp_path / "a", "judge: {data: [a.csv]}\n"))
     assert (no_script.lacks, no_script.downloads) == (["the data set a.csv"], [])
     in_repository = needs(load(tmp_path / "b", files=SCRIPTS, requires=[], project="llm-sql-problem"))
-    assert "which FrontierCS's repository has" in in_repository.lacks[0] and not in_repository.downloads
+    assert [(each.method, each.source.partition("/problems/")[2]) for each in in_repository.downloads] == [
+        ("url", f"llm_sql/large/resources/datasets/{table}.csv") for table in ("PDMX", "credit")
+    ]
 
 
 def test_only_equal_scripts_of_a_known_group_run_once(tmp_path):

@@ -27,6 +27,7 @@ def test_both_kinds_are_found_in_a_checkout_and_a_version_covers_common_folders(
         top, {"group/common/table.csv": "1", "group/category/evaluate.sh": "", "group/category/config.yaml": ":"}
     )
     assert list(find_problems(tmp_path)) == ["algorithmic/1", "research/alone", "research/group/category/task"]
+    assert list(find_problems(top)) == ["research/alone", "research/group/category/task"]
     assert list(find_problems(top / "group")) == ["research/group/category/task"]
     assert list(find_problems(folders[1])) == ["research/group/category/task"]
     assert list(find_problems(write_task(tmp_path / "elsewhere/lone"))) == ["research/lone"]

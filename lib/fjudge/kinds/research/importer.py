@@ -45,7 +45,7 @@ def find(path: Path) -> Mapping[str, Path]:
 
 def _find_below(path: Path, checkout_root: Path | None) -> dict[str, Path]:
     for parent in (path / "research/problems", path / "problems", path):
-        max_depth = _MAX_DEPTH if parent != path or checkout_root else _MAX_DEPTH_OUTSIDE_CHECKOUT
+        max_depth = _MAX_DEPTH if parent.name == "problems" or checkout_root else _MAX_DEPTH_OUTSIDE_CHECKOUT
         if tasks := list(research_tasks_below(parent, max_depth)):
             root = parent if parent.name == "problems" else (checkout_root or path)
             return {task.relative_to(root).as_posix(): task for task in tasks}

@@ -14,8 +14,12 @@ from fjudge.records import Blob
 
 DOWNLOAD_SCRIPT = "download_datasets.sh"
 _TAR_NAME = re.compile(r"\.(tar(\.\w+)?|tgz|tbz2|txz)$")
-# These groups' download scripts only copy files that FrontierCS keeps in its repository.
-_GROUPS_WITHOUT_DOWNLOADS = ("llm-sql-small", "llm-sql-problem")
+_REPOSITORY = "https://raw.githubusercontent.com/FrontierCS/Frontier-CS/4d508c1954766e0dda0347e1f14946978ef6b761"
+# These groups' download scripts only copy large files of FrontierCS's repository, which a partial clone lacks.
+_DATA_IN_REPOSITORY = {
+    "llm-sql-small": f"{_REPOSITORY}/research/problems/llm_sql/small",
+    "llm-sql-problem": f"{_REPOSITORY}/research/problems/llm_sql/large",
+}
 
 
 class Missing(NamedTuple):
@@ -53,22 +57,18 @@ def _missing_data(spec: Spec, files: Mapping[str, Blob]) -> Missing:
         for name in spec.data
         if name not in files
     ]
-    if paths and spec.group in _GROUPS_WITHOUT_DOWNLOADS:
-        data_sets = f"the data sets {', '.join(paths)}" if len(paths) > 1 else f"the data set {paths[0]}"
-        return Missing([f"{data_sets}, which FrontierCS's repository has and the imported copy does not"], [])
-    downloads = [
-        Download(attachment=path, method="script", source=script)
-        for path in paths
-        for script in _scripts_for(path, spec, files)
-    ]
+    downloads = [download for path in paths for download in _downloads_of(path, spec, files)]
     return Missing([f"the data set {path}" for path in paths], downloads)
 
 
-def _scripts_for(path: str, spec: Spec, files: Mapping[str, Blob]) -> list[str]:
-    """Return those of the task's scripts that may download a data file, the likeliest first.
+def _downloads_of(path: str, spec: Spec, files: Mapping[str, Blob]) -> list[Download]:
+    """Return the ways to get a data file, the likeliest first.
 
     A set-up script that unpacks an archive often downloads it too, and keeps it. A download script often deletes it.
     """
+    if spec.group in _DATA_IN_REPOSITORY:
+        return [Download(attachment=path, method="url", source=f"{_DATA_IN_REPOSITORY[spec.group]}/{path}")]
     is_unpacked_by_set_up = spec.unpacked and _TAR_NAME.search(path)
     scripts = (SET_UP_SCRIPT, DOWNLOAD_SCRIPT) if is_unpacked_by_set_up else (DOWNLOAD_SCRIPT,)
-    return [script for script in scripts if file_name(spec, script) in files]
+    present = [script for script in scripts if file_name(spec, script) in files]
+    return [Download(attachment=path, method="script", source=script) for script in present]
