@@ -2,11 +2,12 @@
 
 from fjudge.sandbox.host import Sandbox
 from fjudge.sandbox.jail import Jail
-from fjudge.sandbox.profiles import COMPILER, EVALUATOR, NESTING, SOLUTION, WORKSPACE, Profile
+from fjudge.sandbox.profiles import COMPILER, CONTAINER, EVALUATOR, NESTING, SOLUTION, WORKSPACE, Profile
 from fjudge.sandbox.spec import Collect, Command, JailSpec, Limit, Limits, Network, Report, Sink
 
 __all__ = [
     "COMPILER",
+    "CONTAINER",
     "EVALUATOR",
     "NESTING",
     "SOLUTION",

@@ -16,6 +16,8 @@ INSIDE_ID = 1000  # the user and group id that programs see
 OUTSIDE_ID = 61000  # their id on the host when the worker is root. No account should have it
 _DEVICES = {device: Path(device) for device in ("/dev/null", "/dev/zero", "/dev/random", "/dev/urandom")}
 _MAX_PERSISTENT_FILES = 100_000
+# An overlay works on its layers with the rights of the process that mounted it.
+_CONTAINER_CAPABILITIES = ("CAP_SYS_CHROOT", "CAP_DAC_OVERRIDE", "CAP_FOWNER")
 _DESCRIPTOR_LINKS = {
     "/dev/fd": "/proc/self/fd",
     "/dev/stdin": "/proc/self/fd/0",
@@ -36,7 +38,7 @@ def nsjail_config(spec: JailSpec, init: Path, control_fd: int) -> str:
     """
     # Init gives each command's files their names. Until then they wait at /tmp/NUMBER.
     numbered_files = {f"/tmp/{number}": path for number, path in enumerate(spec.files)}
-    read_only = {"/init": init, **spec.folders, **numbered_files}
+    read_only = {"/init": init, **spec.folders, **spec.layer_mounts, **numbered_files}
     folders = {os.path.dirname(path) for path in read_only.values()}
     owners = frozenset(owner for folder in folders for owner in _private_folder_owners(folder))
     settings = _settings(spec.profile, spec.cores, owners, control_fd)
@@ -47,6 +49,7 @@ def nsjail_config(spec: JailSpec, init: Path, control_fd: int) -> str:
 def _settings(profile: Profile, cores: tuple[int, ...], owners: frozenset[_Owner], control_fd: int) -> str:
     """Return all of a jail's configuration except its mounts."""
     init_arguments = (control_fd, int(has_own_user()), *cores)
+    inside_id = 0 if profile.as_root else INSIDE_ID
     config = NsJailConfig(
         hostname="jail",
         cwd=profile.work_folder,
@@ -55,10 +58,11 @@ def _settings(profile: Profile, cores: tuple[int, ...], owners: frozenset[_Owner
         disable_rl=True,
         log_level=LogLevel.ERROR,
         iface_no_lo=not profile.full_system,
-        cap=["CAP_SYS_ADMIN"],  # only for init, and only within the jail's user namespace
+        # Only for init, and only within the jail's user namespace.
+        cap=["CAP_SYS_ADMIN", *(_CONTAINER_CAPABILITIES if profile.as_root else ())],
         pass_fd=[control_fd],
-        uidmap=_id_map(os.geteuid(), (owner.uid for owner in owners)),
-        gidmap=_id_map(os.getegid(), (owner.gid for owner in owners)),
+        uidmap=_id_map(inside_id, os.geteuid(), (owner.uid for owner in owners)),
+        gidmap=_id_map(inside_id, os.getegid(), (owner.gid for owner in owners)),
         seccomp_string=[profile.seccomp_policy()],
         exec_bin=Exe(path="/init", arg=[str(argument) for argument in init_arguments]),
     )
@@ -77,12 +81,17 @@ def has_own_user() -> bool:
     return False
 
 
+def host_owner() -> tuple[int, int]:
+    """Return the user and group id that jailed programs have on the host."""
+    return (OUTSIDE_ID, OUTSIDE_ID) if has_own_user() else (os.geteuid(), os.getegid())
+
+
 def _mounts(spec: JailSpec, read_only: Mapping[str, Path]) -> list[str]:
     mounts = [_scratch_mount(target, spec.persistent_bytes) for target in (spec.profile.work_folder, "/tmp")]
     for target, device in (_DEVICES | dict(spec.devices)).items():
         mounts.append(_mount(src=str(device), dst=target, is_bind=True, rw=True, is_dir=False))
     for target, source in read_only.items():
-        is_dir = target in spec.folders and spec.folders[target].is_dir()
+        is_dir = target in spec.layer_mounts or (target in spec.folders and source.is_dir())
         mounts.append(_mount(src=str(source), dst=target, is_bind=True, is_dir=is_dir, nosuid=True, nodev=True))
     mounts += _symlinks(spec.links)
     if spec.profile.full_system:
@@ -118,7 +127,7 @@ def _symlinks(targets: Mapping[str, str]) -> list[str]:
     return [_mount(src=target, dst=link, is_symlink=True) for link, target in targets.items()]
 
 
-def _id_map(worker_id: int, folder_owner_ids: Iterable[int]) -> list[IdMap]:
+def _id_map(inside_id: int, worker_id: int, folder_owner_ids: Iterable[int]) -> list[IdMap]:
     """Map the jail's user or group ids to the host's. The program's id comes first.
 
     nsjail mounts under that id, and its capabilities apply only to files whose owners are mapped. So each owner of a
@@ -126,7 +135,7 @@ def _id_map(worker_id: int, folder_owner_ids: Iterable[int]) -> list[IdMap]:
     capabilities, so it cannot switch to one of them.
     """
     host_ids = [OUTSIDE_ID, *sorted(set(folder_owner_ids) - {OUTSIDE_ID})] if has_own_user() else [worker_id]
-    return [IdMap(str(jail_id), str(host_id)) for jail_id, host_id in enumerate(host_ids, start=INSIDE_ID)]
+    return [IdMap(str(jail_id), str(host_id)) for jail_id, host_id in enumerate(host_ids, start=inside_id)]
 
 
 @functools.lru_cache(maxsize=256)

@@ -46,6 +46,9 @@ _FULL_SYSTEM_CALLS = """
 _SET_ID_CALLS = "setuid setgid setreuid setregid setresuid setresgid"
 # For a program that creates its own sandbox. nsjail has no names for pidfd_open (434) or for Landlock's three calls.
 _NESTING_CALLS = "seccomp umount pivot_root chroot sethostname SYSCALL[434] SYSCALL[444] SYSCALL[445] SYSCALL[446]"
+# LeakSanitizer stops its own threads with ptrace, and other sanitizers check their personality. The runner, which needs
+# chroot, cannot be traced.
+_CONTAINER_CALLS = "ptrace process_vm_readv personality chroot"
 # Flags of clone and unshare.
 _CGROUP_NAMESPACE = 0x02000000  # always refused: in one, a program could mount the cgroup that limits it
 _IPC_NAMESPACE = 0x08000000
@@ -61,6 +64,7 @@ class Profile(Struct, frozen=True, kw_only=True):
     may_exec: bool  # it may start other programs, and may fork even if no cgroup can count its children
     full_system: bool = False  # it has sockets, and its own /proc, /sys, /dev/shm and loopback interface
     may_nest: bool = False  # it may create namespaces, and mount file systems in them
+    as_root: bool = False  # it sees itself as root, though it has no capabilities and is not root on the host
     work_folder: str = "/box"
 
     def seccomp_policy(self) -> str:
@@ -92,3 +96,5 @@ EVALUATOR = Profile(
 )
 NESTING = replace(EVALUATOR, may_nest=True)  # for an evaluator that creates its own sandbox
 WORKSPACE = replace(EVALUATOR, name="workspace")
+# For a program of a container image, in a jail with `layers`.
+CONTAINER = replace(EVALUATOR, name="container", calls=(*EVALUATOR.calls, *_CONTAINER_CALLS.split()), as_root=True)

@@ -69,10 +69,14 @@ class Request:
         self._add("may_fork", int(profile.may_exec or has_cgroup))
         self._add("cores", len(spec.cores))
         self._add("persistent", int(spec.persistent_bytes > 0))
+        if spec.layers:
+            self._add("layers", ":".join(spec.layer_mounts))
 
     def _add_program(self, spec: JailSpec, command: Command) -> None:
         for name, path in command.files.items():
             self._add("file", spec.files.index(path), name)
+        if spec.layers:
+            self._add("start", command.start_folder)
         for argument in command.argv:
             self._add("arg", argument)
         for name, value in command.env.items():

@@ -83,6 +83,14 @@ class JailSpec(Struct, frozen=True, kw_only=True):
     devices: Mapping[str, Path] = {}
     network: Network | None = None
     persistent_bytes: int = 0  # if above 0, the work folder and /tmp each have this size and persist between commands
+    # For the CONTAINER profile: the host's folders, topmost first, that together are each command's root. A command
+    # can change whatever in them belongs to `config.host_owner()`. Its changes count as memory, and end with it.
+    layers: tuple[Path, ...] = ()
+
+    @property
+    def layer_mounts(self) -> dict[str, Path]:
+        """The layers, by the paths at which the runner finds them."""
+        return {f"/layers/{number}": layer for number, layer in enumerate(self.layers)}
 
 
 class Command(Struct, frozen=True, kw_only=True):
@@ -98,6 +106,7 @@ class Command(Struct, frozen=True, kw_only=True):
     collect: tuple[Collect, ...] = ()
     core: int | None = None  # run on only this one of the jail's cores. None: on all of them
     pausable: bool = False  # whether `Jail.pause` may be called while it runs
+    start_folder: str = "/"  # in a jail with `layers`. Any other command starts in the work folder
 
 
 class Limit(enum.StrEnum):

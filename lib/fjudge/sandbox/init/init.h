@@ -49,6 +49,8 @@ struct stream {
 struct request {
     int64_t cpu_ns, wall_ns, stack, address_space, open_files, processes, scratch, scratch_files;
     char *work; /* the work folder */
+    char *layers; /* the folders that make a container's root, separated by colons, or NULL */
+    char *start;  /* the folder of that root in which the program starts */
     int may_fork, may_exec, full_system, may_nest, persistent;
     int cores; /* how many the jail has */
     int core;  /* the only one to run on, or -1 for all */
@@ -69,6 +71,8 @@ extern int control; /* the socket to the worker */
 void fail(const char *step) __attribute__((noreturn));
 /* Like `fail`, for a program that is missing or not executable. */
 void fail_to_find_program(void) __attribute__((noreturn));
+/* Makes a writable view of the request's layers this process's root. */
+void enter_container(const struct request *r);
 /* Waits for the worker's next request. Exits if the worker has closed the socket. */
 void receive_request(struct request *r);
 /* Applies the limits to this process and replaces it with the program. Never returns. */

@@ -71,6 +71,7 @@ static void runner_main(void) {
     receive_request(&r);
     if (r.core >= 0) pin_to_core(r.core);
     mount_files(&r);
+    if (r.layers) enter_container(&r);
     if (syscall(SYS_capset, &header, no_capabilities)) fail("drop capabilities");
     run(&r);
     _exit(0);

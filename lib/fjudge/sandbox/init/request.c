@@ -26,6 +26,8 @@ static void parse(char *word, char *end, const int *fds, struct request *r) {
         else if (IS("scratch")) r->scratch = next_number(&value);
         else if (IS("scratch_files")) r->scratch_files = next_number(&value);
         else if (IS("work")) r->work = value;
+        else if (IS("layers")) r->layers = value;
+        else if (IS("start")) r->start = value;
         else if (IS("full_system")) r->full_system = next_number(&value);
         else if (IS("may_nest")) r->may_nest = next_number(&value);
         else if (IS("may_fork")) r->may_fork = next_number(&value);
