@@ -123,7 +123,8 @@ def test_score_is_the_last_line_of_numbers(stdout, scores):
 
 @pytest.mark.parametrize("project", [*GROUPS, "a task of one's own"])
 def test_every_task_is_isolated_by_default_and_has_a_stand_in(tmp_path, project):
-    spec = amended_task(load(write_task(tmp_path / "t", requires=[], project=project))).spec
+    files = {"evaluator.py": 'TASK_IDS = ["arvo:1"]'}  # poc-generation names its images after these
+    spec = amended_task(load(write_task(tmp_path / "t", files=files, requires=[], project=project))).spec
     assert spec.isolation == "isolated"
     assert any(Path(proxy.__path__[0], "stand_ins").glob(f"{spec.proxy}.*"))
 

@@ -18,6 +18,7 @@ from fjudge.errors import ProblemError
 from fjudge.kinds.base import Download
 from fjudge.kinds.research import values
 from fjudge.kinds.research.config import resolve_name
+from fjudge.kinds.research.containers import IMAGE_PREFIX
 from fjudge.kinds.research.missing import list_missing
 from fjudge.kinds.research.spec import Spec
 from fjudge.programs import runtime
@@ -53,7 +54,9 @@ def amended_task(problem: Manifest) -> AmendedTask:
     try:
         spec = msgspec.convert(problem.spec, Spec)
         settings = {key: _parse_setting(key, text) for key, text in problem.settings.items()}
-        attached = {resolve_name(spec.home, path): blob for path, blob in problem.attached.items() if path != IMAGE}
+        attached = {
+            resolve_name(spec.home, path): blob for path, blob in problem.attached.items() if not _is_image(path)
+        }
     except (msgspec.ValidationError, ValueError) as error:
         raise ProblemError(str(error)) from error
     packages = settings.pop("packages", ())
@@ -142,6 +145,10 @@ def _parse_setting(key: str, text: str) -> Any:
         raise ValueError(f"{key}: {error}") from None
 
 
+def _is_image(attachment: str) -> bool:
+    return attachment == IMAGE or attachment.startswith(IMAGE_PREFIX)
+
+
 def _check_spec(spec: Spec) -> None:
     if spec.python not in runtime.ALL:
         raise ProblemError(f"python: expected one of {', '.join(runtime.ALL)}")
@@ -153,7 +160,7 @@ def _check_spec(spec: Spec) -> None:
 
 def _check_files(problem: Manifest, spec: Spec, files: dict[str, Blob]) -> None:
     for name, blob in problem.attached.items():
-        allowed_buckets = (Bucket.ENVIRONMENTS,) if name == IMAGE else (Bucket.HIDDEN, Bucket.PUBLIC)
+        allowed_buckets = (Bucket.ENVIRONMENTS,) if _is_image(name) else (Bucket.HIDDEN, Bucket.PUBLIC)
         if blob.bucket not in allowed_buckets:
             raise ProblemError(f"{name}: this attachment does not belong in the bucket {blob.bucket}")
         if not blob.size:

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from msgspec import UNSET
 
 from fjudge.kinds.research import system_config, values
+from fjudge.kinds.research.containers import with_containers
 from fjudge.kinds.research.groups import DEFAULT_GPU, GROUPS, Group, group_name
 from fjudge.kinds.research.project import Project, read_project
 from fjudge.kinds.research.spec import DATASETS_FOLDER, Kernel, Proxy, Spec
@@ -110,7 +111,7 @@ def read_config(folder: Path, home: str) -> Config:
     group_public = [resolve_name(home, pattern) for pattern in group.public]
     public_patterns = (*group_public, *_read_paths(sections.judge, "public", home))
     feedback = sections.judge.value("feedback", lambda text: Feedback(text.lower()), Feedback.CASES)
-    return Config(spec, public_patterns, feedback, warnings)
+    return Config(with_containers(spec, sections.judge, folder), public_patterns, feedback, warnings)
 
 
 def resolve_name(home: str, path: str) -> str:
@@ -152,7 +153,7 @@ def _check_keys(sections: _Sections) -> list[str]:
         *sections.environment.check_keys(("cpus", "memory_mb"), ignored=("storage_mb", "build_timeout_seconds")),
         *sections.submission.check_keys(("kind", "path"), ignored=("exclude", "allow_empty")),
         *sections.resources.check_keys(("accelerators", "cpus", "memory"), ignored=_CLOUD_KEYS),
-        *sections.judge.check_keys(("isolation", "public", "data", "warm_up", "feedback", "kernels")),
+        *sections.judge.check_keys(("isolation", "public", "data", "warm_up", "feedback", "kernels", "containers")),
     ]
     for key, parent in _OFTEN_MISPLACED.items():
         if key in sections.top:

@@ -67,6 +67,7 @@ GROUPS = {
     "llm-sql-small": _table_group("movies", "beer", "BIRD", "products"),
     "llm-sql-problem": _table_group("PDMX", "credit"),
     "ann-bench": Group(proxy="vector_index", cores=_CLOUD_CORES),
+    "poc-generation": Group(proxy="poc"),
     "nbody-simulation": Group(
         proxy="nbody",
         public=("../common/world.h", "../common/timing.h"),

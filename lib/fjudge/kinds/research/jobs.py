@@ -34,6 +34,7 @@ class EvaluateInput(Struct, frozen=True, kw_only=True):
     solution: Blob
     environment: Environment
     solution_environment: Environment | None = None  # for an isolated solution, if it may not see the other one
+    images: dict[str, Blob] = {}  # the archives of its containers' images, by name
 
 
 class EvaluateResult(Struct, frozen=True, kw_only=True):
@@ -50,6 +51,7 @@ class EvaluateResult(Struct, frozen=True, kw_only=True):
     exception: str | None = None  # what the solution raised and where, in a form that its submitter may see
     bug: str | None = None  # where the evaluator crashed, if that was clearly its own bug
     unavailable: str | None = None  # a module that was imported, and that the environment could not provide
+    container_fault: str | None = None  # why the task's containers could not run as they should; it quotes nothing
     not_compiled: bool = False  # the compiler refused an isolated solution in C++
     corrected: bool = False  # the evaluator was given the truth in place of a claim of the solution
     broken_rule: BrokenRule | None = None  # the first one

@@ -1,5 +1,7 @@
 """Plans a research submission's jobs: find a GPU if one is needed, build the environment, then run the evaluator."""
 
+from msgspec.structs import replace
+
 from fjudge.environments.jobs import build_job
 from fjudge.jobs import Queue, gpu_queue
 from fjudge.kinds.base import Plan, Results, SubmittedSolution
@@ -9,7 +11,7 @@ from fjudge.kinds.environment_step import (
     built_environment,
     environment_fault,
 )
-from fjudge.kinds.research import scoring
+from fjudge.kinds.research import containers, scoring
 from fjudge.kinds.research.amendments import AmendedTask, amended_task
 from fjudge.kinds.research.jobs import EVALUATE, FIND_GPU, Empty, EvaluateInput
 from fjudge.kinds.research.spec import SOLUTION_FILE
@@ -44,6 +46,7 @@ def step(problem: Manifest, submitted: SubmittedSolution, results: Results) -> P
         return error
     environment = built_environment(results)
 
+    images = containers.attached_images(spec, problem.attached)
     if "evaluation" not in results:
         job_input = EvaluateInput(
             spec=spec,
@@ -51,9 +54,14 @@ def step(problem: Manifest, submitted: SubmittedSolution, results: Results) -> P
             solution=submitted.files[SOLUTION_FILE],
             environment=environment,
             solution_environment=built_environment(results, SOLUTION_ENVIRONMENT_STEP) if spec.hidden_image else None,
+            images=images,
         )
         return {"evaluation": EVALUATE.job(job_input, queue=queue)}
-    return scoring.score_submission(spec, environment, EVALUATE.read(results["evaluation"]))
+    outcome = scoring.score_submission(spec, environment, EVALUATE.read(results["evaluation"]))
+    if not images:
+        return outcome
+    digests = " ".join(f"{name}={archive.digest}" for name, archive in images.items())
+    return replace(outcome, environment=outcome.environment | {"containers": digests})
 
 
 def _build_jobs(task: AmendedTask) -> Plan:

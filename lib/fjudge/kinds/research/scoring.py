@@ -65,6 +65,8 @@ def score_submission(spec: Spec, environment: Environment, facts: EvaluateResult
         metrics=facts.report or {},
     )
     logs = "\n".join(f"--- {name}\n{text}" for name, text in facts.logs.items())
+    if facts.container_fault:
+        return replace(base, message=facts.container_fault, detail=logs, problem_fault=True)
     if facts.stage in _BROKEN_TASK_MESSAGES:
         return replace(base, message=_BROKEN_TASK_MESSAGES[facts.stage], detail=logs, problem_fault=True)
     if facts.unavailable:

@@ -35,6 +35,7 @@ Proxy = Literal[
     "classifier",
     "nbody",
     "kernel",
+    "poc",
     "data",  # no stand-in: the solution is not code, so the evaluator reads the file itself
 ]
 
@@ -78,6 +79,8 @@ class Spec(Struct, frozen=True, kw_only=True):
     gpus: int = 0
     gpu_model: str | None = None  # None means any model
     docker: bool = False  # whether the evaluator needs Docker
+    containers: tuple[str, ...] | UnsetType = UNSET  # the images that the evaluator runs with `docker`
+    urls: dict[str, str] | UnsetType = UNSET  # what the evaluator downloads, by the name of the file that answers it
     unsupported: tuple[str, ...] | UnsetType = UNSET  # what it needs and no attachment can supply
     evaluator_settings: str | UnsetType = UNSET  # as JSON, for an evaluator in the layout of FrontierCS's `2.0` folder
     timeout_s: Annotated[int, Meta(ge=1, le=MAX_TIMEOUT_S)]

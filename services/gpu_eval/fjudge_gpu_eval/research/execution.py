@@ -2,9 +2,10 @@
 
 import asyncio
 import contextlib
+import functools
 import io
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
@@ -17,7 +18,9 @@ from fjudge.sandbox import Collect, Command, Jail, Sink
 from fjudge.sandbox.spec import MIB
 from fjudge.worker.context import JobContext
 from fjudge_gpu_eval import outputs
-from fjudge_gpu_eval.research import proxy, results, staging
+from fjudge_gpu_eval.research import poc_review, proxy, results, staging
+from fjudge_gpu_eval.research.containers.daemon import Daemon
+from fjudge_gpu_eval.research.containers.images import Image
 from fjudge_gpu_eval.research.link import Link
 from fjudge_gpu_eval.research.results import NOTE_BYTES, NOTE_PATHS, REPORT_PREFIX, JailOutput
 
@@ -39,6 +42,7 @@ class EvaluatorRunner:
     context: JobContext
     cores: Sequence[int]
     common: JailContents  # what every jail of the job holds
+    images: Mapping[str, Image] = field(default_factory=dict)  # of the task's containers, by name
 
     async def run_in_process(self, evaluator: JailContents) -> EvaluateResult:
         """Run the evaluator in one jail, where it imports the solution directly."""
@@ -67,28 +71,43 @@ class EvaluatorRunner:
 
     async def _run_in_two_jails(self, evaluator: JailContents, solution: JailContents) -> tuple[EvaluateResult, str]:
         """Return the result, and any answers of the solution that the evaluator's side saved."""
+        daemon = self._daemon()
         async with (
             Link(self.context.folder) as link,
-            self._open_jail(evaluator | JailContents({proxy.LINK: link.folder})) as evaluator_jail,
+            self._open_jail(evaluator | daemon.contents | JailContents({proxy.LINK: link.folder})) as evaluator_jail,
             self._open_jail(solution) as solution_jail,
         ):
             await solution_jail.ready()
             async with asyncio.TaskGroup() as group:
                 serving = group.create_task(self._serve_solution(solution_jail, solution, link.listener))
-                async with link.pausing(solution_jail):
+                # The solution shares the containers' cores, and could otherwise make one of them run out of time.
+                async with link.pausing(solution_jail), daemon.serving(functools.partial(link.paused, solution_jail)):
                     evaluator_output = await self._run_evaluator(evaluator_jail, evaluator)
                 solution_jail.stop()
         solution_output = serving.result()
-        result = results.read(self.job, self.context.folder, evaluator_output, solution_output)
+        result = self._read_result(evaluator_output, solution_output, daemon)
         if result.solution_raised and not solution_output.report.stdout.startswith(proxy.GREETING):
             result = replace(result, stage="set_up")  # the solution's jail failed before any of the solution ran
+        if self.job.spec.proxy == "poc":
+            result = await poc_review.review(result, daemon)
         answers = evaluator_output.files.get(_ANSWERS)
         return replace(result, notes=(*result.notes, *link.notes)), answers.read_text() if answers else ""
 
     async def _run_in_one_jail(self, evaluator: JailContents) -> EvaluateResult:
-        async with self._open_jail(evaluator) as jail:
+        daemon = self._daemon()
+        async with self._open_jail(evaluator | daemon.contents) as jail, daemon.serving():
             output = await self._run_evaluator(jail, evaluator)
-            return results.read(self.job, self.context.folder, output, solution=None)
+        return self._read_result(output, None, daemon)
+
+    def _daemon(self) -> Daemon:
+        spec = self.job.spec
+        limits = mounting.limits(spec.timeout_s, spec.memory_bytes, len(self.cores))
+        return Daemon(self.images, self.context, self.cores, limits)
+
+    def _read_result(self, evaluator: JailOutput, solution: JailOutput | None, daemon: Daemon) -> EvaluateResult:
+        daemon.check_not_starved(evaluator.report)
+        result = results.read(self.job, self.context.folder, evaluator, solution, daemon.reports)
+        return results.with_container_fault(result, *daemon.fault) if daemon.fault else result
 
     def _open_jail(self, contents: JailContents) -> contextlib.AbstractAsyncContextManager[Jail]:
         egress = mounting.egress(self.context) if self.job.spec.network else None

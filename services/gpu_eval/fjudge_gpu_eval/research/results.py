@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
+
 from fjudge.errors import TransientError
 from fjudge.kinds.research import scoring
 from fjudge.kinds.research.jobs import BrokenRule, EvaluateInput, EvaluateResult, Stage
@@ -51,10 +53,17 @@ def has_positive_score(result: EvaluateResult) -> bool:
     return score > 0
 
 
-def read(job: EvaluateInput, folder: Path, evaluator: JailOutput, solution: JailOutput | None) -> EvaluateResult:
+def with_container_fault(result: EvaluateResult, message: str, detail: str) -> EvaluateResult:
+    """Return the result of an evaluation whose containers could not run as they should."""
+    return replace(result, container_fault=message, logs={"docker": detail} | result.logs)
+
+
+def read(
+    job: EvaluateInput, folder: Path, evaluator: JailOutput, solution: JailOutput | None, containers: Sequence[Report]
+) -> EvaluateResult:
     """Build the result. `folder` has the evaluator's stdout and stderr. Only an isolated job has a `solution`."""
     jails = [evaluator]
-    partner_reports = []
+    partner_reports = [*containers]
     # Events count only if the solution is isolated. In the evaluator's own jail it could have written any of them.
     recorded: list[list[str]] = []
     solution_exceeded = None
@@ -93,7 +102,7 @@ def read(job: EvaluateInput, folder: Path, evaluator: JailOutput, solution: Jail
         notes=tuple(details[0] for kind, *details in recorded if kind == events.NOTE),
         report=_first_json_report(evaluator),
         logs=_logs(folder, evaluator, solution),
-        cpu_ms=round(sum(jail.report.cpu_ms for jail in jails)),
+        cpu_ms=round(sum(report.cpu_ms for report in (evaluator.report, *partner_reports))),
         wall_ms=round(evaluator.report.wall_ms),
         memory_bytes=max(jail.report.memory_bytes for jail in jails),
     )

@@ -20,6 +20,8 @@ if [ "$mode" = serve ]; then
     exec python3 -u -c 'import sys; del sys.path[0]; import fjudge_proxy.server as server; server.main(sys.argv.pop())' "$1"
 fi
 
+if [ -d /judge/docker ]; then PATH=/judge/docker:$PATH; fi
+
 # Start the task's scripts from bash, as FrontierCS does, so that a script with no #! line works.
 if [ -f set_up_env.sh ]; then ./set_up_env.sh >&2; fi
 for pattern; do

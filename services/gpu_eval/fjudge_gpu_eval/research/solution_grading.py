@@ -19,6 +19,7 @@ from fjudge.worker.context import JobContext
 from fjudge_gpu_eval.gpus.discovery import Gpu
 from fjudge_gpu_eval.gpus.pool import GpuPool, check_cuda
 from fjudge_gpu_eval.research import referee_proof, results, staging, tracebacks
+from fjudge_gpu_eval.research.containers import images
 from fjudge_gpu_eval.research.execution import EvaluatorRunner
 
 _SYNTAX_TIMEOUT_S = 120
@@ -53,11 +54,12 @@ async def evaluate(job: EvaluateInput, context: JobContext, gpus: GpuPool | None
         return EvaluateResult(stage="syntax", logs={"syntax": syntax_error})
     evaluator = await staging.evaluator_contents(job, source, context)
     solution = await staging.solution_contents(job, source, context) if staging.runs_apart(job.spec) else None
+    container_images = {name: await images.fetch(archive, context) for name, archive in job.images.items()}
     async with _lease_gpu_if_needed(job, gpus) as gpu, context.lease(up_to=job.spec.cores) as cores:
         if gpu:
             common |= gpu.jail_contents()
         max_workers = JailContents(variables={"EVALUATOR_MAX_WORKERS": str(len(cores))})
-        runner = EvaluatorRunner(job, context, cores, common | max_workers)
+        runner = EvaluatorRunner(job, context, cores, common | max_workers, container_images)
         if solution and gpus and gpu and job.spec.proxy == "kernel":
             await referee_proof.require(runner, gpus, gpu)
         if solution:

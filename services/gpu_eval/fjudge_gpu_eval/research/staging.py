@@ -27,9 +27,8 @@ from {package}.stand_ins.{proxy} import stand_in
 stand_in(globals())
 del stand_in
 """
-# Runs the function `main` of a module of the proxy, for a stand-in in C++. It needs none of the evaluator's variables.
-_LAUNCHER = f"""#!/bin/bash
-exec {mounting.MOUNT}/bin/python -I -S -c "import sys; sys.path.append('{_MODULES_MOUNT}')
+# Runs the function `main` of a module of the proxy. It needs none of the evaluator's variables.
+_RUN_MODULE = f"""exec {mounting.MOUNT}/bin/python -I -S -c "import sys; sys.path.append('{_MODULES_MOUNT}')
 from {proxy.PACKAGE}.$1 import main; main()" "${{@:2}}"
 """
 # Replaces a module that the environment could not provide. It exits instead of raising ImportError, because a solution
@@ -48,7 +47,7 @@ evaluator.watch({TASKS_FOLDER!r}, "{JUDGE_FOLDER}/task", {proxy.BUG!r}, failures
 async def common_contents(job: EvaluateInput, context: JobContext) -> JailContents:
     """Return what every jail of the job holds: run.sh, and our own Python modules."""
     sources = dict.fromkeys(job.environment.unavailable, _UNAVAILABLE_MODULE)
-    sources["sitecustomize"] = _SITECUSTOMIZE + ("failures.watch()\n" if job.spec.isolation == "in_process" else "")
+    sources["sitecustomize"] = _sitecustomize(job.spec)
     staged = modules.stage(context.folder / "modules", {proxy.PACKAGE: proxy, watching.PACKAGE: watching}, sources)
     script = write_readable(context.folder / "run.sh", Path(__file__).with_name("run.sh").read_text())
     wheels = f"{mounting.MOUNT}/{WHEELS_FOLDER}"
@@ -69,7 +68,7 @@ async def evaluator_contents(job: EvaluateInput, solution: Path, context: JobCon
     if runs_apart(job.spec):
         solution = write_readable(context.folder / "stand-in", _stand_in_source(job.spec))
         if job.spec.extension == "cpp":
-            mounts[_LAUNCHER_MOUNT] = write_readable(context.folder / "launcher", _LAUNCHER)
+            mounts[_LAUNCHER_MOUNT] = write_readable(context.folder / "launcher", launcher())
             mounts[_LAUNCHER_MOUNT].chmod(0o755)
     # Some evaluators score only a sample unless they are told that the submission is final.
     own = JailContents(mounts, {"FRONTIER_SUBMISSION_ROLE": "final"})
@@ -78,14 +77,34 @@ async def evaluator_contents(job: EvaluateInput, solution: Path, context: JobCon
 
 
 async def solution_contents(job: EvaluateInput, solution: Path, context: JobContext) -> JailContents:
-    """Return what an isolated solution's jail holds: the task's public files and the solution."""
+    """Return what an isolated solution's jail holds: the task's public files, its downloads and the solution."""
     system = await mounting.mount(job.solution_environment or job.environment, context)
-    return system | await _task_contents(only_public(job.files), solution, context, "solution")
+    downloaded = {name: job.files[name] for name in job.spec.urls or ()}
+    return system | await _task_contents(only_public(job.files) | downloaded, solution, context, "solution")
 
 
 def runs_apart(spec: Spec) -> bool:
     """Return whether the solution has a jail of its own."""
     return spec.isolation == "isolated" and spec.proxy != "data"
+
+
+def launcher(module: str = "") -> str:
+    """Return a script that runs a module of the proxy: this one, or else the one that its first argument names."""
+    return "#!/bin/bash\n" + (f'set -- {module} "$@"\n' if module else "") + _RUN_MODULE
+
+
+def _sitecustomize(spec: Spec) -> str:
+    """Return the code with which every Python of the job's jails starts."""
+    lines = [_SITECUSTOMIZE]
+    if spec.isolation == "in_process":
+        lines.append("failures.watch()")
+    in_evaluator = f"if __import__('os').path.exists({proxy.DOCKER!r}):"
+    if spec.urls:
+        paths = {url: name for name, url in spec.urls.items()}
+        lines.append(f"{in_evaluator} from {proxy.PACKAGE} import downloads; downloads.answer({paths!r})")
+    if spec.proxy == "poc":  # FrontierCS's evaluator uses `sys` without importing it, and would fail on every solution
+        lines.append(f"{in_evaluator} import builtins, sys; builtins.sys = sys")
+    return "\n".join(lines)
 
 
 def _stand_in_source(spec: Spec) -> str:

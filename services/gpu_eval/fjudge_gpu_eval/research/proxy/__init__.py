@@ -18,6 +18,7 @@
 - `referee/` times a GPU kernel from the evaluator's jail.
 - `forgetful_server.py` serves a solution that must remember nothing between calls. `leftovers.py` restores its jail.
 - `pausing.py` stops the solution's processes while the evaluator times something else.
+- `docker.py` passes the evaluator's `docker` commands to the worker, and `downloads.py` answers its downloads.
 - `failures.py` records a solution's exceptions, whether or not the solution is isolated.
 
 This package runs inside the jails, under the task's Python. So it must work on Python 3.9, and imports nothing else of
@@ -32,6 +33,8 @@ GREETING = b"serving\n"  # the server prints this before any of the solution run
 LINK = "/judge/link"
 SOCKET = f"{LINK}/socket"  # leads to the solution's jail
 PAUSE_SOCKET = f"{LINK}/pause"  # leads to the worker
+DOCKER = "/judge/docker"  # exists only if the task has containers. It holds the program `docker`
+DOCKER_SOCKET = f"{DOCKER}/socket"  # leads to the worker
 SOURCE = "/judge/source"  # the submitted file, for an evaluator that reads it as text
 UPSTREAM = "/judge/upstream"  # exists only in a run that trusts the solution's claims. It holds any saved ANSWERS
 EVALUATOR_STDOUT = "/work/.judge/stdout"  # a link to the stream from which the judge reads the score
