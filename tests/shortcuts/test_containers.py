@@ -101,6 +101,13 @@ def test_what_the_judge_cannot_do_is_an_error_whatever_the_evaluator_prints(eval
     assert message in outcome.message and detail in outcome.detail and f"status {status}" in outcome.detail
 
 
+def test_archive_that_is_no_image_is_an_error(evaluate, tmp_path):
+    (tmp_path / "text").write_text("no archive")
+    outcome = evaluate("", tmp_path / "text")
+    assert (outcome.score, outcome.message) == (None, "one of the task's images cannot be unpacked")
+    assert "toy: not an image archive" in outcome.detail
+
+
 @pytest.mark.long
 def test_what_a_container_writes_counts_as_its_memory(evaluate):
     lines = 'assert shell("head -c 300000000 /dev/zero >/out/big")[0] in (1, 137, 153)'  # full, killed, or too large

@@ -36,7 +36,10 @@ def layout(problem: Manifest, results: Results) -> Plan | Outcome | WorkspaceLay
 
 def briefing(problem: Manifest) -> str:
     """Return what the agent's prompt says about the limits and the scoring."""
-    spec = amended_task(problem).spec
+    task = amended_task(problem)
+    spec = task.spec
+    downloads = [name for name in spec.urls or () if name in only_public(task.files)]
+    downloads_line = "".join(f"\nThe file that the evaluator hands your solution is at {name}." for name in downloads)
     return f"""Write one file, `solution.{spec.extension}`, with the interface that the statement gives.
 The task's evaluator scores it from 0 to 100, and your reward is that score over 100.
 The evaluation has {spec.timeout_s} s, {spec.memory_bytes / 2**30:g} GiB of memory, {"a" if spec.gpus else "no"} GPU \
@@ -44,4 +47,4 @@ and {"a" if spec.network else "no"} network.
 Your workspace has the evaluation's Python packages, one core and no GPU. What you install there is not in the \
 evaluation.
 The task's public files are in {TASKS_FOLDER}/{spec.home} and any `common` folder above it, read-only.
-The evaluator and its data are not."""
+The evaluator and its data are not.{downloads_line}"""

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from fjudge.environments import index, mounting
 from fjudge.environments.mounting import JailContents
-from fjudge.errors import TransientError
+from fjudge.errors import ProblemError, TransientError
 from fjudge.kinds.research.jobs import Empty, EvaluateInput, EvaluateResult
 from fjudge.records import FEWER_CORES
 from fjudge.sandbox import Command
@@ -54,7 +54,11 @@ async def evaluate(job: EvaluateInput, context: JobContext, gpus: GpuPool | None
         return EvaluateResult(stage="syntax", logs={"syntax": syntax_error})
     evaluator = await staging.evaluator_contents(job, source, context)
     solution = await staging.solution_contents(job, source, context) if staging.runs_apart(job.spec) else None
-    container_images = {name: await images.fetch(archive, context) for name, archive in job.images.items()}
+    try:
+        container_images = await images.fetch_all(job.images, context)
+    except ProblemError as error:
+        unusable = "one of the task's images cannot be unpacked"
+        return results.with_container_fault(EvaluateResult(stage="set_up"), unusable, str(error))
     async with _lease_gpu_if_needed(job, gpus) as gpu, context.lease(up_to=job.spec.cores) as cores:
         if gpu:
             common |= gpu.jail_contents()

@@ -4,6 +4,7 @@ import asyncio
 import os
 import tarfile
 import tempfile
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -35,8 +36,18 @@ class Image:
     defaults: Defaults
 
 
-async def fetch(archive: Blob, context: JobContext) -> Image:
-    """Return an image from the worker's cache. Raise ProblemError if the archive is invalid."""
+async def fetch_all(archives: Mapping[str, Blob], context: JobContext) -> dict[str, Image]:
+    """Return images from the worker's cache, by name. Raise ProblemError if an archive is invalid."""
+    fetched = {}
+    for name, archive in archives.items():
+        try:
+            fetched[name] = await _fetch(archive, context)
+        except ProblemError as error:
+            raise ProblemError(f"{name}: {error}") from error
+    return fetched
+
+
+async def _fetch(archive: Blob, context: JobContext) -> Image:
     folder = await context.files.fetch_unpacked(archive, _unpack)
     if not (folder / _DEFAULTS_FILE).exists():  # the cache has it as an environment's image, which is not writable
         folder = Path(tempfile.mkdtemp(prefix="image-", dir=context.folder))
