@@ -11,7 +11,7 @@ from tests.support.toy_images import write_toy_image
 SCRIPT = """
 try() { if (eval "$1") >/dev/null 2>&1; then echo "can $1"; fi; }
 id -u
-cat /out/log
+cat /out/log /proc/self/personality
 while read -r name value; do [[ $name == Cap@(Prm|Eff|Amb): ]] && echo $((16#$value)); done </proc/self/status
 while read -r name _; do [[ $name == *: ]] && echo "$name"; done </proc/net/dev
 try 'echo more >>/out/log'
@@ -38,6 +38,7 @@ async def test_container_is_root_without_privileges_and_changes_only_its_own_vie
     async with sandbox.open(spec) as jail:
         reports = [await jail.run(command) for _ in range(2)]
     allowed = ["can echo more >>/out/log", "can rm -r /src", "can /out/toy /out/log"]  # the last needs LeakSanitizer
+    facts = ["0", "log", "00040000", "0", "0", "0", "lo:"]  # that personality turns off random addresses
     for report in reports:
-        assert report.stdout.decode().splitlines() == ["0", "log", "0", "0", "0", "lo:", *allowed], report.stderr
+        assert report.stdout.decode().splitlines() == [*facts, *allowed], report.stderr
     assert trees.fingerprint(layers[1]) == before

@@ -16,8 +16,8 @@ INSIDE_ID = 1000  # the user and group id that programs see
 OUTSIDE_ID = 61000  # their id on the host when the worker is root. No account should have it
 _DEVICES = {device: Path(device) for device in ("/dev/null", "/dev/zero", "/dev/random", "/dev/urandom")}
 _MAX_PERSISTENT_FILES = 100_000
-# An overlay works on its layers with the rights of the process that mounted it.
-_CONTAINER_CAPABILITIES = ("CAP_SYS_CHROOT", "CAP_DAC_OVERRIDE", "CAP_FOWNER")
+# For init/container.c. The last two are for its overlay, which works with the rights of the process that mounted it.
+_CONTAINER_CAPABILITIES = ("CAP_SYS_CHROOT", "CAP_SETPCAP", "CAP_DAC_OVERRIDE", "CAP_FOWNER")
 _DESCRIPTOR_LINKS = {
     "/dev/fd": "/proc/self/fd",
     "/dev/stdin": "/proc/self/fd/0",

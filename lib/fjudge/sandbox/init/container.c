@@ -4,8 +4,10 @@
  */
 #include "init.h"
 
+#include <linux/securebits.h>
 #include <sys/mount.h>
 #include <sys/personality.h>
+#include <sys/prctl.h>
 
 static const char *const KERNEL_FOLDERS[] = {"/dev", "/proc", "/sys"};
 
@@ -32,6 +34,8 @@ void enter_container(const struct request *r) {
         if (mount(KERNEL_FOLDERS[i], target, NULL, MS_BIND | MS_REC, NULL)) fail("mount a folder in the container");
     }
     if (chroot("root") || chdir("/") || chdir(r->start)) fail("enter the container");
+    /* Otherwise each exec by root would try to gain capabilities, and the attempt alone resets the personality. */
+    if (prctl(PR_SET_SECUREBITS, SECBIT_NOROOT | SECBIT_NOROOT_LOCKED)) fail("take root's privileges away");
     /* Where vm.mmap_rnd_bits is above 28, programs with older sanitizers crash at random as they start. */
     if (personality(ADDR_NO_RANDOMIZE) < 0) fail("fix the container's addresses");
 }

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import importlib
+import importlib.util
 import io
 import os
 from typing import Any
@@ -10,6 +10,8 @@ from typing import Any
 
 def answer(paths: dict[str, str]) -> None:
     """Make the package `requests` answer a GET of each URL in `paths` with that file. Other requests are unchanged."""
+    if not importlib.util.find_spec("requests"):
+        return
     requests = importlib.import_module("requests")
     send = requests.adapters.HTTPAdapter.send
 
@@ -20,7 +22,7 @@ def answer(paths: dict[str, str]) -> None:
         response.status_code, response.reason = 200, "OK"
         response.url, response.request = request.url, request
         response.headers["Content-Length"] = str(os.path.getsize(paths[request.url]))
-        response.raw = io.BufferedReader(io.FileIO(paths[request.url]))
+        response.raw = io.FileIO(paths[request.url])
         return response
 
     requests.adapters.HTTPAdapter.send = send_or_answer
