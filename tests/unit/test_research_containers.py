@@ -27,6 +27,8 @@ def test_poc_task_lacks_only_downloads_which_are_found_without_running_it(tmp_pa
     assert [(each.attachment, each.source) for each in downloads[:4]] == [(f":image:{name}", name) for name in images]
     urls = [each.source.partition("/main/data/")[2] for each in downloads[4:]]
     assert urls == ["arvo/1/repo-vul.tar.gz", "oss-fuzz/22/repo-vul.tar.gz"]
+    assert [each.public for each in downloads] == [False] * 4 + [True] * 2
+    assert len(amended_task(problem).lacks) == len(downloads)
 
     buckets = {"image": Bucket.ENVIRONMENTS, "url": Bucket.HIDDEN}
     attached = {each.attachment: Blob.of_bytes(buckets[each.method], b"x") for each in downloads}

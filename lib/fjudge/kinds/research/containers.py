@@ -53,7 +53,7 @@ def downloads(spec: Spec) -> list[Download]:
     """Return the images and files that the task's containers need, whether or not they are attached."""
     return [
         *(Download(attachment=IMAGE_PREFIX + name, method="image", source=name) for name in spec.containers or ()),
-        *(Download(attachment=name, method="url", source=url) for name, url in (spec.urls or {}).items()),
+        *(Download(attachment=name, method="url", source=url, public=True) for name, url in (spec.urls or {}).items()),
     ]
 
 

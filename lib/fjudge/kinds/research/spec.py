@@ -80,7 +80,7 @@ class Spec(Struct, frozen=True, kw_only=True):
     gpu_model: str | None = None  # None means any model
     docker: bool = False  # whether the evaluator needs Docker
     containers: tuple[str, ...] | UnsetType = UNSET  # the images that the evaluator runs with `docker`
-    urls: dict[str, str] | UnsetType = UNSET  # what the evaluator downloads, by the name of the file that answers it
+    urls: dict[str, str] | UnsetType = UNSET  # what the evaluator downloads for the solution, by attachment
     unsupported: tuple[str, ...] | UnsetType = UNSET  # what it needs and no attachment can supply
     evaluator_settings: str | UnsetType = UNSET  # as JSON, for an evaluator in the layout of FrontierCS's `2.0` folder
     timeout_s: Annotated[int, Meta(ge=1, le=MAX_TIMEOUT_S)]
