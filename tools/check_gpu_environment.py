@@ -2,10 +2,9 @@
 
     ./run exec python tools/check_gpu_environment.py CHECKOUT RESULTS [TASK...]
 
-RESULTS is FrontierCS's published results.csv for the research track. Each task's best solutions are run in the task's own
-environment and jail, by gpu_environment_in_jail.py. The exit status is 1 unless each task has one that compiles for an
-L4 and gives the right output under Triton's interpreter. Several may be tried, because some files with a published score
-are not even valid Python.
+RESULTS is FrontierCS's published results.csv for the research track. gpu_environment_in_jail.py runs each task's
+solutions, best first, in the task's own environment and jail. A task passes once one of them compiles for an L4 and
+gives the right output under Triton's interpreter. The exit status is 1 unless every task passes.
 """
 
 import asyncio

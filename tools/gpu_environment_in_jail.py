@@ -2,8 +2,8 @@
 
 Each argument is a step, which imports the task's evaluator and calls the solution:
 
-    compile      Triton compiles the kernels for an L4 and builds their launchers, and a driver that does nothing runs them.
-                 FlashInfer builds its kernel too, if the task uses it.
+    compile      Triton compiles the kernels for an L4 and builds their launchers. A driver that does nothing runs
+                 them. FlashInfer builds its kernel too, if the task uses it.
     interpret    Triton's interpreter runs the kernels, and the output is compared with the task's reference.
 """
 
@@ -53,7 +53,7 @@ def small_arguments(function: str) -> list[Any]:
     }[function]
 
 
-class OnCpu(torch.overrides.TorchFunctionMode):
+class OnCpu(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
     """Creates tensors in main memory, whichever device is asked for, and says that they are on a GPU."""
 
     def __torch_function__(self, function: Any, types: Any, arguments: Any = (), keywords: Any = None) -> Any:
@@ -90,7 +90,7 @@ def pretend_to_have_a_gpu() -> None:
 def replace_flashinfer(build: bool, launches: list[Any]) -> None:
     """Replace its kernel, which only a GPU can run, with PyTorch's. Each call adds to `launches`."""
     os.environ["FLASHINFER_CUDA_ARCH_LIST"] = "8.9"
-    import flashinfer
+    flashinfer: Any = importlib.import_module("flashinfer")
 
     if build:
         assert flashinfer.norm.get_norm_module().rmsnorm

@@ -10,7 +10,7 @@ from typing import Self
 import click
 
 from fjudge.environments import images
-from fjudge.environments.spec import IMAGE
+from fjudge.environments.spec import IMAGE, IMAGE_PREFIX
 from fjudge.errors import ProblemError
 from fjudge.kinds.folders import blob_of
 from fjudge.records import Amendment, Blob, Bucket
@@ -56,9 +56,9 @@ class AmendmentDraft:
                 continue
             name, _, path = argument.partition("=")
             if path:
-                self._attach_image(f"{IMAGE}:{name}", Path(path).expanduser())
+                self._attach_image(IMAGE_PREFIX + name, Path(path).expanduser())
             else:
-                self.attached[f"{IMAGE}:{name}"] = None
+                self.attached[IMAGE_PREFIX + name] = None
 
     def for_problem(self, problem_id: str) -> Amendment:
         return Amendment(problem_id, self.attached, self.settings)

@@ -151,6 +151,17 @@ def test_batch_accepts_research_optimization_and_paper_solutions(stack, tmp_path
     )  # the patch wins only in development
 
 
+def test_json_file_is_a_solution_only_to_a_task_that_takes_json(stack, tmp_path):
+    evaluator = 'print(open("/work/execution_env/solution_env/solution.json").read())'
+    stack.load(write_task(tmp_path / "takes-json", "runtime: {language: json}", {"evaluator.py": evaluator}))
+    files = {"takes-json/m.json": "12", "sum/m.cpp": ADDER, "sum/m.json": '{"tokens": 5}'}
+    process = stack.cli("batch", write_files(tmp_path / "solutions", files), "--out", tmp_path / "out")
+    assert process.returncode == 0, process.stderr
+    with (tmp_path / "out/results.csv").open() as file:
+        scores = {row["solution"]: float(row["score"]) for row in csv.DictReader(file)}
+    assert scores == {"sum/m.cpp": 100, "takes-json/m.json": 12}
+
+
 def test_unusable_files_do_not_stop_the_batch(stack, tmp_path):
     folder = write_files(tmp_path / "all", {"sum/m.cpp": ADDER, "sum/\udcff.cpp": ADDER, "example-queue/m.patch": "?"})
     (folder / "sum/dangling.cpp").symlink_to("nothing")

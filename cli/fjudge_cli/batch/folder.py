@@ -4,10 +4,11 @@ A file with the extension `.FAILED` marks an attempt for which the model generat
 """
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from fjudge import api
 from fjudge.errors import JudgeError
 from fjudge.kinds.registry import KINDS, kind_of
 from fjudge.records import Blob, Bucket
@@ -48,16 +49,18 @@ def read_content(path: Path) -> tuple[bytes, bool]:
     return content, path.suffix != FAILED
 
 
-def read_solutions(folder: Path, known_problems: Collection[str]) -> tuple[list[Solution], list[Path]]:
+def read_solutions(folder: Path, known_problems: Mapping[str, api.Problem]) -> tuple[list[Solution], list[Path]]:
     """Return the solutions under `folder`, and the files that are not solutions. Hidden files are ignored."""
     solutions: dict[tuple[str, str, int], Solution] = {}
     other_files = []
     for parent, subfolders, names in folder.walk(on_error=_raise, follow_symlinks=True):
         subfolders[:] = sorted(name for name in subfolders if not name.startswith(".") and name != "__pycache__")
         paths = [parent / name for name in sorted(names) if not name.startswith(".")]
-        solution_files = [path for path in paths if parent != folder and _is_solution(path, folder)]
-        other_files += [path for path in paths if path not in solution_files]
         problem_folder = parent.relative_to(folder).as_posix()
+        named = [known_problems[problem] for problem in _problems_named(problem_folder, known_problems)]
+        extensions = {*_EXTENSIONS, FAILED, *(problem.about.get("extension") for problem in named)}
+        solution_files = [path for path in paths if parent != folder and _is_solution(path, folder, extensions)]
+        other_files += [path for path in paths if path not in solution_files]
         # Markers come last. A marker for an attempt that also has a solution is out of date, and is ignored.
         for path in sorted(solution_files, key=lambda path: path.suffix == FAILED):
             is_marker = path.suffix == FAILED
@@ -73,8 +76,8 @@ def read_solutions(folder: Path, known_problems: Collection[str]) -> tuple[list[
     return list(solutions.values()), other_files
 
 
-def _is_solution(path: Path, folder: Path) -> bool:
-    return path.suffix in (*_EXTENSIONS, FAILED) and str(path.relative_to(folder)).isprintable() and path.is_file()
+def _is_solution(path: Path, folder: Path, extensions: Collection[str | None]) -> bool:
+    return path.suffix in extensions and str(path.relative_to(folder)).isprintable() and path.is_file()
 
 
 def _digest(path: Path) -> str:
@@ -88,8 +91,7 @@ def _find_problem(problem_folder: str, files: Sequence[Path], root: Path, known:
     If several kinds have a problem of that name, prefer the kind that the parent of `root` is named after (as in
     `algorithmic/solutions`), and then the kind that accepts the extensions of `files`.
     """
-    possible_ids = (problem_folder, *(f"{kind}/{problem_folder}" for kind in KINDS))
-    matches = [problem for problem in possible_ids if problem in known]
+    matches = _problems_named(problem_folder, known)
     by_location = [problem for problem in matches if kind_of(problem).name == root.resolve().parent.name]
     matches = by_location or matches
     by_extension = [problem for problem in matches if any(file.suffix in kind_of(problem).extensions for file in files)]
@@ -97,6 +99,11 @@ def _find_problem(problem_folder: str, files: Sequence[Path], root: Path, known:
     if len(matches) > 1:
         raise JudgeError(f"{root / problem_folder} could be {' or '.join(matches)}; name the folder with its kind")
     return matches[0] if matches else None
+
+
+def _problems_named(problem_folder: str, known: Collection[str]) -> list[str]:
+    possible_ids = (problem_folder, *(f"{kind}/{problem_folder}" for kind in KINDS))
+    return [problem for problem in possible_ids if problem in known]
 
 
 def _raise(error: OSError) -> None:

@@ -89,7 +89,6 @@ def check(
     """
     from fjudge_cli.local import LocalJudge
     from fjudge_cli.problem_check.checking import check_problem
-    from fjudge_cli.problem_check.sample_solutions import find_solutions
 
     folders = select_folders(path, only)
     unchecked = iter(folders.items())  # shared by the concurrent loops below, so each problem is checked once
@@ -98,8 +97,7 @@ def check(
 
     async def check_remaining(judge: LocalJudge) -> None:
         for problem_id, folder in unchecked:
-            samples = find_solutions(problem_id, folder, solutions)
-            findings[problem_id] = await check_problem(judge, problem_id, folder, include, samples, max_solutions)
+            findings[problem_id] = await check_problem(judge, problem_id, folder, include, solutions, max_solutions)
             print_progress(_format_findings(problem_id, findings[problem_id]))
 
     async def check_all(judge: LocalJudge) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from fjudge import api, settings
 from fjudge.client import ApiError, Client
-from fjudge.environments.spec import IMAGE
+from fjudge.environments.spec import IMAGE, IMAGE_PREFIX
 from fjudge.errors import OutsideError, ProblemError
 from fjudge.kinds.registry import kind_of
 from fjudge.programs import conda
@@ -105,7 +105,7 @@ class _Fetcher:
         if any(download.attachment == IMAGE for download in downloads_of(problem)):
             raise FetchError(f"{step.sources[0]} cannot run without the task's image")
         stored = {**problem.files, **problem.attached}
-        needed = {blob: name for name, blob in stored.items() if not name.startswith(f"{IMAGE}:")}
+        needed = {blob: name for name, blob in stored.items() if not name.startswith(IMAGE_PREFIX)}
         draft = read_files(self.client, problem, needed, scratch, meter)
         buckets = scripts.buckets_for(draft, attachments, scratch / "task")
         paths = {name: scratch / f"download-{number}" for number, name in enumerate(attachments)}

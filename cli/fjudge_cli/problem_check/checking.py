@@ -28,7 +28,7 @@ async def check_problem(
     problem_id: str,
     folder: Path,
     include: Sequence[Path],
-    solutions: Sequence[Path],
+    solutions_folder: Path | None,
     max_solutions: int,
 ) -> list[Finding]:
     """Return the faults of the problem in `folder`.
@@ -37,7 +37,7 @@ async def check_problem(
     """
     for _ in range(_MAX_TRIES):
         try:
-            return await _check_once(judge, problem_id, folder, include, solutions, max_solutions)
+            return await _check_once(judge, problem_id, folder, include, solutions_folder, max_solutions)
         except* TransientError as error:
             cause = describe(error)
     return [Finding("warning", "not_checked", cause)]
@@ -48,7 +48,7 @@ async def _check_once(
     problem_id: str,
     folder: Path,
     include: Sequence[Path],
-    solutions: Sequence[Path],
+    solutions_folder: Path | None,
     max_solutions: int,
 ) -> list[Finding]:
     kind = kind_of(problem_id)
@@ -60,6 +60,7 @@ async def _check_once(
         prepared = await judge.run_jobs(draft, preparation)
         if fault := kind.fault(draft.problem, prepared):
             return [Finding("broken", "does_not_build", f"{fault.message}\n{fault.detail[:2000]}")]
+        solutions = sample_solutions.find_solutions(draft.problem, folder, solutions_folder)
         tried = await sample_solutions.try_solutions(judge, draft, solutions, max_solutions)
         findings = await _KIND_CHECKS[kind.name](judge, draft, prepared, tried)
     except ProblemError as error:

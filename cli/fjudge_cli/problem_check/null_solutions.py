@@ -29,13 +29,15 @@ _RESEARCH_SOLUTIONS = {
     "a solution that returns nothing": b"class Solution:\n    def solve(*arguments, **options):\n        pass\n",
     "a solution that returns nonsense": b"class Solution:\n    def solve(*arguments, **options):\n        return 'x'\n",
 }
+_JSON_SOLUTIONS = {"an empty object": b"{}", "an empty list": b"[]"}
 
 
 async def check_research(
     judge: LocalJudge, draft: ProblemDraft, prepared: Results, tried: Sequence[TriedSolution]
 ) -> list[Finding]:
     """Check that the evaluator gives a score of 0 to solutions that do nothing useful, and try a trivial answer."""
-    return await _check_score_zero(judge, draft, _RESEARCH_SOLUTIONS) + await trivial_answers.check(judge, draft)
+    sources = _JSON_SOLUTIONS if draft.problem.spec["extension"] == "json" else _RESEARCH_SOLUTIONS
+    return await _check_score_zero(judge, draft, sources) + await trivial_answers.check(judge, draft)
 
 
 async def check_optimization(

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from fjudge.kinds.base import ProblemDraft
 from fjudge.kinds.registry import kind_of
-from fjudge.records import Verdict
+from fjudge.records import Manifest, Verdict
 from fjudge_cli.batch.folder import model_and_attempt
 from fjudge_cli.local import LocalJudge
 from fjudge_cli.problem_check.findings import Finding, TriedSolution, describe_outcome
@@ -21,13 +21,14 @@ class _DeclaredScore(NamedTuple):
     tolerance: float
 
 
-def find_solutions(problem_id: str, problem_folder: Path, solutions_folder: Path | None) -> list[Path]:
+def find_solutions(problem: Manifest, problem_folder: Path, solutions_folder: Path | None) -> list[Path]:
     """Return the solutions in the first folder that has any for the problem.
 
     First attempts come first, so that the first few solutions are by different models.
     """
-    extensions = kind_of(problem_id).extensions
-    for folder in _candidate_folders(problem_id, problem_folder.resolve(), solutions_folder):
+    kind = kind_of(problem.id)
+    extensions = (*kind.extensions, kind.about(problem).get("extension"))
+    for folder in _candidate_folders(problem.id, problem_folder.resolve(), solutions_folder):
         solutions = [path for path in folder.glob("[!.]*") if path.suffix in extensions]
         if solutions:
             return sorted(solutions, key=_attempt_then_model)

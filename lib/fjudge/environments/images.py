@@ -23,6 +23,7 @@ _MAX_INDEX_DEPTH = 4
 class _Image(NamedTuple):
     layers: list[str]  # their names in the archive, lowest first
     variables: dict[str, str]
+    container_config: dict[str, Any]
 
 
 def check(archive: Path) -> None:
@@ -42,6 +43,12 @@ def unpack(archive: Path, folder: Path) -> None:
         trees.remove(mount_point)
         mount_point.touch()
     (folder / VARIABLES).write_text(json.dumps(image.variables))
+
+
+def container_config(archive: Path) -> dict[str, Any]:
+    """Return an image's defaults for its containers, such as `Cmd`. Raise ProblemError if the archive is invalid."""
+    with _open_image(archive) as (_, image):
+        return image.container_config
 
 
 def pack(manifest: bytes, media_type: str, blobs: Mapping[str, Path], archive: Path) -> None:
@@ -96,9 +103,9 @@ def _read_image(tar: tarfile.TarFile) -> _Image:
     check_platform(config)
     for layer in layers:
         _open_member(tar, layer)  # raises if the layer is missing
-    container_config = config.get("config") or {}
-    assignments = container_config.get("Env") or ()
-    return _Image(layers, dict(assignment.split("=", 1) for assignment in assignments))
+    defaults = config.get("config") or {}
+    assignments = defaults.get("Env") or ()
+    return _Image(layers, dict(assignment.split("=", 1) for assignment in assignments), defaults)
 
 
 def _read_docker_manifest(tar: tarfile.TarFile) -> tuple[str, list[str]]:

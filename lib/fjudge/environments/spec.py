@@ -5,6 +5,7 @@ from msgspec import Struct
 from fjudge.records import Blob
 
 IMAGE = ":image"  # the name under which an operator attaches an image to a problem
+IMAGE_PREFIX = f"{IMAGE}:"  # with an image's name, the same for an image that the problem runs as a container
 PROJECT_VARIABLE = "FJUDGE_PROJECT"  # names a folder that Python searches last, as with an editable install
 WHEELS_FOLDER = "wheels"  # the folder of an environment that holds its recipe's `keep_wheels`
 

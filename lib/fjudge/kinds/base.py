@@ -99,7 +99,7 @@ class Kind:
     """Return the part of an episode's prompt that describes the limits and the scoring."""
 
     extensions: tuple[str, ...] = ()
-    """The file extensions that this kind's solutions have."""
+    """The file extensions that this kind's solutions usually have. A problem may give another in `about`."""
 
     ranked_suite: str | None = None
     """The suite that leaderboards count, if it is not the problem's official suite."""

@@ -13,12 +13,11 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
 from fjudge.environments.requirements import normalise_requirements
-from fjudge.environments.spec import IMAGE, Recipe
+from fjudge.environments.spec import IMAGE, IMAGE_PREFIX, Recipe
 from fjudge.errors import ProblemError
 from fjudge.kinds.base import Download
 from fjudge.kinds.research import values
 from fjudge.kinds.research.config import resolve_name
-from fjudge.kinds.research.containers import IMAGE_PREFIX
 from fjudge.kinds.research.missing import list_missing
 from fjudge.kinds.research.spec import Spec
 from fjudge.programs import runtime

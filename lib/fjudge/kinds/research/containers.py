@@ -9,13 +9,13 @@ from typing import NamedTuple
 from msgspec import UNSET
 from msgspec.structs import replace
 
+from fjudge.environments.spec import IMAGE_PREFIX
 from fjudge.errors import ProblemError
 from fjudge.kinds.base import Download
 from fjudge.kinds.research.spec import DATASETS_FOLDER, Spec
 from fjudge.kinds.yaml_file import Section
 from fjudge.records import Blob
 
-IMAGE_PREFIX = ":image:"  # with an image's name, the name under which that image is attached
 _WORD = r"[a-z0-9][a-z0-9._-]*"
 _IMAGE_NAME = re.compile(rf"({_WORD}:\d+/)?{_WORD}(/{_WORD})*(:\w[\w.-]*)?(@sha256:[0-9a-f]{{64}})?", re.ASCII)
 # Where the evaluator of FrontierCS's poc_generation finds the parts of a task such as `arvo:47101`.

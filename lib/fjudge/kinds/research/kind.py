@@ -56,6 +56,7 @@ RESEARCH = Kind(
     needs=needs,
     limits=limits,
     isolation=isolation,
+    about=lambda problem: {"extension": f".{problem.spec.get('extension', 'py')}"},
     workspace=workspace.layout,
     briefing=workspace.briefing,
     extensions=(".py", ".cpp"),

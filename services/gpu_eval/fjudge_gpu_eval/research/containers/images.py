@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import tarfile
 import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -73,13 +72,7 @@ def _unpack(archive: Path, folder: Path) -> None:
 
 
 def _read_defaults(archive: Path) -> Defaults:
-    with tarfile.open(archive) as tar:
-        try:
-            config_file, _ = images._read_docker_manifest(tar)
-        except LookupError:
-            config_file, _ = images._read_oci_manifest(tar)
-        config = images._read_json(tar, config_file)
     try:
-        return msgspec.convert(config.get("config") or {}, Defaults)
+        return msgspec.convert(images.container_config(archive), Defaults)
     except msgspec.ValidationError as error:
         raise ProblemError(f"the image's configuration is invalid: {error}") from None
