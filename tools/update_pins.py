@@ -12,6 +12,9 @@ from fjudge.programs import conda, runtime
 _TOOLS = "bash coreutils diffutils findutils gawk grep gzip sed tar which pip uv ca-certificates"
 # Paper tasks' evaluators also call what Debian's build-essential, git and the base image's process tools provide.
 _BUILD_TOOLS = "gxx=13 sysroot_linux-64=2.34 binutils make patch bzip2 xz git util-linux procps-ng"
+# Other packages that tasks ask apt for. Their versions are those of Ubuntu 24.04 where the channel has them.
+# A newer TBB needs a newer C++ library than GCC 13 links against.
+_LIBRARIES = "ccache cmake=3.28 ninja pkg-config unzip glpk=5.0 libseccomp mimalloc tbb-devel=2021.11 zlib"
 SETS = {
     "python": ["python=3.12"],
     # Newer compilers reject some real FrontierCS solutions. libnl is for nsjail.
@@ -21,6 +24,7 @@ SETS = {
     "second-store": ["seaweedfs"],  # used only by tests
     **{runtime.set_name(version): [f"python={version}", *_TOOLS.split()] for version in runtime.VERSIONS},
     runtime.set_name(runtime.WITH_COMPILERS): ["python=3.12", *_TOOLS.split(), *_BUILD_TOOLS.split()],
+    runtime.set_name(runtime.WITH_LIBRARIES): ["python=3.12", *f"{_TOOLS} {_BUILD_TOOLS} {_LIBRARIES}".split()],
 }
 # The oldest system that the pinned packages must run on, as conda's virtual packages.
 OLDEST_HOST = {"__glibc": ".".join(map(str, conda.OLDEST_GLIBC)), "__linux": "5.14", "__unix": "0"}

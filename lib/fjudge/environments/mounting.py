@@ -121,7 +121,7 @@ async def pinned_system(python: str, scratch: Path) -> JailContents:
         runtime.LOCALE_MOUNT: toolchain.locale(),
     }
     variables = {"PATH": "/usr/bin", "LD_LIBRARY_PATH": "/usr/lib"}
-    if python != runtime.WITH_COMPILERS:  # add ours: Triton compiles a launcher, and some packages come as sources
+    if python not in runtime.HAVE_COMPILERS:  # add ours: Triton compiles a launcher, and some packages come as sources
         tools = f"{JUDGE_FOLDER}/toolchain"
         folders[tools] = toolchain.prefix()
         variables |= {"PATH": f"/usr/bin:{tools}/bin", "CC": f"{tools}/bin/gcc", "CXX": f"{tools}/bin/g++"}

@@ -21,6 +21,7 @@ class Recipe(Struct, frozen=True, kw_only=True, omit_defaults=True):
     parent: Blob | None = None  # another environment's packages. This one adds only those that are missing
     requirements: tuple[str, ...] = ()
     overrides: tuple[str, ...] = ()  # uv's overrides, which replace what the packages themselves require
+    without_dependencies: tuple[str, ...] = ()  # installed last, and with nothing that they require
     wheels_only: bool = False  # refuse source distributions, so that no package's code runs in the build
     keep_wheels: tuple[str, ...] = ()  # also keep these as wheels, for set-up scripts that install them offline
     warm_up: tuple[str, ...] = ()  # modules to import during the build, since they download files on first import

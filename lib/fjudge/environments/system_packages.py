@@ -6,7 +6,7 @@ from fjudge.programs import runtime
 
 _BINUTILS = "addr2line ar as c++filt ld nm objcopy objdump ranlib readelf size strings strip"
 _COMPILER = f"gcc cc cpp gcov {_BINUTILS}"
-# Each table maps a package to the programs that it would install.
+# Each table maps a package to programs that it would install. Tests call each with --version.
 _IN_EVERY_SYSTEM = {
     "bash": "bash",
     "bzip2": "bzip2",
@@ -17,15 +17,20 @@ _IN_EVERY_SYSTEM = {
     "gawk": "awk gawk",
     "grep": "grep",
     "gzip": "gzip",
+    "libc6": "",
+    "libgcc-s1": "",
+    "libgmp10": "",
     "libgomp1": "",
+    "libmpfr6": "",
     "libstdc++6": "",
     "python-is-python3": "python",
     "python3": "python3",
-    "python3-dev": "python3-config",
+    "python3-dev": "",
     "python3-pip": "pip pip3",
     "python3-venv": "",
     "sed": "sed",
     "tar": "tar",
+    "zlib1g": "",
     "zstd": "zstd",
 }
 _WITH_COMPILERS = {
@@ -42,6 +47,19 @@ _WITH_COMPILERS = {
     "util-linux": "flock prlimit setsid taskset unshare",
     "xz-utils": "xz",
 }
+_WITH_LIBRARIES = {
+    "ccache": "ccache",
+    "cmake": "cmake ctest",
+    "libglpk-dev": "",
+    "libmimalloc-dev": "",
+    "libseccomp-dev": "",
+    "libseccomp2": "",
+    "libtbb-dev": "",
+    "ninja-build": "ninja",
+    "pkg-config": "pkg-config",
+    "unzip": "",
+    "zlib1g-dev": "",
+}
 # The packages that are Python libraries, each with the requirement for the version in Ubuntu 24.04.
 _PYTHON_LIBRARIES = {
     "python3-matplotlib": "matplotlib==3.6.3",
@@ -55,7 +73,9 @@ _PYTHON_LIBRARIES = {
 
 def provided(python: str) -> Mapping[str, str]:
     """Return the packages that one of `runtime.ALL` stands in for, each with its programs, separated by spaces."""
-    return _IN_EVERY_SYSTEM if python in runtime.VERSIONS else _IN_EVERY_SYSTEM | _WITH_COMPILERS
+    if python not in runtime.HAVE_COMPILERS:
+        return _IN_EVERY_SYSTEM
+    return _IN_EVERY_SYSTEM | _WITH_COMPILERS | (_WITH_LIBRARIES if python == runtime.WITH_LIBRARIES else {})
 
 
 def missing(apt_names: Iterable[str], python: str) -> list[str]:

@@ -8,7 +8,9 @@ from fjudge.programs import conda, toolchain
 
 VERSIONS = ("3.11", "3.12", "3.14")
 WITH_COMPILERS = "3.12-build"  # also has GCC 13, binutils, make, patch and git, as FrontierCS 2's images do
-ALL = (*VERSIONS, WITH_COMPILERS)
+WITH_LIBRARIES = "3.12-libraries"  # has all that, and the build tools and C libraries that only some tasks ask for
+HAVE_COMPILERS = (WITH_COMPILERS, WITH_LIBRARIES)
+ALL = (*VERSIONS, *HAVE_COMPILERS)
 MOUNT = "/usr"
 LOCALE_MOUNT = "/judge/locale"
 _LINKS = {"bin/sh": "bash", toolchain.LOCALE: LOCALE_MOUNT}  # links that no package provides

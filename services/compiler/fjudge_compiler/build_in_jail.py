@@ -68,6 +68,8 @@ def _install(recipe: dict[str, Any], base_python: str, python: Path, extends_bas
         options = ["--no-deps"]
     if requirements:
         _run(*install, *options, "--python", python, "-r", _write_list("requirements", requirements))
+    if alone := recipe.get("without_dependencies"):
+        _run(*install, "--no-deps", "--python", python, "-r", _write_list("alone", alone))
 
 
 def _extend_search_path(site: Path, base_sites: list[str], project_variable: str) -> None:

@@ -85,7 +85,7 @@ async def _run_build(recipe: Recipe, context: JobContext, archive: Path, descrip
         {f"{JUDGE_FOLDER}/tools": tools, f"{JUDGE_FOLDER}/build.py": script, f"{JUDGE_FOLDER}/recipe": recipe_file}
     )
     egress = None
-    if recipe.requirements or recipe.keep_wheels or recipe.warm_up:
+    if recipe.requirements or recipe.without_dependencies or recipe.keep_wheels or recipe.warm_up:
         access = index.access(context.settings.package_index, context.folder)
         system |= access.contents
         egress = mounting.egress(context, access.urls)
