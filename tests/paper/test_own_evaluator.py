@@ -4,10 +4,10 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.checkouts import UNCOMPRESSED
 from tests.support.papers import diff, write_task
 from tests.support.problems import write_files
 
-UNCOMPRESSED = "class ZstdDecompressor:\n    def stream_reader(self, file): return file"
 OUT_OF_SCOPE = diff("README.md", "Be quicker.\n", "Done.\n")
 
 
@@ -52,3 +52,9 @@ def test_verifier_decides_and_the_agent_sees_only_what_it_passes_on(stack, own_t
 def test_evaluator_exception_is_the_patchs_fault_only_if_the_reference_works(own_task, official, reference, expected):
     (result,) = official(own_task({"judge/reference.patch": reference}), "raises")
     assert (result.state, result.verdict, result.score, result.passed, result.problem_fault) == expected
+
+
+@pytest.mark.parametrize(("reference", "expected"), [("any", ("done", 0, False)), ("invalid", ("error", None, True))])
+def test_zero_with_no_metric_stands_only_if_the_reference_can_be_measured(own_task, official, reference, expected):
+    (result,) = official(own_task({"judge/reference.patch": reference}), "invalid")
+    assert (result.state, result.score, result.problem_fault) == expected

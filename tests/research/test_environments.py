@@ -138,7 +138,7 @@ def add_member(tar, name, content=b"", link=None):
     tar.addfile(member, io.BytesIO(content))
 
 
-def write_image(path, preinstalled):
+def write_image(path, preinstalled, files=None):
     """Write an OCI archive of two layers, made of the pinned Python and C library."""
     unneeded = ("/uv", "/include", "/share", "/conda-meta", "/test", "/tcl", "/tk", ".a")
     base, top = io.BytesIO(), io.BytesIO()
@@ -150,6 +150,8 @@ def write_image(path, preinstalled):
     with tarfile.open(fileobj=top, mode="w") as tar:
         site = "usr/lib/python3.11/site-packages"
         add_member(tar, "opt/.wh.old")
+        for name, text in (files or {}).items():
+            add_member(tar, name, text.encode())
         add_member(tar, f"{site}/{preinstalled}.py", b"VERSION = '0.5'")
         add_member(
             tar,

@@ -8,8 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from fjudge.environments import mounting
-from fjudge.kinds.paper import dockerfile
+from fjudge.environments import mounting, system_packages
 from fjudge.programs import conda, runtime
 from fjudge.sandbox import Command
 
@@ -73,14 +72,19 @@ async def test_program_may_set_its_own_uid_and_gid_but_not_a_spare_one(sandbox, 
     assert report.stdout == (b"1000 1001\n" if sandbox.has_own_user else b"1000\n")
 
 
-async def test_system_with_compilers_has_every_program_of_the_packages_that_it_replaces(sandbox, tmp_path):
-    programs = sorted({program for programs in dockerfile.PACKAGES.values() for program in programs.split()})
+@pytest.mark.parametrize(
+    "python",
+    [runtime.VERSIONS[0], runtime.WITH_COMPILERS, pytest.param(runtime.WITH_LIBRARIES, marks=pytest.mark.long)],
+)
+async def test_pinned_system_has_every_program_of_the_packages_that_it_replaces(sandbox, tmp_path, python):
+    programs = sorted({program for names in system_packages.provided(python).values() for program in names.split()})
     script = 'for program; do env -i PATH=/usr/bin "$program" --version >/dev/null || echo "$program"; done'
-    system = await mounting.pinned_system(runtime.WITH_COMPILERS, tmp_path)
+    system = await mounting.pinned_system(python, tmp_path)
     argv = ("/bin/sh", "-c", script, "sh", *programs, "absent")
     async with sandbox.open(system.jail_spec([max(os.sched_getaffinity(0))])) as jail:
         report = await jail.run(Command(argv=argv, limits=mounting.limits(120, 1 << 30, 1), files={}))
-    assert "readelf" in programs and report.stdout == b"absent\n", report.stderr
+    assert ("readelf" in programs) == (python not in runtime.VERSIONS)
+    assert report.stdout == b"absent\n", report.stderr
 
 
 @pytest.mark.skipif(os.geteuid() != 0 or not os.path.exists("/dev/net/tun"), reason="it makes network devices")

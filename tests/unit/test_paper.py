@@ -7,8 +7,7 @@ from unittest.mock import AsyncMock
 import pytest
 
 from fjudge.errors import ProblemError
-from fjudge.kinds.paper import importer, kind, scoring
-from fjudge.kinds.paper.dockerfile import pinned_system_covers
+from fjudge.kinds.paper import importer, scoring
 from fjudge.kinds.paper.spec import CheckSpec, Comparison, Scope
 from fjudge.kinds.registry import find_problems
 from fjudge_gpu_eval.paper import patch_in_jail, task_verifier, workloads
@@ -122,32 +121,8 @@ def test_broken_task_is_refused_with_its_cause(tmp_path, files, cause):
         importer.load("paper/t", write_task(tmp_path / "t", files=files), ())
 
 
-@pytest.mark.parametrize(
-    ("dockerfile", "suffices"),
-    [
-        ("ARG VERIFIER_BASE\nFROM ${VERIFIER_BASE}", True),
-        ("FROM registry.example/team/frontier-verifier-base@sha256:00", True),
-        ('ARG RELEASE="24.04"\nARG IMAGE=ubuntu:$RELEASE\nFROM $IMAGE', True),
-        ("FROM ${VERIFIER_BASE}\nARG VERIFIER_BASE=rust", True),
-        ("FROM registry.example/acme/base:cuda12", False),
-        ("ARG VERIFIER_BASE=nvidia/cuda:12.8.0-devel-ubuntu24.04\nFROM ${VERIFIER_BASE}", False),
-        ("ARG A=1 VERIFIER_BASE=rust\nFROM $VERIFIER_BASE", False),
-        ("ARG IMAGE\nFROM $IMAGE", False),
-    ],
-)
-def test_pinned_system_replaces_only_the_standard_base_images(dockerfile, suffices):
-    assert pinned_system_covers(dockerfile) == suffices
-
-
-def test_task_needs_its_image_only_if_its_dockerfile_goes_beyond_the_standard_tools(tmp_path):
-    usual = "FROM ${VERIFIER_BASE}\n# tools\nRUN apt-get update \\\n  && apt-get install -y build-essential git\n"
-    usual += "COPY judge /opt/frontier/task\n"
-    lacking = []
-    more = (usual + "RUN pip install torch", usual + "RUN rm a; pip install torch", "FROM rust:1.85")
-    for text in (usual, usual.replace("git", "verilator"), *more):
-        folder = write_task(tmp_path / "t", files={"docker/verifier.Dockerfile": text})
-        lacking.append(bool(kind.needs(importer.load("paper/t", folder, ()).problem, {}).lacks))
-    assert lacking == [False, True, True, True, True]
+def test_evaluator_of_a_paper_task_is_not_taken_for_a_research_task(tmp_path):
+    folder = write_task(tmp_path / "t")
     (folder / "judge/evaluator.py").touch()
     assert list(find_problems(folder)) == list(find_problems(tmp_path)) == ["paper/t"]
 

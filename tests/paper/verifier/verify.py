@@ -35,6 +35,8 @@ if patch == b"raises\n":
 if b"README.md" in patch and "**" not in scope["allowed_paths"]:
     result = {"status": "passed", "raw_score": 0, "metrics": {"rejected": "out_of_scope"}}
 table = [{"workload": "n25m", "metrics": {"time": False, "size": True}}]
+if patch == b"invalid\n":
+    result, table = {"status": "passed", "raw_score": 0}, []
 evidence, member = (
     json.dumps({"metrics": {"beat_spec_workload_passes": table}}).encode(),
     tarfile.TarInfo("metrics.json"),

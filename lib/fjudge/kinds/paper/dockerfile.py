@@ -1,68 +1,85 @@
-"""Decides whether a task's verifier needs its own image, or can run on the judge's pinned system with compilers."""
+"""Splits a Dockerfile into its stages, their instructions, and the shell commands of a RUN."""
 
-import itertools
 import re
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from string import Template
 
-_BINUTILS = "addr2line ar as c++filt ld nm objcopy objdump ranlib readelf size strings strip"
-_COMPILER = f"gcc cc cpp gcov {_BINUTILS}"
-# The Debian packages that the pinned system replaces, each with the programs that it would install.
-PACKAGES = {
-    "binutils": _BINUTILS,
-    "build-essential": f"{_COMPILER} g++ c++ make patch perl bzip2 xz tar",
-    "ca-certificates": "",
-    "g++": f"{_COMPILER} g++ c++",
-    "gcc": _COMPILER,
-    "git": "git perl",
-    "make": "make",
-    "patch": "patch",
-    "python-is-python3": "python",
-    "python3": "python3",
-    "python3-pip": "pip pip3",
-    "tar": "tar",
-}
-_BASE_IMAGE = r"(\S+/)?frontier-verifier-base([:@]\S+)?|ubuntu:24\.04(@\S+)?"
-# FrontierCS's build passes these arguments, and its Dockerfiles give them no default.
-_BUILD_ARGUMENTS = {"VERIFIER_BASE": "frontier-verifier-base"}
-# The instructions and shell commands that add nothing to what the pinned system has.
-_COVERED_STEPS = (
-    rf"FROM ({_BASE_IMAGE})",
-    r"apt-get (update|clean)( -\S+)*",
-    rf"apt-get install( -\S+| ({'|'.join(map(re.escape, PACKAGES))}))+",
-    r"(rm|chmod) [^`$|]*",
-    r"find /opt/frontier[^`$|]* chmod [^`$|]*",
-    r"COPY (judge|repo|\.frontier-generated/\S+) /opt/frontier\S*",
-    r"ENV( PYTHON\w+=1)+",
-    r"(ARG|USER|LABEL|WORKDIR) .*",
-)
+_SHELL_PIECE = re.compile(r"""'[^']*'|"(?:\\.|[^"\\])*"|\\.|&&|\|\||.""", re.DOTALL)
 
 
-def pinned_system_covers(dockerfile: str) -> bool:
-    """Return whether the pinned system has everything that a Dockerfile asks for."""
-    instructions = _expand_base_images(_read_instructions(dockerfile))
-    steps = [step.strip() for instruction in instructions for step in _split_steps(instruction)]
-    return all(re.fullmatch("|".join(_COVERED_STEPS), step) for step in steps if step)
+@dataclass(frozen=True)
+class Instruction:
+    """One instruction, such as `COPY --from=tools a b`."""
+
+    keyword: str
+    options: tuple[tuple[str, str], ...]  # such as ("from", "tools"). `mount` may occur several times
+    text: str  # what follows the options
+
+    def values_of(self, option: str) -> list[str]:
+        return [value for name, value in self.options if name == option]
 
 
-def _read_instructions(dockerfile: str) -> list[str]:
-    """Return each instruction as one line with single spaces, leaving out comments."""
-    without_comments = re.sub(r"(?m)^\s*#.*\n", "", dockerfile)
-    without_continuations = re.sub(r"\\\r?\n", " ", without_comments)
-    return [" ".join(line.split()) for line in without_continuations.splitlines()]
+@dataclass
+class Stage:
+    """A FROM, and the instructions that follow it."""
+
+    name: str  # its number, if the Dockerfile gives it no name
+    base: str  # an image, or the name of an earlier stage
+    instructions: list[Instruction] = field(default_factory=list)
 
 
-def _expand_base_images(instructions: list[str]) -> list[str]:
-    """Substitute the defaults of build arguments into each FROM. As in Docker, only ARGs before the first one count."""
-    arguments = dict(_BUILD_ARGUMENTS)
-    for line in itertools.takewhile(lambda line: not line.startswith("FROM "), instructions):
-        if line.startswith("ARG "):
-            for name, default in re.findall(r"(\w+)=(\S*)", line):
-                arguments[name] = Template(default.strip("\"'")).safe_substitute(arguments)
-    return [Template(line).safe_substitute(arguments) if line.startswith("FROM ") else line for line in instructions]
+def read_stages(dockerfile: str, arguments: Mapping[str, str]) -> dict[str, Stage]:
+    """Return the stages in order, by name. `arguments` are the values of build arguments that have no default.
+
+    Raises ValueError if the text is not a Dockerfile.
+    """
+    values = dict(arguments)
+    stages: list[Stage] = []
+    for instruction in _read_instructions(dockerfile):
+        if instruction.keyword == "FROM":
+            base, *rest = Template(instruction.text).safe_substitute(values).split() or [""]
+            name = rest[-1].lower() if rest else str(len(stages))
+            if any(stage.name == name for stage in stages):
+                raise ValueError(f"two stages are named {name}")
+            stages.append(Stage(name, base))
+        elif stages:
+            stages[-1].instructions.append(instruction)
+        elif instruction.keyword == "ARG":  # as in Docker, only those before the first FROM apply to a FROM
+            values |= assignments(instruction, values)
+        else:
+            raise ValueError(f"{instruction.keyword[:40]!r} comes before the first FROM")
+    if not stages:
+        raise ValueError("it has no FROM")
+    return {stage.name: stage for stage in stages}
 
 
-def _split_steps(instruction: str) -> list[str]:
-    """Split a RUN instruction into its shell commands. Any other instruction is one step."""
-    if not instruction.startswith("RUN "):
-        return [instruction]
-    return re.split(r"&&|(?<!\\);", instruction.removeprefix("RUN "))
+def assignments(instruction: Instruction, values: Mapping[str, str]) -> dict[str, str]:
+    """Return what an ARG or an ENV assigns, with `values` in place of the variables that it mentions."""
+    words = shlex.split(instruction.text)
+    if instruction.keyword == "ENV" and len(words) > 1 and "=" not in words[0]:
+        words = [f"{words[0]}={' '.join(words[1:])}"]
+    pairs = (word.split("=", 1) for word in words if "=" in word)
+    return {name: Template(value).safe_substitute(values) for name, value in pairs}
+
+
+def split_shell(text: str, separators: tuple[str, ...]) -> list[str]:
+    """Split shell code at each of the separators that is not quoted."""
+    parts = [""]
+    for piece in _SHELL_PIECE.findall(text):
+        if piece in separators:
+            parts.append("")
+        else:
+            parts[-1] += piece
+    return [part.strip() for part in parts if part.strip()]
+
+
+def _read_instructions(dockerfile: str) -> list[Instruction]:
+    without_comments = re.sub(r"(?m)^[ \t]*(#.*)?(\n|\Z)", "", dockerfile.replace("\r\n", "\n"))
+    instructions = []
+    for line in re.sub(r"\\[ \t]*\n", "", without_comments).splitlines():
+        if match := re.fullmatch(r"\s*(\S+)((?:\s+--\S+)*)(.*)", line):
+            options = tuple(re.findall(r"--([\w-]+)=?(\S*)", match[2]))
+            instructions.append(Instruction(match[1].upper(), options, match[3].strip()))
+    return instructions

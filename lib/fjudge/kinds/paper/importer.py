@@ -1,4 +1,4 @@
-"""Reads paper task folders in FrontierCS 2's layout, with the shared modules that their evaluators import."""
+"""Reads paper task folders in FrontierCS 2's layouts, with the shared modules that their evaluators import."""
 
 import math
 import os
@@ -6,18 +6,17 @@ import re
 import stat
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal
 
 import msgspec
-from msgspec import Struct
 from msgspec.structs import replace
 
 from fjudge.environments.requirements import normalise_requirements
 from fjudge.errors import ProblemError
 from fjudge.kinds import folders
 from fjudge.kinds.base import ProblemDraft
-from fjudge.kinds.data_files import check_keys, read_toml
-from fjudge.kinds.paper.dockerfile import pinned_system_covers
+from fjudge.kinds.data_files import read_toml
+from fjudge.kinds.paper import star_layout, toml_layout, verifier_needs
+from fjudge.kinds.paper.definition import Definition
 from fjudge.kinds.paper.spec import (
     DEVELOPMENT,
     HIDDEN,
@@ -26,94 +25,64 @@ from fjudge.kinds.paper.spec import (
     REFERENCE_PATCH,
     REPO_PREFIX,
     SHARED_MODULES_PREFIX,
+    STAR_FILE,
+    TOML_FILE,
     Comparison,
-    Positive,
-    RunQuota,
-    Scope,
     Spec,
+    Verifier,
 )
 from fjudge.records import Blob, Bucket, Feedback, Manifest
 from fjudge.text import read_text
 
-_CONFIG_FILE = "task.toml"
 _CHECKS_FILE = f"{JUDGE_PREFIX}checks.toml"
 _EVALUATOR_FILE = f"{JUDGE_PREFIX}evaluator.py"
 # Where to look for task folders. The first pattern that matches any task is used.
-_TASK_PATTERNS = ("paper/problems/*", "tasks/problems/*/*", "problems/*/*", "problems/*", "*", "*/*")
-# The tables of task.toml that ask for a service that this judge does not have. The texts are part of a task's version.
-_UNSUPPORTED_SERVICES = {"gpu": "FrontierCS 2's GPU service", "test_sandboxes": "FrontierCS 2's test sandboxes"}
-# FrontierCS 2 has these keys, and this judge ignores them.
-_IGNORED_KEYS = (
-    "version",
-    "agent",
-    "paper",
-    "network",
-    "pumpkin",
-    "additional_keys",
-    "accelerator",
-    "gpu_parent_resources",
+_TASK_PATTERNS = (
+    *("paper/problems/*", "tasks/problems/*/*", "tasks/*/problems/*/*", "tasks/*"),
+    *("problems/*/*", "problems/*", "*", "*/*"),
 )
-_IGNORED_VERIFIER_KEYS = ("command", "workspace_bytes", "max_evidence_bytes")
-
-
-class _Verifier(Struct):
-    """The [verifier] table of task.toml."""
-
-    cpu_millis: Positive = 1000
-    memory_bytes: Positive = 4 << 30
-    max_metrics_bytes: Positive = 512 * 1024
-
-
-class _Config(Struct, kw_only=True):
-    """The parts of task.toml that this judge reads."""
-
-    schema: Literal["frontier.task/v1"]
-    id: str
-    display_name: str = ""
-    quota: RunQuota
-    submission: Scope
-    verifier: _Verifier = msgspec.field(default_factory=_Verifier)
-    feedback: dict[str, str] = {}
-    judge: dict[str, dict[str, Any]] = {}
 
 
 def find(path: Path) -> Mapping[str, Path]:
     """Return the task folders at or under `path`, by name."""
     path = Path(os.path.abspath(path))
-    if os.path.isfile(path / _CONFIG_FILE):
+    if any(os.path.isfile(path / name) for name in (TOML_FILE, STAR_FILE)):
         return {path.name: path}
     for pattern in _TASK_PATTERNS:
-        if config_files := sorted(path.glob(f"{pattern}/{_CONFIG_FILE}")):
-            return {file.parent.name: file.parent for file in config_files}
+        if files := sorted(file for name in (TOML_FILE, STAR_FILE) for file in path.glob(f"{pattern}/{name}")):
+            return {file.parent.name: file.parent for file in files}
     return {}
 
 
 def load(problem_id: str, folder: Path, include: Sequence[Path]) -> ProblemDraft:
     """Read one task. `include` lists extra places to look for FrontierCS 2's `shared` folder. Raises ProblemError."""
     folders.check_id(problem_id, folder)
-    config, unsupported, warnings = _read_config(folder)
+    task = _read_definition(folder)
+    warnings = list(task.warnings)
 
-    paths = _list_files(folder)
+    paths = _list_files(folder, task)
     if (_CHECKS_FILE in paths) == (_EVALUATOR_FILE in paths):
         raise ProblemError(f"{folder}: a task needs either {_CHECKS_FILE} or {_EVALUATOR_FILE}, but not both")
     comparison = _read_comparison(folder, paths) if _CHECKS_FILE in paths else None
+    verifier, build_files = verifier_needs.read(folder, task, has_evaluator=not comparison)
     if not comparison:
-        paths |= _find_shared_modules(folder, include)
+        paths |= build_files | _find_shared_modules(folder, include)
     files = {name: _hash_file(name, path) for name, path in sorted(paths.items())}
 
-    dockerfile = folder / "docker/verifier.Dockerfile"
+    several_gpus = (f"{task.gpu_count} GPUs for one evaluation",) if task.gpu_count > 1 else ()
     spec = Spec(
-        title=config.display_name or config.id,
-        quota=config.quota,
-        scope=config.submission,
-        cores=math.ceil(config.verifier.cpu_millis / 1000),
-        memory_bytes=config.verifier.memory_bytes,
-        feedback=config.feedback,
+        title=task.title,
+        quota=task.quota,
+        scope=task.scope,
+        cores=math.ceil(task.cpu_millis / 1000),
+        memory_bytes=task.memory_bytes,
+        feedback=task.feedback,
         executables=tuple(name for name in files if paths[name].stat().st_mode & stat.S_IXUSR),
         comparison=comparison,
-        judge_config={} if comparison else _judge_config(config),
-        needs_image=dockerfile.is_file() and not pinned_system_covers(read_text(dockerfile)),
-        unsupported=unsupported,
+        judge_config={} if comparison else task.judge_config,
+        needs_image=bool(verifier.image_lacked),
+        unsupported=task.unsupported + several_gpus,
+        verifier=msgspec.UNSET if verifier == Verifier() else verifier,
     )
     statement = folder / REPO_PREFIX / "README.md"
     if not statement.is_file():
@@ -127,6 +96,7 @@ def load(problem_id: str, folder: Path, include: Sequence[Path]) -> ProblemDraft
             "cores": spec.cores,
             "run_s": spec.quota.wall_time_seconds,
             "train_calls": spec.quota.max_train_calls,
+            **({"gpu": True} if verifier.gpu else {}),
         },
         suites={DEVELOPMENT: Feedback.SCORE, HIDDEN: Feedback.NONE},
         official_suite=DEVELOPMENT,
@@ -136,32 +106,25 @@ def load(problem_id: str, folder: Path, include: Sequence[Path]) -> ProblemDraft
     return ProblemDraft(problem, {blob: paths[name] for name, blob in files.items()}, warnings)
 
 
-def _read_config(folder: Path) -> tuple[_Config, tuple[str, ...], list[str]]:
-    """Read task.toml. Return its values, the unsupported services that it asks for, and warnings."""
-    path = folder / _CONFIG_FILE
-    document = read_toml(path, dict[str, Any])
-    warnings = check_keys(path, document, (*_Config.__struct_fields__, *_UNSUPPORTED_SERVICES, *_IGNORED_KEYS))
-    config: _Config = read_toml(path, _Config)
-    verifier_keys = (*_Verifier.__struct_fields__, *_IGNORED_VERIFIER_KEYS)
-    warnings += check_keys(f"{path}: [verifier]", document.get("verifier", ()), verifier_keys)
-    if config.id != folder.name:
-        raise ProblemError(f"{path}: id must be the folder's name")
-    for pattern in (*config.submission.forbidden_added, *config.submission.forbidden_content):
+def _read_definition(folder: Path) -> Definition:
+    has_only_star = (folder / STAR_FILE).exists() and not (folder / TOML_FILE).exists()
+    task = star_layout.read(folder) if has_only_star else toml_layout.read(folder)
+    for pattern in (*task.scope.forbidden_added, *task.scope.forbidden_content):
         try:
             re.compile(pattern)
         except re.error as error:
+            path = folder / task.files[0]
             raise ProblemError(f"{path}: {pattern!r} is not a valid regular expression: {error}") from error
-    unsupported = tuple(service for key, service in _UNSUPPORTED_SERVICES.items() if key in document)
-    return config, unsupported, warnings
+    return task
 
 
-def _list_files(folder: Path) -> dict[str, Path]:
+def _list_files(folder: Path, task: Definition) -> dict[str, Path]:
     """Return the task's own files, by name."""
     parts = [folder / REPO_PREFIX, folder / JUDGE_PREFIX]
     if (folder / "datasets").is_dir():
         parts.append(folder / "datasets")
     paths = {path.relative_to(folder).as_posix(): path for part in parts for path in folders.files_below(part)}
-    return paths | {_CONFIG_FILE: folder / _CONFIG_FILE}
+    return paths | {name: folder / name for name in task.files}
 
 
 def _hash_file(name: str, path: Path) -> Blob:
@@ -201,7 +164,7 @@ def _read_comparison(folder: Path, paths: Mapping[str, Path]) -> Comparison:
 
 
 def _find_shared_modules(folder: Path, include: Sequence[Path]) -> dict[str, Path]:
-    """Return the modules in the checkout's tasks/shared folder, by their names among the task's files."""
+    """Return the modules in the checkout's `shared` folder, by their names among the task's files."""
     for shared in (*include, *(parent / "shared" for parent in folder.parents[:4])):
         if (shared / "verifier/verify.py").is_file():
             return {
@@ -209,28 +172,6 @@ def _find_shared_modules(folder: Path, include: Sequence[Path]) -> dict[str, Pat
                 for part in ("lib", "verifier")
                 for path in (shared / part).glob("*.py")
             }
-    raise ProblemError(f"{folder}: the evaluator needs the checkout's tasks/shared folder; name that with --include")
-
-
-def _judge_config(config: _Config) -> dict[str, Any]:
-    """Return the configuration that FrontierCS 2's build would write to the evaluator's config.yaml."""
-    generated = {
-        "edit_scope": config.submission.rules(),
-        "runtime": {"timeout_seconds": config.quota.eval_timeout_seconds},
-        "evaluation": {
-            "max_dev_submissions": config.quota.max_train_calls,
-            "max_train_wall_seconds": config.quota.max_train_wall_seconds,
-            "answering_timeout_seconds": config.quota.wall_time_seconds,
-            "solver_visible_metrics": list(config.feedback),
-            "max_metrics_bytes": config.verifier.max_metrics_bytes,
-        },
-    }
-    return _deep_merge(generated, config.judge.get("config", {}))
-
-
-def _deep_merge(base: dict[str, Any], overrides: dict[str, Any]) -> dict[str, Any]:
-    merged = base | overrides
-    for key in base.keys() & overrides.keys():
-        if isinstance(base[key], dict) and isinstance(overrides[key], dict):
-            merged[key] = _deep_merge(base[key], overrides[key])
-    return merged
+    raise ProblemError(
+        f"{folder}: the evaluator needs the checkout's shared or tasks/shared folder; name that with --include"
+    )

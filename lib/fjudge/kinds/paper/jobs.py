@@ -20,10 +20,11 @@ class PatchInput(Struct, frozen=True, kw_only=True):
 
     @property
     def wall_s(self) -> float:
-        """The time limit for the job. As in FrontierCS 2, a train call may use all the train time that is left."""
+        """The time limit for the job. A train call may use all the train time left, unless the task limits it."""
         if self.suite == HIDDEN:
             return self.spec.quota.eval_timeout_seconds
-        return self.train_s or self.spec.quota.max_train_wall_seconds
+        left_s = self.train_s or self.spec.quota.max_train_wall_seconds
+        return min(left_s, self.spec.needs.train_call_seconds or left_s)
 
 
 # The worker returns a whole outcome. It computes that with `scoring.py`, or takes it from the task's own evaluator.

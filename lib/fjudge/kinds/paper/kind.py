@@ -12,8 +12,13 @@ _HIDDEN_RULES = ("forbidden_added", "forbidden_content", "ignore_case")
 
 
 def needs(problem: Manifest, results: Results) -> ProblemNeeds:
-    """Return what the task is missing."""
-    return ProblemNeeds(lacks=plan.list_missing(problem, spec_of(problem)))
+    """Return what the task is missing, and the GPU that it needs."""
+    spec = spec_of(problem)
+    return ProblemNeeds(
+        lacks=plan.list_missing(problem, spec),
+        queues=[plan.queue_for(spec)] if spec.needs.gpu and not spec.unsupported else [],
+        caveat="FrontierCS 2 lends its agent a GPU, and this judge does not" if spec.needs.agent_has_gpu else "",
+    )
 
 
 def about(problem: Manifest) -> dict[str, Any]:

@@ -7,11 +7,12 @@ from msgspec.structs import replace
 from fjudge.environments.jobs import build_job
 from fjudge.environments.spec import IMAGE, Recipe
 from fjudge.errors import ProblemError
+from fjudge.jobs import Queue, gpu_queue
 from fjudge.kinds.base import Plan, Results, SubmittedSolution
 from fjudge.kinds.environment_step import ENVIRONMENT_STEP, built_environment, environment_fault
 from fjudge.kinds.paper import scoring
 from fjudge.kinds.paper.jobs import JUDGE_PATCH, PatchInput
-from fjudge.kinds.paper.spec import PATCH_FILE, REFERENCE_PATCH, Spec, spec_of
+from fjudge.kinds.paper.spec import PATCH_FILE, REFERENCE_PATCH, Spec, Verifier, spec_of
 from fjudge.programs import runtime
 from fjudge.records import Bucket, Manifest, Outcome
 
@@ -44,8 +45,13 @@ def list_missing(problem: Manifest, spec: Spec) -> Sequence[str]:
     if spec.unsupported:
         return spec.unsupported
     if spec.needs_image and IMAGE not in problem.attached:
-        return ["the image of its docker/verifier.Dockerfile"]
+        return [spec.needs.image_lacked or "the image of its docker/verifier.Dockerfile"]
     return []
+
+
+def queue_for(spec: Spec) -> str:
+    """Return the queue of the workers that can judge the task."""
+    return gpu_queue(spec.needs.gpu_model) if spec.needs.gpu else Queue.EVAL_CPU
 
 
 def step(problem: Manifest, submitted: SubmittedSolution, results: Results) -> Plan | Outcome:
@@ -69,25 +75,31 @@ def step(problem: Manifest, submitted: SubmittedSolution, results: Results) -> P
         train_s=submitted.train_s,
     )
     if "judgement" not in results:
-        return {"judgement": JUDGE_PATCH.job(job_input)}
+        return {"judgement": JUDGE_PATCH.job(job_input, queue=queue_for(spec))}
     outcome = JUDGE_PATCH.read(results["judgement"])
     outcome = replace(outcome, environment=environment.describe() | outcome.environment)
 
-    own_evaluator_failed = outcome.score is None and not spec.comparison
-    if not own_evaluator_failed or REFERENCE_PATCH not in problem.files:
+    if spec.comparison or REFERENCE_PATCH not in problem.files or not scoring.measured_nothing(outcome):
         return outcome
     # Run the evaluator on the reference, to find out whether the patch or the task is at fault.
     if "reference" not in results:
-        return {"reference": JUDGE_PATCH.job(_reference_input(job_input), shared=True)}
-    return scoring.score_evaluator_failure(outcome, reference=JUDGE_PATCH.read(results["reference"]))
+        return {"reference": JUDGE_PATCH.job(_reference_input(job_input), shared=True, queue=queue_for(spec))}
+    score = scoring.score_evaluator_failure if outcome.score is None else scoring.confirm_zero
+    return score(outcome, reference=JUDGE_PATCH.read(results["reference"]))
 
 
 def _recipe(problem: Manifest, spec: Spec) -> Recipe:
+    image = problem.attached.get(IMAGE)
+    needs = Verifier() if image else spec.needs
+    own = spec.comparison.packages if spec.comparison else _SHARED_MODULES_REQUIREMENTS
+    python = runtime.WITH_LIBRARIES if needs.needs_libraries else runtime.WITH_COMPILERS
     return Recipe(
-        python=runtime.WITH_COMPILERS,
-        runtime=runtime.identity(runtime.WITH_COMPILERS),
-        image=problem.attached.get(IMAGE),
-        requirements=spec.comparison.packages if spec.comparison else _SHARED_MODULES_REQUIREMENTS,
+        python=python,
+        runtime=runtime.identity(python),
+        image=image,
+        requirements=tuple(sorted({*own, *needs.requirements})),
+        overrides=(*needs.without_dependencies, *(f"{name}; sys_platform == 'none'" for name in needs.left_out)),
+        without_dependencies=needs.without_dependencies,
     )
 
 

@@ -109,6 +109,28 @@ def rejected_outcome(category: str, cause: str = "") -> Outcome:
     return replace(outcome, progress={"score_unbounded": 0.0, "rejected": category})
 
 
+def measured_nothing(outcome: Outcome) -> bool:
+    """Return whether a task's own evaluator failed, or gave 0 with no metric, for a patch that broke no rule."""
+    return not (outcome.score or outcome.metrics or outcome.checks or outcome.verdict == Verdict.REJECTED)
+
+
+def confirm_zero(zero: Outcome, *, reference: Outcome) -> Outcome:
+    """Return a 0 that came with no metric, or an error if the evaluator cannot measure the reference either.
+
+    Evaluators blame the patch for whatever goes wrong in their sandbox, including a fault of the environment.
+    """
+    if not measured_nothing(reference):
+        return zero
+    return Outcome(
+        message="the task's evaluator can measure neither this patch nor the reference",
+        detail=f"on the patch: {zero.detail}\non the reference: {reference.detail}",
+        problem_fault=True,
+        cases=tuple(replace(case, verdict=Verdict.CHECKER_FAILED) for case in zero.cases),
+        notes=zero.notes,
+        environment=zero.environment,
+    )
+
+
 def score_evaluator_failure(error: Outcome, *, reference: Outcome) -> Outcome:
     """Score a patch on which the task's own evaluator failed, given the evaluator's outcome on the reference.
 

@@ -6,7 +6,7 @@ Most of these structs also define tables in task.toml and checks.toml, so their 
 from typing import Annotated, Any, Literal
 
 import msgspec
-from msgspec import Meta, Struct
+from msgspec import UNSET, Meta, Struct, UnsetType
 
 from fjudge.errors import ProblemError
 from fjudge.records import Manifest
@@ -14,6 +14,16 @@ from fjudge.records import Manifest
 # The two suites of workloads.
 DEVELOPMENT = "development"
 HIDDEN = "hidden"
+MODES = {DEVELOPMENT: "train", HIDDEN: "eval"}  # FrontierCS 2's names for them
+
+# A task is defined by one of these files.
+TOML_FILE = "task.toml"
+STAR_FILE = "task.star"
+
+# Where FrontierCS 2's image has the verifier, the task's files and its data sets.
+VERIFIER_HOME = "/opt/frontier"
+TASK_HOME = f"{VERIFIER_HOME}/task"
+DATASETS = f"{VERIFIER_HOME}/datasets"
 
 PATCH_FILE = "solution.patch"  # the name under which a submitted patch is stored
 
@@ -103,6 +113,56 @@ class Comparison(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         return [workload for workload in self.workloads if workload.suite in (suite, "both")]
 
 
+class Copy(Struct, frozen=True, tag=True):
+    """A Dockerfile's COPY of one file or folder."""
+
+    source: str  # one of the task's files or folders, or a path in `stage`
+    target: str  # ends with a slash if a file is copied into it
+    stage: str | None
+    executable: bool
+
+
+class Run(Struct, frozen=True, tag=True):
+    """The commands of a Dockerfile's RUN that arrange or check the task's files."""
+
+    script: str
+    folder: str
+    mounts: dict[str, str]  # the task's files or folders that it reads, by the paths at which it expects them
+    variables: dict[str, str]
+
+
+class BuildStage(Struct, frozen=True):
+    """A stage of a Dockerfile, without what the judge provides in other ways."""
+
+    name: str
+    parent: str | None  # None if it starts from the base image
+    steps: tuple[Copy | Run, ...]
+    variables: dict[str, str]
+
+
+class Verifier(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """What a task's judge needs, beyond the pinned system with compilers."""
+
+    # These stand in for the task's image. They are not used if the operator has attached it.
+    needs_libraries: bool = False  # it runs on the larger pinned system
+    requirements: tuple[str, ...] = ()
+    without_dependencies: tuple[str, ...] = ()
+    left_out: tuple[str, ...] = ()  # packages not to install, whatever requires them
+    image_variables: dict[str, dict[str, str]] = {}  # by suite
+    stages: tuple[BuildStage, ...] = ()  # in the order in which to run them. With none, judge/ is used as it is
+    targets: dict[str, str] = {}  # each suite's stage
+
+    image_lacked: str = ""  # describes the image, and why nothing can stand in for it
+    image_has_task: bool = False  # the image's copy of the task's files is used, because its build changes them
+
+    variables: dict[str, str] = {}
+    gpu: bool = False
+    gpu_model: str | None = None  # None means any
+    agent_has_gpu: bool = False  # FrontierCS 2 lends the agent a GPU of its own
+    cpu_features: tuple[str, ...] = ()  # as /proc/cpuinfo names them
+    train_call_seconds: Seconds | None = None  # the time limit for one train call
+
+
 class Spec(Struct, frozen=True, kw_only=True):
     """A paper task."""
 
@@ -117,6 +177,12 @@ class Spec(Struct, frozen=True, kw_only=True):
     judge_config: dict[str, Any] = {}  # the configuration of that evaluator
     needs_image: bool = False  # whether the operator must attach the image of the task's verifier
     unsupported: tuple[str, ...] = ()  # the FrontierCS 2 services that the task uses, which this judge does not have
+    verifier: Verifier | UnsetType = UNSET  # unset if the task needs nothing special
+
+    @property
+    def needs(self) -> Verifier:
+        """What the task's judge needs."""
+        return self.verifier or Verifier()
 
 
 def spec_of(problem: Manifest) -> Spec:

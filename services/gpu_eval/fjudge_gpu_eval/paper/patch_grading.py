@@ -1,32 +1,47 @@
 """Grades a patch to a paper task, by a comparison with the reference or with the task's own evaluator."""
 
+import contextlib
 import time
 from collections.abc import Mapping
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from fjudge.environments import mounting
+from fjudge.errors import ProblemError, TransientError
 from fjudge.kinds.paper.jobs import PatchInput
 from fjudge.kinds.paper.spec import REFERENCE_PATCH, REPO_PREFIX
 from fjudge.records import FEWER_CORES, CaseResult, Outcome, Verdict
 from fjudge.text import source_as_utf8
 from fjudge.worker.context import JobContext
-from fjudge_gpu_eval.paper import reference_comparison, task_verifier
+from fjudge_gpu_eval.gpus.pool import GpuPool, check_cuda
+from fjudge_gpu_eval.paper import reference_comparison, task_system, task_verifier, verifier_home
 
 
-async def grade(job: PatchInput, context: JobContext) -> Outcome:
+async def grade(job: PatchInput, context: JobContext, gpus: GpuPool | None = None) -> Outcome:
     """Grade a patch. The outcome has a single case, which records how long that took."""
-    system = await mounting.mount(job.environment, context)
+    needs = job.spec.needs
+    if absent := sorted(set(needs.cpu_features) - set(Path("/proc/cpuinfo").read_text().split())):
+        raise TransientError(f"the task needs a processor with {', '.join(absent)}, and this worker's has not")
+    if needs.gpu and not gpus:
+        raise TransientError("this worker has no GPU")
     files = {name: await context.files.fetch(blob) for name, blob in job.files.items()}
     patch = _normalized_copy(await context.files.fetch(job.patch), files, context.folder / "patch")
     if REFERENCE_PATCH in files:
         files[REFERENCE_PATCH] = _normalized_copy(files[REFERENCE_PATCH], files, context.folder / "reference.patch")
     method = reference_comparison.compare if job.spec.comparison else task_verifier.verify
-    async with context.lease(up_to=job.spec.cores) as cores:
+    gpu_lease = gpus.lease() if gpus and needs.gpu else contextlib.nullcontext()
+    async with gpu_lease as gpu, context.lease(up_to=job.spec.cores) as cores:
+        try:
+            system = await task_system.assemble(job, gpu, context, cores)
+            if not job.spec.comparison:
+                system = await verifier_home.add_to(system, job, files, context, cores)
+        except ProblemError as error:
+            return Outcome(message="the task's judge cannot be set up", detail=str(error), problem_fault=True)
         started = time.monotonic()
         outcome = await method(job, system, files, patch, context, cores)
         wall_ms = round(1000 * (time.monotonic() - started))
+        if gpu and not outcome.score:  # if the GPU has failed, the job is retried and the patch does not get a zero
+            await check_cuda(gpu, context.sandbox, cores, context.folder)
     # Even an error gets a case, because the time that a run has used is the sum over its cases.
     case = CaseResult(
         verdict=outcome.verdict or Verdict.CHECKER_FAILED,
@@ -35,7 +50,8 @@ async def grade(job: PatchInput, context: JobContext) -> Outcome:
         ratio_unbounded=(outcome.score_unbounded or 0) / 100,
     )
     notes = (FEWER_CORES,) if len(cores) < job.spec.cores else ()
-    return replace(outcome, cases=(case,), notes=notes, environment={"cores": str(len(cores))})
+    hardware = {"cores": str(len(cores))} | (gpu.describe() if gpu else {})
+    return replace(outcome, cases=(case,), notes=notes, environment=hardware)
 
 
 def _normalized_copy(patch: Path, files: Mapping[str, Path], copy: Path) -> Path:

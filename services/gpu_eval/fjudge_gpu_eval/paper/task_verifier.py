@@ -1,10 +1,10 @@
 """Grades a patch with the task's own evaluator, through FrontierCS 2's verifier.
 
-The files are laid out as in FrontierCS 2's image. The verifier and the evaluator enforce the patch's scope themselves.
+The verifier and the evaluator enforce the patch's scope themselves.
 """
 
+import asyncio
 import io
-import json
 import tarfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -16,7 +16,6 @@ from msgspec.structs import replace
 
 from fjudge.environments import mounting
 from fjudge.environments.mounting import JailContents, write_readable
-from fjudge.environments.spec import PROJECT_VARIABLE
 from fjudge.errors import TransientError
 from fjudge.kinds.paper import scoring, spec
 from fjudge.kinds.paper.jobs import PatchInput
@@ -25,23 +24,14 @@ from fjudge.sandbox import NESTING, Collect, Command, Report, Sink
 from fjudge.sandbox.spec import MIB
 from fjudge.worker.context import JobContext
 from fjudge_gpu_eval import outputs
+from fjudge_gpu_eval.paper import task_system, verifier_in_jail
 from fjudge_gpu_eval.paper.building import Builder
 
-# The verifier's sandbox hides these two folders from the patch's code, so every hidden file must be in one of them.
-_HOME = "/opt/frontier"
+# The verifier's sandbox hides this folder and the task's from the patch's code. Every hidden file must be in them.
 _WORK = "/frontier"
+_WORKSPACE = "/workspace"
 _PROFILE = replace(NESTING, work_folder=_WORK)
-# Maps each of the task's folders to its location under _HOME.
-_HOME_LAYOUT = {spec.REPO_PREFIX: "task/pristine/", spec.JUDGE_PREFIX: "task/", spec.SHARED_MODULES_PREFIX: ""}
 _WORKLOAD_TABLE = "beat_spec_workload_passes"
-# The table of workloads is only in the evidence archive. The host cannot decompress that, so this script does.
-_SCRIPT = f"""import subprocess, sys, tarfile, zstandard
-subprocess.call([sys.executable, "{_HOME}/verify.py"])
-with open("evidence.tar.zst", "rb") as file:
-    with tarfile.open(fileobj=zstandard.ZstdDecompressor().stream_reader(file), mode="r|") as tar:
-        content = next(tar.extractfile(one).read() for one in tar if one.name == "metrics.json")
-open("evidence.json", "wb").write(content)
-"""
 
 
 class _VerifierResult(Struct):
@@ -76,7 +66,8 @@ async def verify(
         return Outcome(message="the task's evaluator failed", detail=f"{summary}\n{log}", problem_fault=True)
     if category := result.metrics.get("rejected"):
         # The verifier gives the submitter only a category. If our own check agrees, use its more precise message.
-        rejection = await Builder(job.spec, system, files, context, cores).validate(patch)
+        without_task = await mounting.mount(job.environment, context)
+        rejection = await Builder(job.spec, without_task, files, context, cores).validate(patch)
         if not rejection or rejection.progress.get("rejected") != category:
             rejection = scoring.rejected_outcome(str(category))
         return replace(rejection, detail=result.summary, progress=result.metrics)
@@ -94,25 +85,30 @@ async def _run_verifier(
     cores: Sequence[int],
 ) -> Report:
     """Run the verifier in a jail. Its output goes to `log`, `result.json` and `evidence.json` in the job's folder."""
-    mode = "eval" if job.suite == spec.HIDDEN else "train"
+    mode = spec.MODES[job.suite]
+    dataset = next((name for name in (f"datasets/{mode}.json", f"datasets/{mode}.tar") if name in files), None)
+    dataset_name = f"input/dataset{Path(dataset or 'none.json').suffix}"
     inputs = {
         "input/payload.tar": _write_payload(patch, job.spec.scope.entrypoint, context.folder),
-        "input/dataset.json": files.get(f"datasets/{mode}.json") or write_readable(context.folder / "dataset", "{}"),
+        dataset_name: files[dataset] if dataset else write_readable(context.folder / "dataset", "{}"),
     }
     variables = {
         "FRONTIER_PAYLOAD_PATH": f"{_WORK}/input/payload.tar",
-        "FRONTIER_DATASET_PATH": f"{_WORK}/input/dataset.json",
+        "FRONTIER_DATASET_PATH": f"{_WORK}/{dataset_name}",
         "FRONTIER_RESULT_PATH": f"{_WORK}/result.json",
         "FRONTIER_EVIDENCE_PATH": f"{_WORK}/evidence.tar.zst",
         "FRONTIER_VERIFICATION_MODE": mode,
         "HOME": _WORK,
-        PROJECT_VARIABLE: _HOME,
+        "PYTHONUNBUFFERED": "1",
     }
-    home = JailContents(await _home_mounts(job, files, context.folder), variables)
-    verifier = system.mounted_by_entry("/opt").mounted_by_entry(_HOME) | home
+    verifier = _with_workspace(system) | JailContents(variables=variables)
+    script = Path(verifier_in_jail.__file__).read_text()
+    gpu_seconds = (str(job.wall_s),) if job.spec.needs.gpu else ()
+    # The verifier copies the task's files and unpacks its data set. FrontierCS 2 has a disk for those; a jail has not.
+    copied_bytes = await asyncio.to_thread(_size_of, [verifier.folders[spec.TASK_HOME], inputs[dataset_name]])
     command = Command(
-        argv=(f"{mounting.MOUNT}/bin/python", "-c", _SCRIPT),
-        limits=mounting.limits(job.wall_s, job.spec.memory_bytes, len(cores)),
+        argv=(task_system.python_of(job), "-c", script, f"{spec.VERIFIER_HOME}/verify.py", *gpu_seconds),
+        limits=mounting.limits(job.wall_s, job.spec.memory_bytes + copied_bytes, len(cores)),
         files=inputs,
         env=verifier.variables,
         stdout=Sink(1024 * MIB, keep_bytes=1),
@@ -124,6 +120,15 @@ async def _run_verifier(
     if report.was_starved():
         raise TransientError("something outside the judge took the evaluator's cores")
     return report
+
+
+def _with_workspace(system: JailContents) -> JailContents:
+    """Make an image's empty /workspace writable. Some evaluators keep their scratch files there."""
+    folders = dict(system.folders)
+    if _WORKSPACE not in folders or any(folders.pop(_WORKSPACE).iterdir()):
+        return system
+    links = {**system.links, _WORKSPACE: f"{_WORK}/{verifier_in_jail.WORKSPACE}"}
+    return JailContents(folders, system.variables, links, system.devices)
 
 
 def _outcome(result: _VerifierResult, raw_score: float, metrics: dict[str, Any]) -> Outcome:
@@ -167,19 +172,6 @@ def _write_payload(patch: Path, name: str, scratch: Path) -> Path:
     return path
 
 
-async def _home_mounts(job: PatchInput, files: Mapping[str, Path], scratch: Path) -> dict[str, Path]:
-    """Lay out the verifier's home. Return a mount for each top-level item, so that an image's other files stay."""
-    locations = {
-        name: target + name.removeprefix(prefix)
-        for name in files
-        for prefix, target in _HOME_LAYOUT.items()
-        if name.startswith(prefix)
-    }
-    contents = {location: files[name] for name, location in locations.items()}
-    contents["effective-task.toml"] = files["task.toml"]
-    configs = {"task/config.yaml": job.spec.judge_config, "verifier.json": {"entrypoint": job.spec.scope.entrypoint}}
-    for number, (location, config) in enumerate(configs.items()):
-        contents[location] = write_readable(scratch / f"config-{number}", json.dumps(config))
-    executables = {locations[name] for name in job.spec.executables if name in locations}
-    home = await mounting.copy_tree(contents, scratch / "home", executables)
-    return {f"{_HOME}/{path.name}": path for path in home.iterdir()}
+def _size_of(paths: Sequence[Path]) -> int:
+    """Return the total size of some files and folders."""
+    return sum(file.lstat().st_size for path in paths for file in (path, *path.rglob("*")))

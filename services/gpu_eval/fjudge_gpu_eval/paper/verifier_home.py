@@ -1,0 +1,120 @@
+"""Lays out a task's files and the shared verifier as FrontierCS 2's image has them, for one suite."""
+
+import asyncio
+import dataclasses
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path, PurePosixPath
+
+import msgspec
+
+from fjudge import trees
+from fjudge.environments import mounting
+from fjudge.environments.mounting import JailContents, write_readable
+from fjudge.errors import ProblemError, TransientError
+from fjudge.kinds.paper import spec
+from fjudge.kinds.paper.jobs import PatchInput
+from fjudge.kinds.paper.spec import DATASETS, TASK_HOME, VERIFIER_HOME, BuildStage, Copy
+from fjudge.sandbox import NESTING, Command, Sink
+from fjudge.sandbox.spec import MIB
+from fjudge.text import excerpt_of_end
+from fjudge.worker.context import JobContext
+from fjudge_gpu_eval.paper import stages_in_jail, task_system
+
+# Maps each of the task's folders to its location under VERIFIER_HOME.
+_LAYOUT = {spec.REPO_PREFIX: "task/pristine/", spec.SHARED_MODULES_PREFIX: "", spec.JUDGE_PREFIX: "task/"}
+_CONFIG = "task/config.yaml"
+_STEPS_TIMEOUT_S = 1800
+_WORKING_BYTES = 2048 * MIB
+
+
+async def add_to(
+    system: JailContents, job: PatchInput, files: Mapping[str, Path], context: JobContext, cores: Sequence[int]
+) -> JailContents:
+    """Return the system with the verifier's home. Raises ProblemError if the task's files cannot be laid out."""
+    needs = job.spec.needs
+    runs_steps = bool(needs.stages) and not job.environment.image
+    home = await _copy_files(job, files, context.folder, with_judge=not runs_steps)
+    if runs_steps:
+        home = await _run_steps(system, home, job, files, context, cores)
+
+    # Each item is mounted separately, so that an image's other files stay.
+    system = system.mounted_by_entry("/opt").mounted_by_entry(VERIFIER_HOME)
+    # The job brings its suite's data set. An image's copies include the hidden one, which a sandbox may not hide.
+    system = dataclasses.replace(system, folders={at: path for at, path in system.folders.items() if at != DATASETS})
+    mounts = {f"{VERIFIER_HOME}/{path.name}": path for path in home.iterdir() if not path.is_symlink()}
+    if job.environment.image and needs.image_has_task:
+        built = system.folders.get(TASK_HOME)
+        if not built or not all((built / name).is_file() for name in ("evaluator.py", "config.yaml")):
+            raise ProblemError(f"the attached image has no evaluator.py and config.yaml in {TASK_HOME}")
+        mounts |= {TASK_HOME: built, f"{VERIFIER_HOME}/{_CONFIG}": home / _CONFIG}
+    links = {} if job.environment.image else {f"{VERIFIER_HOME}/runtime-python": task_system.python_of(job)}
+    return system | JailContents(mounts, links=links)
+
+
+async def _copy_files(job: PatchInput, files: Mapping[str, Path], scratch: Path, *, with_judge: bool) -> Path:
+    """Copy the task's files to their usual places in a new folder, and return that."""
+    locations = {
+        name: target + name.removeprefix(prefix)
+        for name in files
+        for prefix, target in _LAYOUT.items()
+        if name.startswith(prefix) and (with_judge or prefix != spec.JUDGE_PREFIX)
+    }
+    contents = {location: files[name] for name, location in locations.items()}
+    if spec.TOML_FILE in files:
+        contents["effective-task.toml"] = files[spec.TOML_FILE]
+    configs = {_CONFIG: job.spec.judge_config, "verifier.json": {"entrypoint": job.spec.scope.entrypoint}}
+    for number, (location, config) in enumerate(configs.items()):
+        contents[location] = write_readable(scratch / f"config-{number}", json.dumps(config))
+    executables = {locations[name] for name in job.spec.executables if name in locations}
+    return await mounting.copy_tree(contents, scratch / "home", executables)
+
+
+async def _run_steps(
+    system: JailContents,
+    base: Path,
+    job: PatchInput,
+    files: Mapping[str, Path],
+    context: JobContext,
+    cores: Sequence[int],
+) -> Path:
+    """Run the steps of the suite's stage in a jail that has no part of the patch. Return the home that they make."""
+    stages = _needed_stages(job.spec.needs.stages, job.spec.needs.targets[job.suite])
+    sources = await mounting.copy_tree(
+        {name: path for name, path in files.items() if not name.startswith("datasets/")},
+        context.folder / "sources",
+        job.spec.executables,
+    )
+    stages_file = write_readable(context.folder / "stages.json", msgspec.json.encode(stages).decode())
+    system |= JailContents(
+        {stages_in_jail.SOURCES: sources, stages_in_jail.BASE: base, stages_in_jail.STAGES: stages_file}
+    )
+    archive = context.folder / "home.tar"
+    max_bytes = _WORKING_BYTES + len(stages) * sum(path.stat().st_size for path in files.values())
+    command = Command(
+        argv=(task_system.python_of(job), "-I", "-c", Path(stages_in_jail.__file__).read_text(), VERIFIER_HOME),
+        limits=mounting.limits(_STEPS_TIMEOUT_S, max_bytes, len(cores)),
+        files={},
+        env=system.variables,
+        stdout=Sink(max_bytes, archive),
+        stderr=Sink(16 * MIB),
+    )
+    async with context.sandbox.open(system.jail_spec(cores, profile=NESTING)) as jail:
+        report = await jail.run(command)
+    if report.was_starved():
+        raise TransientError("something outside the judge took the cores of the task's set-up")
+    if not report.clean:
+        limit = f"the Dockerfile's steps exceeded their {report.exceeded} limit\n" if report.exceeded else ""
+        raise ProblemError(limit + excerpt_of_end(report.stderr, 4096))
+    home = trees.make_folder(context.folder, PurePosixPath("built-home"))
+    await asyncio.to_thread(trees.unpack_tar, archive, home)
+    return home
+
+
+def _needed_stages(stages: Sequence[BuildStage], target: str) -> list[BuildStage]:
+    """Return the stages that the target is made from, and then the target."""
+    needed: set[str | None] = {target}
+    for stage in reversed(stages):
+        if stage.name in needed:
+            needed |= {stage.parent, *(step.stage for step in stage.steps if isinstance(step, Copy))}
+    return [stage for stage in stages if stage.name in needed]

@@ -1,0 +1,244 @@
+"""What the importer makes of a paper task's task.star, Dockerfile and other needs."""
+
+import msgspec
+import pytest
+
+from fjudge.environments.spec import Recipe
+from fjudge.errors import ProblemError, TransientError
+from fjudge.kinds.base import SubmittedSolution
+from fjudge.kinds.paper import importer, kind, plan
+from fjudge.kinds.paper.jobs import PatchInput
+from fjudge.kinds.paper.spec import spec_of
+from fjudge.kinds.registry import find_problems
+from fjudge.records import Bucket
+from fjudge_gpu_eval.paper import patch_grading
+from tests.support.checkouts import BASE, ONE_STAGE, write_star_task, write_toml_task
+from tests.support.papers import write_task
+
+LOCK = """# locked
+--index-url https://pypi.org/simple
+--extra-index-url https://wheels.example/whl/cpu
+
+six==1.17.0 \\
+    --hash=sha256:00 \\
+    --hash=sha256:11
+    # via tensors
+tensors==2.8.0+cpu --hash=sha256:22
+older==1.0 ; python_version < "3.11"
+"""
+USUAL_STEPS = """# tools
+RUN apt-get update \\
+  # a comment inside an instruction
+  && apt-get install -y --no-install-recommends build-essential git tar && rm -rf /var/lib/apt/lists/*
+COPY repo /opt/frontier/task/pristine
+COPY .frontier-generated/judge/config.yaml /opt/frontier/task/config.yaml
+RUN chmod -R a-w /opt/frontier/task && find /opt/frontier/task -name '*.sh' -exec chmod 0555 {} +
+ENV PYTHONDONTWRITEBYTECODE=1 PYTHONUNBUFFERED=1
+"""
+
+
+def load(folder):
+    return importer.load(f"paper/{folder.name}", folder, ()).problem
+
+
+def lacks(folder):
+    return list(kind.needs(load(folder), {}).lacks)
+
+
+def recipe(folder):
+    (job,) = plan.step(load(folder), SubmittedSolution("hidden", {}), {}).values()
+    return msgspec.json.decode(job.task, type=Recipe)
+
+
+@pytest.mark.parametrize(
+    ("dockerfile", "other_base"),
+    [
+        (BASE, None),
+        ("FROM registry.example/team/frontier-verifier-base@sha256:00", None),
+        ('ARG RELEASE="24.04"\nARG IMAGE=ubuntu:$RELEASE\nFROM $IMAGE', None),
+        ("FROM ${VERIFIER_BASE}\nARG VERIFIER_BASE=rust", None),
+        ("FROM rust AS unused\nFROM ubuntu:24.04", None),
+        ("FROM registry.example/acme/base:cuda12@sha256:00", "registry.example/acme/base:cuda12"),
+        ("ARG VERIFIER_BASE=nvidia/cuda:12.8.0\nFROM ${VERIFIER_BASE}", "nvidia/cuda:12.8.0"),
+        ("ARG A=1 VERIFIER_BASE=rust\nFROM $VERIFIER_BASE", "rust"),
+        ("ARG IMAGE\nFROM $IMAGE", "$IMAGE"),
+    ],
+)
+def test_pinned_system_replaces_only_the_standard_base_images(tmp_path, dockerfile, other_base):
+    image = f"the image of its docker/verifier.Dockerfile, which starts from {other_base}"
+    assert lacks(write_toml_task(tmp_path, dockerfile)) == ([image] if other_base else [])
+
+
+def test_task_with_only_the_usual_steps_stores_nothing_about_them(tmp_path):
+    problem = load(write_toml_task(tmp_path, ONE_STAGE + USUAL_STEPS))
+    assert "verifier" not in problem.spec and not problem.spec["needs_image"]
+
+
+@pytest.mark.parametrize(
+    ("step", "reason"),
+    [
+        ("RUN apt-get install -y git verilator g++-12", "installs verilator, g++-12"),
+        ("RUN rm a; curl -O https://a.example/b", "runs `curl -O https://a.example/b`"),
+        ("RUN make -C /opt/frontier/task", "runs `make -C /opt/frontier/task`"),
+        ("RUN echo a | sh", "runs `echo a | sh`"),
+        ("RUN echo $(date) > /opt/frontier/a", "runs `echo $(date) > /opt/frontier/a`"),
+        ("RUN python3 -m venv /opt/frontier/v", "runs `python3 -m venv /opt/frontier/v`"),
+        ("RUN ln -s gcc /usr/bin/cc", "runs `ln -s gcc /usr/bin/cc`"),
+        ("RUN mkdir /data", "runs `mkdir /data`"),
+        ("COPY judge /data", "puts files in /data"),
+        ("COPY --from=traces@sha256:00 /a /opt/frontier/a", "copies from the image traces"),
+        ("COPY ../../../shared /opt/frontier/a", "reads ../../../shared, which is not in the task's folder"),
+        ("FROM rust AS built\nFROM 0\nCOPY --from=built /a /opt/frontier/a", "copies from the image rust"),
+        ("RUN --mount=from=a,target=/a cat /a", "runs `cat /a` with a mount from outside the task"),
+        ("RUN --mount=source=get.py,target=/a python3 /a", "runs `python3 /a` with a mount from outside the task"),
+        ("COPY absent /opt/frontier/a", "reads absent, which is not in the task's folder"),
+        ("ADD https://a.example/b /opt/frontier/b", "has `ADD https://a.example/b /opt/frontier/b`"),
+        ("RUN pip install -e .", "it has the option -e"),
+        ("RUN pip install tensors==2.6.0+cu124", "tensors==2.6.0+cu124 is a special build"),
+        ("RUN pip install -i https://a.example/simple a", "it uses the package index https://a.example/simple"),
+        ("RUN pip install /tmp/a-1-py3-none-any.whl", "it installs the file /tmp/a-1-py3-none-any.whl"),
+        ("RUN pip install -r /etc/passwd", "/etc/passwd is not one of the task's files"),
+    ],
+)
+def test_step_that_cannot_be_repeated_makes_the_task_lack_its_image(tmp_path, step, reason):
+    (lacked,) = lacks(write_toml_task(tmp_path, ONE_STAGE + step))
+    assert lacked.startswith("the image of its docker/verifier.Dockerfile, which ") and lacked.endswith(reason)
+
+
+def test_pins_and_apt_names_become_a_recipe(tmp_path):
+    steps = "RUN apt-get install -y cmake python3-yaml python3-numpy && pip3 install --no-cache-dir 'NumPy>=2' \\\n"
+    steps += " https://wheels.example/cpu/tensors-2.8.0%2Bcpu-cp312-cp312-manylinux_2_28_x86_64.whl"
+    steps += " https://wheels.example/tool-1.0-py3-none-any.whl"
+    built = recipe(write_toml_task(tmp_path, ONE_STAGE + steps))
+    tool = "tool @ https://wheels.example/tool-1.0-py3-none-any.whl"
+    assert built.requirements == ("NumPy>=2", "pyyaml==6.0.1", "tensors==2.8.0", tool, "zstandard")
+    assert built.python == "3.12-libraries"
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        "COPY verifier/lock.txt /tmp/a.txt\nRUN pip install --timeout 9 --no-deps -r /tmp/a.txt && rm /tmp/a.txt",
+        "RUN --mount=type=bind,source=verifier/lock.txt,target=/a python3 -m pip install --no-deps --requirement=/a",
+    ],
+)
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_lock_is_installed_without_dependencies_except_for_a_replaced_cpu_build(tmp_path, steps, newline):
+    files = {"verifier/lock.txt": LOCK.replace("\n", newline)}
+    built = recipe(write_star_task(tmp_path, (ONE_STAGE + steps).replace("\n", newline), files))
+    assert (built.python, built.requirements) == ("3.12-build", ("tensors==2.8.0", "zstandard"))
+    assert built.without_dependencies == ('older==1.0; python_version < "3.11"', "six==1.17.0")
+    assert built.overrides == (*built.without_dependencies, "triton; sys_platform == 'none'")
+
+
+def test_task_with_checks_gets_its_dockerfiles_packages_but_not_its_steps(tmp_path):
+    folder = write_task(tmp_path / "t", files={"docker/verifier.Dockerfile": ONE_STAGE + "RUN pip install six"})
+    assert (lacks(folder), recipe(folder).requirements) == ([], ("six",))
+    write_task(folder, files={"docker/verifier.Dockerfile": ONE_STAGE + "RUN rm /opt/frontier/task/a"})
+    assert lacks(folder)[0].endswith("changes the files of a task that has no evaluator of its own")
+
+
+def test_checkout_in_either_layout_holds_only_paper_tasks(tmp_path):
+    for write in (write_star_task, write_toml_task):
+        root = tmp_path / write.__name__
+        folder = write(root)
+        for path in (root, root / "tasks", folder):
+            assert find_problems(path) == {f"paper/{folder.name}": folder}
+
+
+def test_star_task_takes_its_limits_from_both_of_its_files(tmp_path):
+    dockerfile = "FROM verifier-base AS train\nCOPY judge train/ /opt/frontier/task/\nFROM verifier-base AS eval\n"
+    folder = write_star_task(
+        tmp_path,
+        dockerfile,
+        {"verifier/train/seeds": "1", "verifier/unused": ""},
+        judge='BIG | {"cpu_millis": 2 * BIG["cpu_millis"], "gpu": CARD}',
+        verifier_base='ubuntu_verifier("git " + "cmake")',
+        mode_stages="True",
+        final_timeout_seconds="300",
+        visible_metrics='{"swaps": "How\\n  many."}',
+        agent_lease='{"machine": BIG}',
+    )
+    problem = load(folder)
+    spec, needs = spec_of(problem), kind.needs(problem, {})
+    assert problem.limits == {
+        "time_ms": 300_000,
+        "memory_bytes": 2 << 30,
+        "cores": 16,
+        "run_s": 3600,
+        "train_calls": 7,
+        "gpu": True,
+    }
+    assert (spec.scope.max_bytes, spec.scope.max_patch_bytes, spec.feedback) == (20480, 2000, {"swaps": "How many."})
+    assert (needs.lacks, needs.queues, recipe(folder).python) == ([], ["eval.gpu.l4"], "3.12-libraries")
+    assert "lends its agent a GPU" in needs.caveat
+    assert [name for name in problem.files if name.startswith("verifier/")] == ["verifier/train/seeds"]
+    assert [name for name, blob in problem.files.items() if blob.bucket != Bucket.HIDDEN] == ["repo/README.md"]
+
+    def wall_s(suite, train_s=None):
+        return PatchInput(spec=spec, files={}, patch=None, suite=suite, environment=None, train_s=train_s).wall_s
+
+    assert [wall_s("development"), wall_s("development", 50), wall_s("hidden")] == [120, 50, 300]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "lacked"),
+    [
+        ({"judge_leases": '{"a": computed()}'}, ["FrontierCS 2's test sandboxes"]),
+        ({"judge_model_routes": "[ROUTE]", "judge_env": "[x for x in Y]"}, ["a hosted model for the task to call"]),
+        ({"judge": 'BIG | {"gpu": CARD | {"count": 4}}'}, ["4 GPUs for one evaluation"]),
+        ({"judge_disks": "2"}, ["support for the argument judge_disks of its task.star"]),
+        ({"judge_leases": "{}", "visible_metrics": "{x: x for x in Y}"}, []),
+    ],
+)
+def test_star_task_lacks_the_services_that_the_judge_does_not_have(tmp_path, arguments, lacked):
+    assert lacks(write_star_task(tmp_path, **arguments)) == lacked
+
+
+@pytest.mark.parametrize(
+    ("tables", "lacked", "queues"),
+    [
+        ('[[additional_keys]]\nname = "final"', ["a hosted model for the task to call"], []),
+        ('[gpu.verifier]\n[test_sandboxes.a]\naccess = "command"', ["FrontierCS 2's test sandboxes"], []),
+        ("[gpu.verifier]\nmax_gpu_instances = 4", ["4 GPUs for one evaluation"], []),
+        ('[gpu.agent]\nallowed_types = ["H100"]', [], []),
+        ('[gpu.verifier]\n[accelerator]\nallowed_types = ["A100-80GB"]', [], ["eval.gpu.a100-80gb"]),
+    ],
+)
+def test_toml_task_lacks_services_or_asks_for_a_gpu(tmp_path, tables, lacked, queues):
+    needs = kind.needs(load(write_toml_task(tmp_path, tables=tables)), {})
+    assert (list(needs.lacks), needs.queues) == (lacked, queues)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"train_calls": "MANY"}, "task.star:6: cannot work out MANY: MANY is not defined"),
+        ({"train_calls": "[1] * 9"}, "unsupported operands: list and int"),
+        ({"train_calls": "open('x').read()"}, "only constants, lists, dictionaries and arithmetic"),
+        ({"train_calls": "-"}, "task.star: invalid syntax"),
+        ({"train_calls": '"7"'}, r"Expected `int`, got `str` - at `\$.train_calls`"),
+        ({"judge": 'BIG | {"gpus": CARD}'}, "unknown field `gpus`"),
+        ({"judge_env": '["NAME"]'}, "judge_env: Expected `str` matching"),
+        ({"verifier_base": "other()"}, "verifier_base must be ubuntu_verifier"),
+        ({"files": {"task.star": "A = 1"}}, "it must call fcs_task once"),
+        ({"files": {"generated/judge/config.yaml": None}}, "config.yaml: No such file"),
+        ({"dockerfile": None}, "Dockerfile: missing"),
+        ({"dockerfile": "RUN true"}, "Dockerfile: 'RUN' comes before the first FROM"),
+        ({"dockerfile": BASE + "RUN echo 'a"}, "Dockerfile: No closing quotation"),
+        ({"mode_stages": "True"}, "Dockerfile: it has no stage named train"),
+    ],
+)
+def test_invalid_star_task_is_refused_with_the_cause(tmp_path, options, message):
+    with pytest.raises(ProblemError, match=message):
+        load(write_star_task(tmp_path, **options))
+
+
+@pytest.mark.parametrize(
+    ("machine", "cause"),
+    [('{"cpu_features": ["sse2", "no_such_flag"]}', "a processor with no_such_flag,"), ('{"gpu": CARD}', "has no GPU")],
+)
+async def test_worker_without_the_tasks_hardware_gives_no_score(tmp_path, machine, cause):
+    spec = spec_of(load(write_star_task(tmp_path, judge=f"BIG | {machine}")))
+    with pytest.raises(TransientError, match=cause):
+        await patch_grading.grade(PatchInput(spec=spec, files={}, patch=None, suite="hidden", environment=None), None)
