@@ -25,5 +25,6 @@ def find_problems(path: Path) -> Mapping[str, Path]:
     """Return the problem folders at or under `path`, by id. Raises ProblemError if there are none."""
     folders = {f"{kind.name}/{name}": folder for kind in KINDS.values() for name, folder in kind.find(path).items()}
     if not folders:
-        raise ProblemError(f"{path} holds no problem: expected a config.yaml, problem.json or task.toml in or below it")
+        definitions = "config.yaml, problem.json, task.toml or task.star"
+        raise ProblemError(f"{path} holds no problem: expected a {definitions} in or below it")
     return folders

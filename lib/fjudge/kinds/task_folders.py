@@ -24,7 +24,8 @@ def holds_research_tasks(folder: Path) -> bool:
 
 def research_tasks_below(folder: Path, max_depth: int) -> Iterator[Path]:
     """Yield the tasks up to `max_depth` levels below a folder, in name order."""
-    is_paper_task = os.path.isfile(folder / "task.toml")  # its judge/ folder may have an evaluator.py too
+    # A paper task's judge/ folder may have an evaluator.py too.
+    is_paper_task = any(os.path.isfile(folder / name) for name in ("task.toml", "task.star"))
     if max_depth == 0 or is_paper_task:
         return
     for subfolder in sorted(folder.glob("[!.]*/")):

@@ -8,8 +8,10 @@ from fjudge.programs import conda, toolchain
 
 VERSIONS = ("3.11", "3.12", "3.14", "3.13", "3.10")  # a task gets the first that its project supports
 WITH_COMPILERS = "3.12-build"  # also has GCC 13, binutils, make, patch and git, as FrontierCS 2's images do
+WITH_LIBRARIES = "3.12-libraries"  # has all that, and the build tools and C libraries that only some tasks ask for
+HAVE_COMPILERS = (WITH_COMPILERS, WITH_LIBRARIES)
 WITH_NVCC = "3.11-cuda"  # also has CUDA 12.8's compiler, for libraries that build their kernels on first use
-ALL = (*VERSIONS, WITH_COMPILERS, WITH_NVCC)
+ALL = (*VERSIONS, *HAVE_COMPILERS, WITH_NVCC)
 MOUNT = "/usr"
 LOCALE_MOUNT = "/judge/locale"
 _LINKS = {"bin/sh": "bash", toolchain.LOCALE: LOCALE_MOUNT}  # links that no package provides

@@ -15,5 +15,5 @@ def make_handlers(gpus: GpuPool | None) -> Handlers:
     return {
         EVALUATE: functools.partial(solution_grading.evaluate, gpus=gpus),  # grade a solution to a research task
         FIND_GPU: solution_grading.find_gpu,  # confirm that a worker serves a GPU queue
-        JUDGE_PATCH: patch_grading.grade,  # grade a patch to a paper task
+        JUDGE_PATCH: functools.partial(patch_grading.grade, gpus=gpus),  # grade a patch to a paper task
     }

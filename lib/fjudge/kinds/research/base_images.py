@@ -64,12 +64,12 @@ def choose(image: str, pythons: SpecifierSet, apt_packages: Sequence[str]) -> Ba
 
 def _pinned_candidates(name: str, compatible: list[str]) -> list[str]:
     """Return the pinned systems that could stand in for an image, the smallest first."""
-    with_compilers = [runtime.WITH_COMPILERS] if "3.12" in compatible else []
+    with_compilers = list(runtime.HAVE_COMPILERS) if "3.12" in compatible else []
     if name in _LOCKED:
         return [_LOCKED[name][0]]
     if python := _PYTHON.fullmatch(name):
         version = python["version"]
-        larger = [runtime.WITH_COMPILERS] if version == "3.12" else []
+        larger = runtime.HAVE_COMPILERS if version == "3.12" else ()
         return [version, *larger] if version in runtime.VERSIONS else []
     if gcc := _GCC.fullmatch(name):
         return with_compilers if gcc["version"] == "13" else compatible[:1]  # every other system has GCC 12

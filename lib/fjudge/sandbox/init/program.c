@@ -40,7 +40,8 @@ static void install_filter(const struct request *r, const uint32_t secret[2]) {
         /* Solvers, OpenMP libraries and nested sandboxes pin their threads, and give up if that fails. Ignoring the
          * call keeps the program on its leased cores. */
         ON(sched_setaffinity, ignore),
-        ON(sched_setscheduler, deny), ON(mount, if_may_nest), ON(capset, if_may_nest),
+        ON(sched_setscheduler, r->full_system ? ignore : deny), /* ZeroMQ, which Jupyter uses, aborts if this fails */
+        ON(mount, if_may_nest), ON(capset, if_may_nest),
         ON(prctl, if_full_system), ON(recvmsg, if_full_system), ON(signalfd4, if_full_system),
         ON(fork, on_fork), ON(vfork, on_fork),
         /* The core limit may be read. Setting it is ignored, because 0 would let a core dump leave the jail. */
