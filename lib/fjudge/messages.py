@@ -22,6 +22,7 @@ class Job(Struct, frozen=True, kw_only=True):
     spec: JobSpec
     background: bool = False  # no submission waits for it, so it yields to jobs that a submission waits for
     speed: float | None = None  # only a worker of similar speed may take it
+    sources: tuple[bytes, ...] = ()  # the submitted files that it needs and that are not in the store
 
 
 class Heartbeat(Struct, frozen=True, kw_only=True, tag=True):

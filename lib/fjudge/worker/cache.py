@@ -11,7 +11,7 @@ import math
 import time
 import uuid
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO
 
@@ -59,9 +59,12 @@ class Cache:
         self._keep_stored_lock = asyncio.Lock()
 
     @contextlib.contextmanager
-    def for_job(self) -> Iterator["CachedFiles"]:
-        """Give one job access to files. Whatever it fetches stays in the cache until the block ends."""
-        files = CachedFiles(self)
+    def for_job(self, sources: Iterable[bytes] = ()) -> Iterator["CachedFiles"]:
+        """Give one job access to files. Whatever it fetches stays in the cache until the block ends.
+
+        `sources` are the submitted files that came with the job, which the store does not have.
+        """
+        files = CachedFiles(self, {Blob.of_bytes(Bucket.SUBMISSIONS, content): content for content in sources})
         try:
             yield files
         finally:
@@ -80,14 +83,17 @@ class Cache:
             if self._total_bytes <= limit_bytes:
                 return
 
-    async def _fetch(self, blob: Blob) -> Path:
+    async def _fetch(self, blob: Blob, content: bytes | None) -> Path:
         path = self._folder / blob.digest
         self._use_counts[blob.digest] += 1
         async with self._download_locks.setdefault(blob.digest, asyncio.Lock()):
             if not await self._is_intact(blob, path):
                 download = self._temporary_path()
                 try:
-                    await self._store.download(blob, download)
+                    if content is None:
+                        await self._store.download(blob, download)
+                    else:
+                        download.write_bytes(content)
                     self._install_verified(download, path)
                 finally:
                     download.unlink(missing_ok=True)
@@ -172,19 +178,20 @@ class Cache:
 class CachedFiles:
     """One job's access to the cache and the store. It implements `fjudge.worker.context.Files`."""
 
-    def __init__(self, cache: Cache) -> None:
+    def __init__(self, cache: Cache, sources: dict[Blob, bytes]) -> None:
         self._cache = cache
+        self._sources = sources
         self.use_counts: collections.Counter[str] = collections.Counter()
 
     async def fetch(self, blob: Blob) -> Path:
         self.use_counts[blob.digest] += 1
         with _damaged_artifact_as_missing(blob):
-            return await self._cache._fetch(blob)
+            return await self._cache._fetch(blob, self._sources.get(blob))
 
     async def open_once(self, blob: Blob) -> IO[bytes]:
         if blob.size <= _SMALL_FILE_BYTES:
             with _damaged_artifact_as_missing(blob):
-                return io.BytesIO(await self._cache._read_small(blob))
+                return io.BytesIO(self._sources.get(blob) or await self._cache._read_small(blob))
         return (await self.fetch(blob)).open("rb")
 
     async def fetch_unpacked(self, blob: Blob, unpack: Unpack) -> Path:

@@ -120,7 +120,7 @@ class HeldJobs:
 
     async def _execute(self, held: HeldJob) -> Finished | Failed:
         try:
-            with self._cache.for_job() as files:
+            with self._cache.for_job(held.job.sources) as files:
                 result, leased_s = await self._executor.perform(held.job.spec, files, held.requester)
         except Exception as error:
             log.error("job failed", cause=describe(error), exc_info=not isinstance(error, JudgeError))

@@ -6,12 +6,13 @@ from collections.abc import AsyncIterator, Collection
 import msgspec
 
 from fjudge.records import Blob, Bucket, blobs_in
-from fjudge_gateway.db import fetch
+from fjudge_gateway.db import fetch, small_sources
 from fjudge_gateway.db.database import Connection
 
 _OF_JOBS = "SELECT work FROM jobs UNION ALL SELECT result FROM jobs WHERE result IS NOT NULL"
-_OF_SUBMISSIONS = """
-    SELECT files FROM submissions WHERE files IS NOT NULL UNION ALL SELECT files FROM run_versions UNION ALL
+_OF_SUBMISSIONS = f"""
+    SELECT files FROM submissions s WHERE files IS NOT NULL AND NOT {small_sources.HAS_SOURCE} UNION ALL
+    SELECT files FROM run_versions UNION ALL
     SELECT solution FROM clocks JOIN entries ON id = entry WHERE closed_at IS NULL AND solution IS NOT NULL"""
 # A version's files are kept while it is current or in use. They are also kept while the version, or an evaluation of
 # it, is younger than the retention period $1.
@@ -34,14 +35,15 @@ async def iter_referenced(db: Connection, buckets: Collection[Bucket], keep_s: f
 
     `db` must be in a repeatable-read transaction, or a reference that moves between tables could be missed.
     """
-    sources = [fetch.stream_values(db, str, _OF_JOBS, batch_size=10)]
+    # A job needs a submitted file only while an open submission refers to it too, and that one knows where it is kept.
+    sources = [(fetch.stream_values(db, str, _OF_JOBS, batch_size=10), set(buckets) - {Bucket.SUBMISSIONS})]
     if set(buckets) != {Bucket.ARTIFACTS}:  # only jobs refer to artifacts
-        sources.append(fetch.stream_values(db, str, _OF_SUBMISSIONS, batch_size=500))
-        sources.append(fetch.stream_values(db, str, _OF_PROBLEMS, keep_s, batch_size=1))
-    for documents in sources:
+        sources.append((fetch.stream_values(db, str, _OF_SUBMISSIONS, batch_size=500), set(buckets)))
+        sources.append((fetch.stream_values(db, str, _OF_PROBLEMS, keep_s, batch_size=1), set(buckets)))
+    for documents, wanted_buckets in sources:
         async for document in documents:
             for count, blob in enumerate(blobs_in(msgspec.json.decode(document)), 1):
-                if blob.bucket in buckets:
+                if blob.bucket in wanted_buckets:
                     yield blob
                 if count % 1000 == 0:
                     await asyncio.sleep(0)

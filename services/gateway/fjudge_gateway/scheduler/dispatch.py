@@ -7,13 +7,15 @@ extra jobs have started.
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from fjudge import broker
 from fjudge.errors import TransientError
 from fjudge.jobs import JobSpec
 from fjudge.logs import describe, log
 from fjudge.messages import Job
-from fjudge_gateway.db import fetch
+from fjudge.records import Blob, Bucket, blobs_in
+from fjudge_gateway.db import fetch, small_sources
 from fjudge_gateway.db.database import Connection
 from fjudge_gateway.scheduler import results, workers
 from fjudge_gateway.scheduler.jobs import BACKGROUND
@@ -133,6 +135,7 @@ async def claim(db: Connection, lease_s: float) -> Claimed:
         if len(sent) >= load.room:
             claimed.spare_jobs = min(load.spare, claimed.spare_jobs or load.spare)
         claimed.jobs += [job for row in sent if (job := await _message_for(db, row))]
+    claimed.jobs = await _with_small_sources(db, claimed.jobs)
     return claimed
 
 
@@ -156,6 +159,21 @@ async def _mark_sent(db: Connection, choice: str, queue: str, count: int, lease_
     if count <= 0:
         return []
     return await fetch.rows(db, _SentJob, _MARK_SENT.replace("{choice}", choice), queue, count, lease_s)
+
+
+async def _with_small_sources(db: Connection, jobs: list[Job]) -> list[Job]:
+    needed = [_submitted_files(job.spec) for job in jobs]
+    kept = await small_sources.read(db, set().union(*needed))
+    return [
+        replace(job, sources=tuple(kept[blob] for blob in blobs if blob in kept))
+        for job, blobs in zip(jobs, needed, strict=True)
+    ]
+
+
+def _submitted_files(spec: JobSpec) -> set[Blob]:
+    if Bucket.SUBMISSIONS.encode() not in bytes(spec.task):  # which saves decoding a long list of cases
+        return set()
+    return {blob for blob in blobs_in(msgspec.json.decode(spec.task)) if blob.bucket == Bucket.SUBMISSIONS}
 
 
 async def _message_for(db: Connection, row: _SentJob) -> Job | None:

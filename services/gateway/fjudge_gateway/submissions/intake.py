@@ -14,7 +14,7 @@ from fjudge.records import NO_SOLUTION
 from fjudge.store import Store, for_each
 from fjudge_gateway.auth import quotas
 from fjudge_gateway.auth.tokens import Caller
-from fjudge_gateway.db import fetch
+from fjudge_gateway.db import fetch, small_sources
 from fjudge_gateway.db.database import Connection, Pool, new_id, to_json
 from fjudge_gateway.db.idempotency import Claim, Key, once
 from fjudge_gateway.db.versions import VersionCache
@@ -130,13 +130,15 @@ class Intake:
                 await refuse_if_contested(self.pool, in_rounds)
             if caller.has_quota:  # before storing anything, so that a refused request costs no disk
                 await quotas.check(self.pool, caller, len(rows))
-            contents = {incoming.source.blob: incoming.source.content for incoming in batch}
+            sources = [incoming.source for incoming in batch]
+            contents = {source.blob: source.content for source in sources if not small_sources.fits(source.blob)}
             await for_each(lambda blob: self.store.put(blob, contents[blob]), contents)
             async with self.pool.acquire() as db, db.transaction():
                 if caller.has_quota:
                     await quotas.spend(db, caller, len(rows))
                 group_id = await add_group(db, caller.id, group) if group else None
                 await insert(db, caller.id, rows, group_id)
+                await small_sources.add(db, zip((row.id for row in rows), sources, strict=True))
                 await claim.take(db, *(row.id for row in rows))
             log_accepted(caller.id, rows)
 

@@ -7,7 +7,7 @@ from aiohttp import web
 from fjudge import api
 from fjudge.kinds.registry import kind_of
 from fjudge.records import NO_SOLUTION
-from fjudge_gateway.db import database
+from fjudge_gateway.db import database, small_sources
 from fjudge_gateway.http import bodies, decoding, large_bodies, parameters, responses
 from fjudge_gateway.http.parameters import WaitQuery
 from fjudge_gateway.http.routing import Call, Routes
@@ -109,9 +109,11 @@ async def get_source(call: Call) -> web.StreamResponse:
     submission = await call.gateway.submissions.one(call.caller, call.path("id"))
     files = await call.gateway.submissions.files(call.caller, submission.id)
     source = files.get(kind_of(submission.problem).submission_file) or files.get(NO_SOLUTION)
-    if source:
-        return await responses.send_blob(call.request, call.gateway.store, source)
-    return await responses.send_zip(call.request, call.gateway.store, files)
+    if not source:
+        return await responses.send_zip(call.request, call.gateway.store, files)
+    if content := (await small_sources.read(call.gateway.pool, [source])).get(source):
+        return web.Response(body=content, content_type=responses.BINARY)
+    return await responses.send_blob(call.request, call.gateway.store, source)
 
 
 @routes.add("POST", "/api/v1/submissions/{id}/cancel", logged=True)
