@@ -23,8 +23,8 @@ _GROUP = "INSERT INTO groups (id, kind, owner, name, created_at) VALUES ($1, 'ba
 # Each submission also gets an evaluation that is not official, which nothing may count.
 _SUBMISSION = """
     WITH added AS (INSERT INTO submissions (id, owner, group_id, problem, model, harness, attempt, created_at)
-                   VALUES ($1, $2, $3, $4, $5, $6, $7, $8)),
-         version AS (SELECT id FROM problem_versions WHERE problem = $4 AND version = $9),
+                   VALUES ($1, $2, $3, $4, $5, $6, $7, $8) RETURNING id),
+         version AS (SELECT id FROM problem_versions WHERE problem = $4 AND version = $9 AND EXISTS (TABLE added)),
          other AS (INSERT INTO evaluations (submission, owner, version_id, suite, official, state, verdict, score,
                                             finished_at)
                    SELECT $1, $2, id, 'hidden', false, 'done', 'accepted', 100, now() FROM version)

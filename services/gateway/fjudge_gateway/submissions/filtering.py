@@ -1,8 +1,8 @@
 """Finds a page of the submissions that pass a listing's filters, without reading the whole history.
 
-There are two ways to find them. Walking back from the newest submission is fast if matches are common. Reading all that
-one filter's index holds is fast if they are rare. A cached plan cannot know which is so, and `page` therefore tries
-both with a growing budget of rows. It costs about as much as the cheaper of the two.
+There are two ways to find them. Walking back through an index that is in the listing's order is fast if matches are
+common in it. Reading all that one filter's index holds is fast if that is little. A cached plan cannot know which is
+so, and `page` therefore tries both with a growing budget of rows. It costs about as much as the cheaper of the two.
 """
 
 import functools
@@ -75,6 +75,18 @@ def _by_column(column: str, parameter: str) -> _Source:
     )
 
 
+def _by_result(condition: str) -> _Source:
+    """Return the source for an index of `evaluations` that ends in `submission_number`, and that `condition` picks."""
+    found = f"SELECT submission_number AS number FROM evaluations WHERE {condition} AND submission_number < :before"
+    return _source(
+        f"{found} ORDER BY number DESC",
+        f"""SELECT id, found.number, owner, problem, model, group_id
+            FROM ({found} AND submission_number >= :last ORDER BY number DESC {_FENCE}) found,
+            LATERAL (SELECT {_COLUMNS} FROM submissions WHERE number = found.number {_FENCE}) s
+            ORDER BY found.number DESC""",
+    )
+
+
 def _unordered(counted: str, outer: str, link: str) -> _Source:
     """Return the source that looks up the submissions of each row of `outer`, by the condition `link`."""
     return _source(
@@ -92,7 +104,6 @@ def _by_evaluation(condition: str) -> _Source:
 
 
 _ALL = _in_order("number < :before", "number DESC", "number >= :last")
-# By parameter, with those that are likely to match the fewest first.
 _BY_COLUMN = {
     parameter: _by_column(column, parameter)
     for parameter, column in {"group": "group_id", "problem": "problem", "model": "model", "owner": "owner"}.items()
@@ -103,6 +114,8 @@ _BY_BATCH = _unordered(
     _BATCH_GROUPS,
     "group_id = batch_group",
 )
+_BY_VERDICT = _by_result("official AND verdict = :verdict")
+_SCORED = _by_result("(official AND score IS NOT NULL) IS TRUE")
 _UNSCORED = "finished_at IS NOT NULL AND score IS NULL"
 
 
@@ -113,22 +126,28 @@ async def page(pool: Pool, caller: Caller, query: SubmissionQuery) -> RowPage[Li
         "before": paging.number_cursor(query, paging.MAX_BIGINT),
     }
     in_order = [source for parameter, source in _BY_COLUMN.items() if values[parameter] is not None]
-    walked, *others = *(in_order or [_ALL]), *_unordered_sources(caller, query)
+    if query.verdict is not None:
+        in_order.append(_BY_VERDICT)
+    if query.state == "done":
+        in_order.append(_SCORED)
+    in_order = in_order or [_ALL]
+    sources = in_order + _unordered_sources(caller, query)
     rows: list[ListedRow] = []
 
     async def read(source: _Source, last: int) -> None:
         bound = source.page.bind(**values | {"last": last, "limit": query.limit + 1 - len(rows)})
         rows.extend(await fetch.rows(pool, ListedRow, *bound))
 
-    if not others:
-        await read(walked, 0)
+    if len(sources) == 1:
+        await read(sources[0], 0)
     budget = _FIRST_BUDGET
-    while others and len(rows) <= query.limit:
-        counts = {s: await fetch.row(pool, _Count, *s.count.bind(**values, budget=budget)) for s in (walked, *others)}
+    while len(sources) > 1 and len(rows) <= query.limit:
+        counts = {s: await fetch.row(pool, _Count, *s.count.bind(**values, budget=budget)) for s in sources}
         smallest = min(counts, key=lambda source: counts[source].rows)
         if counts[smallest].rows < budget:
             await read(smallest, 0)
             break
+        walked = min(in_order, key=lambda source: counts[source].last or 0)  # the one that gets the furthest back
         last = counts[walked].last
         assert last
         await read(walked, last)
@@ -138,7 +157,7 @@ async def page(pool: Pool, caller: Caller, query: SubmissionQuery) -> RowPage[Li
 
 
 def _unordered_sources(caller: Caller, query: SubmissionQuery) -> list[_Source]:
-    """Return the sources for the filters on groups and evaluations. Values that most submissions have get none."""
+    """Return the sources for the other filters on groups and evaluations. `problem_fault=false` gets none."""
     conditions = []
     if query.state in ("queued", "running"):
         # An open official evaluation has its submission's owner, except in a run, whose token cannot list submissions.
@@ -147,8 +166,6 @@ def _unordered_sources(caller: Caller, query: SubmissionQuery) -> list[_Source]:
         conditions.append(f"{_UNSCORED} AND cancelled_by IS NULL")
     if query.state == "cancelled":
         conditions.append(f"{_UNSCORED} AND cancelled_by IS NOT NULL")
-    if query.verdict is not None:
-        conditions.append("verdict = :verdict")
     if query.problem_fault:
         conditions.append("problem_fault")
     return [*map(_by_evaluation, conditions), *([] if query.batch is None else [_BY_BATCH])]

@@ -24,7 +24,8 @@ from fjudge_gateway.scheduler import due
 from fjudge_gateway.streaming.uploads import Upload
 from fjudge_gateway.submissions.reading import Submissions
 
-# The arrays hold the fields of NewSubmissionRow, in order.
+# The arrays hold the fields of NewSubmissionRow, in order. The submissions must be inserted before their evaluations,
+# whose trigger reads them, so `added` counts them first.
 _INSERT = f"""
     WITH new AS (
         SELECT unnest($4::text[]) AS id, unnest($5::text[]) AS problem, unnest($6::text[]) AS files,
@@ -33,10 +34,10 @@ _INSERT = f"""
                unnest($13::float8[]) AS train_s
     ), submitted AS (
         INSERT INTO submissions (id, owner, group_id, problem, files, model, harness, attempt, digest, train_s)
-        SELECT id, $1, $3, problem, files::json, model, harness, attempt, digest, train_s FROM new
+        SELECT id, $1, $3, problem, files::json, model, harness, attempt, digest, train_s FROM new RETURNING id
     ), added AS (
         INSERT INTO evaluations (submission, owner, version_id, suite, official)
-        SELECT id, $2, version_id, suite, true FROM new RETURNING id, owner
+        SELECT id, $2, version_id, suite, true FROM new WHERE (SELECT count(*) FROM submitted) > 0 RETURNING id, owner
     ) {due.insert_from("added")}"""
 
 
