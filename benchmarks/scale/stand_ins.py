@@ -20,6 +20,7 @@ from fjudge.jobs import Queue
 from fjudge.kinds.algorithmic.jobs import BuildResult, GradeResult
 from fjudge.messages import LIST_JOBS_EVERY, Finished, Heartbeat, Started
 from fjudge.records import Blob, Bucket, CaseResult, Cpu, Provenance, Verdict
+from fjudge.worker.taking import JobTaker
 
 _USERS = {Queue.COMPILE: "compiler", Queue.JUDGE: "judge"}
 _CPU = Cpu("stand-in", 1000)
@@ -95,23 +96,25 @@ class _Worker:
                     await self._send_heartbeat(list_jobs=number % LIST_JOBS_EVERY == 0)
 
     async def _take_jobs(self, channel: AbstractChannel) -> None:
-        """Subscribe while a slot is free, and acknowledge each job once its start has been reported."""
         await channel.set_qos(prefetch_count=1)
-        queue = await channel.get_queue(broker.job_queue(self._fleet.queue), ensure=False)
-        await self._send_heartbeat(list_jobs=False)
-        while True:
-            while len(self._held) >= self._fleet.slots:
-                self._slot_freed.clear()
-                await self._slot_freed.wait()
-            async with broker.Inbox.open(queue) as inbox:
-                while inbox.is_open:
-                    if message := await inbox.next():
-                        await self._start(msgspec.json.decode(message.body, type=_Job))
-                        if len(self._held) >= self._fleet.slots:
-                            await inbox.close()
-                        await message.ack()
+        taker = JobTaker(
+            has_room=self._has_room,
+            wait_for_room=self._wait_for_room,
+            take=self._start,
+            on_subscribed=lambda: self._send_heartbeat(list_jobs=False),
+        )
+        await taker.run(channel, [self._fleet.queue])
 
-    async def _start(self, job: _Job) -> None:
+    def _has_room(self) -> bool:
+        return len(self._held) < self._fleet.slots
+
+    async def _wait_for_room(self) -> None:
+        while not self._has_room():
+            self._slot_freed.clear()
+            await self._slot_freed.wait()
+
+    async def _start(self, message: broker.Delivery) -> None:
+        job = msgspec.json.decode(message.body, type=_Job)
         self._fleet.deliveries[job.id] += 1
         if job.id not in self._held:
             self._fleet.add_busy_slots(1)

@@ -19,6 +19,7 @@ import aiormq
 import msgspec
 from aio_pika.abc import AbstractChannel, AbstractConnection, AbstractIncomingMessage, AbstractQueue
 from aio_pika.exceptions import CONNECTION_EXCEPTIONS, ChannelNotFoundEntity
+from aiormq.abc import DeliveredMessage
 
 from fjudge.errors import HostError, TransientError
 from fjudge.jobs import Queue
@@ -38,7 +39,6 @@ _EXCHANGE_TYPES = {JOBS: "direct", WORKSPACES: "direct", REPORTS: "fanout", ANSW
 _TIMEOUT_S = 15
 _CLOSE_TIMEOUT_S = 2
 _RECONNECT_DELAY_S = 0.5
-_CHECK_EVERY_S = 0.5
 _RENEW_EVERY_S = 5
 _PROBE_EVERY_S = 1
 _PROBE_TIMEOUT_S = 3
@@ -156,7 +156,7 @@ class Link:
         try:
             async with asyncio.timeout(timeout_s):
                 # aio-pika's own `publish` holds a lock until its message is written, so a batch would go one by one.
-                underlay = cast(aiormq.Channel, await channel.get_underlay_channel())
+                underlay = await _underlay(channel)
                 await underlay.basic_publish(
                     body, exchange=exchange, routing_key=key, properties=properties, mandatory=mandatory, wait=False
                 )
@@ -205,6 +205,23 @@ class Link:
                 await asyncio.wait_for(connection.close(), _CLOSE_TIMEOUT_S)
 
 
+class Delivery:
+    """A message that has been received. aio-pika's own form of one takes longer to build than to handle."""
+
+    def __init__(self, raw: DeliveredMessage) -> None:
+        assert raw.delivery_tag is not None
+        self.raw = raw
+        self.body = raw.body
+        self._tag = raw.delivery_tag
+
+    async def ack(self, *, multiple: bool = False) -> None:
+        """Acknowledge this message and, with `multiple`, all earlier ones on its channel."""
+        await self.raw.channel.basic_ack(self._tag, multiple=multiple)
+
+    async def give_back(self) -> None:
+        await self.raw.channel.basic_nack(self._tag, requeue=True)
+
+
 class Inbox:
     """Receives the messages of one or more queues.
 
@@ -213,7 +230,7 @@ class Inbox:
     """
 
     def __init__(self, queues: Sequence[AbstractQueue], restore: Callable[[], Awaitable[object]] | None) -> None:
-        self._messages: asyncio.Queue[AbstractIncomingMessage] = asyncio.Queue()
+        self._messages: asyncio.Queue[Delivery] = asyncio.Queue()
         self._queues = queues
         self._restore = restore
         self._subscriptions: dict[str, AbstractQueue] = {}  # by consumer tag
@@ -250,21 +267,28 @@ class Inbox:
     def is_open(self) -> bool:
         return bool(self._subscriptions)
 
-    async def next(self) -> AbstractIncomingMessage | None:
-        """Return the next message, or None if none comes within half a second, so that the caller can do other work."""
-        if time.monotonic() > self._renew_at and self._messages.empty():
-            await self._unsubscribe()
-            await self._subscribe()
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(_CHECK_EVERY_S):
-                return await self._messages.get()
-        for tag, queue in self._subscriptions.items():
-            channel = cast(aiormq.Channel, await queue.channel.get_underlay_channel())
-            if tag not in channel.consumers:
-                raise TransientError(f"the broker ended our subscription to {queue.name}")
-        return None
+    async def receive(self, timeout_s: float = _RENEW_EVERY_S) -> Delivery | None:
+        """Return the next message, or None if none comes in time, or before the subscriptions must be renewed."""
+        if self._messages.empty():
+            if time.monotonic() >= self._renew_at:
+                await self._unsubscribe()
+                await self._subscribe()
+            try:
+                async with asyncio.timeout(min(timeout_s, self._renew_at - time.monotonic())):
+                    return await self._messages.get()
+            except TimeoutError:
+                for tag, queue in self._subscriptions.items():
+                    if tag not in (await _underlay(queue.channel)).consumers:
+                        raise TransientError(f"the broker ended our subscription to {queue.name}") from None
+                return None
+        return self._messages.get_nowait()
 
-    def arrived(self) -> list[AbstractIncomingMessage]:
+    async def next(self) -> AbstractIncomingMessage | None:
+        """Like `receive`, but return aio-pika's fuller form of the message."""
+        delivery = await self.receive()
+        return aio_pika.IncomingMessage(delivery.raw) if delivery else None
+
+    def arrived(self) -> list[Delivery]:
         """Return the messages that have arrived and have not been read, without waiting for more."""
         return [self._messages.get_nowait() for _ in range(self._messages.qsize())]
 
@@ -274,15 +298,21 @@ class Inbox:
             await self._unsubscribe()
             await asyncio.sleep(0)  # lets in a message that was already on its way
             while not self._messages.empty():
-                await self._messages.get_nowait().nack(requeue=True)
+                await self._messages.get_nowait().give_back()
+
+    async def _on_message(self, message: DeliveredMessage) -> None:
+        self._messages.put_nowait(Delivery(message))
+        if len(self._queues) == 1 and not self._restore:  # the message shows that there is nothing to renew
+            self._renew_at = time.monotonic() + _RENEW_EVERY_S
 
     async def _subscribe(self) -> None:
         async with asyncio.timeout(_TIMEOUT_S):
             if self._restore:
                 await self._restore()
             for queue in self._queues:
-                tag = await queue.consume(self._messages.put)
-                self._subscriptions[tag] = queue
+                answer = await (await _underlay(queue.channel)).basic_consume(queue.name, self._on_message)
+                assert answer.consumer_tag
+                self._subscriptions[answer.consumer_tag] = queue
         self._renew_at = time.monotonic() + _RENEW_EVERY_S
 
     async def _unsubscribe(self) -> None:
@@ -292,6 +322,13 @@ class Inbox:
         self._subscriptions = {}
 
 
+async def get(queue: AbstractQueue) -> Delivery | None:
+    """Return a queue's next message without subscribing, or None if it has none."""
+    async with asyncio.timeout(_TIMEOUT_S):
+        message = await (await _underlay(queue.channel)).basic_get(queue.name)
+    return None if message.delivery_tag is None else Delivery(message)
+
+
 async def count_messages_and_consumers(channel: AbstractChannel, queue: str) -> tuple[int, int]:
     """Return how many messages a queue has not delivered yet, and how many subscribers it has."""
     async with asyncio.timeout(_TIMEOUT_S):
@@ -299,7 +336,7 @@ async def count_messages_and_consumers(channel: AbstractChannel, queue: str) -> 
     return counts.message_count or 0, counts.consumer_count or 0
 
 
-def decode[T](message: AbstractIncomingMessage, decoder: msgspec.json.Decoder[T]) -> T | None:
+def decode[T](message: Delivery | AbstractIncomingMessage, decoder: msgspec.json.Decoder[T]) -> T | None:
     """Decode a message's body. If it is invalid, log that and return None."""
     try:
         return decoder.decode(message.body)
@@ -308,7 +345,10 @@ def decode[T](message: AbstractIncomingMessage, decoder: msgspec.json.Decoder[T]
         return None
 
 
+async def _underlay(channel: AbstractChannel) -> aiormq.Channel:
+    return cast(aiormq.Channel, await channel.get_underlay_channel())
+
+
 async def _raise_when_closed(channel: AbstractChannel) -> None:
-    while not channel.is_closed:
-        await asyncio.sleep(_CHECK_EVERY_S)
+    await asyncio.wait([(await _underlay(channel)).closing])
     raise TransientError("the broker closed the channel")

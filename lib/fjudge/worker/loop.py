@@ -6,7 +6,6 @@ restarts, and a worker never holds a message that another worker could take.
 """
 
 import asyncio
-import collections
 import contextlib
 import itertools
 import secrets
@@ -16,7 +15,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import msgspec
-from aio_pika.abc import AbstractChannel, AbstractIncomingMessage, AbstractQueue
+from aio_pika.abc import AbstractChannel
 
 from fjudge import broker, monitoring
 from fjudge.errors import TransientError
@@ -44,6 +43,7 @@ from fjudge.worker.held_jobs import HeldJobs
 from fjudge.worker.service import Service
 from fjudge.worker.settings import WorkerSettings
 from fjudge.worker.slots import Slots
+from fjudge.worker.taking import JobTaker
 
 _JOB_DECODER = msgspec.json.Decoder(Job)
 _CONTROL_DECODER = msgspec.json.Decoder[Control](Control)
@@ -150,38 +150,25 @@ class WorkerLoop:
     async def _serve_queues(self, channel: AbstractChannel) -> None:
         if self._service.other_queues:
             await self._send_heartbeat()  # so that a gateway declares those queues
-        names = (*self._service.other_queues, self._service.queue)
-        queues = collections.deque([await channel.get_queue(broker.job_queue(name), ensure=False) for name in names])
+        taker = JobTaker(
+            has_room=self._has_room,
+            wait_for_room=lambda: self._wait_until(self._has_room),
+            take=self._take_job,
+            on_subscribed=self._offer_slots,
+        )
         try:
-            while True:
-                await self._wait_until(self._has_room)
-                queues.rotate(-1)  # the queue that is subscribed to first delivers first, so they take turns
-                await self._take_jobs(queues)
+            await taker.run(channel, (self._service.queue, *self._service.other_queues))
         finally:
             self._subscribed = False
 
-    async def _take_jobs(self, queues: Sequence[AbstractQueue]) -> None:
-        """Subscribe to the queues, and take jobs until the worker has no more room."""
-        async with broker.Inbox.open(*queues) as inbox:
-            if not self._subscribed:
-                self._subscribed = True
-                await self._send_heartbeat()
-            while inbox.is_open and self._has_room():
-                if message := await inbox.next():
-                    await self._handle_job_message(message, inbox)
+    async def _offer_slots(self) -> None:
+        self._subscribed = True
+        await self._send_heartbeat()
 
-    async def _handle_job_message(self, message: AbstractIncomingMessage, inbox: broker.Inbox) -> None:
-        if not self._has_room():
-            await inbox.close()
-            await message.nack(requeue=True)
+    async def _take_job(self, message: broker.Delivery) -> None:
+        job = broker.decode(message, _JOB_DECODER)
+        if not job:
             return
-        if job := broker.decode(message, _JOB_DECODER):
-            await self._take_job(job, redelivered=bool(message.redelivered))
-        if not self._has_room():
-            await inbox.close()  # before the acknowledgement, which would make the broker deliver the next message
-        await message.ack()
-
-    async def _take_job(self, job: Job, *, redelivered: bool) -> None:
         held = self._jobs.get(job.id)
         is_still_stopping = held and held.task.cancelling()
         if is_still_stopping or (job.speed and self._cpu and not self._cpu.has_similar_speed(job.speed)):
@@ -190,7 +177,7 @@ class WorkerLoop:
         # A redelivered job may be one that kills its worker at once. It starts only after it has been reported, so
         # that the gateways count this attempt even then.
         may_start = asyncio.Event()
-        if not redelivered:
+        if not message.raw.redelivered:
             may_start.set()
         if held:
             held.job = max(held.job, job, key=lambda sent: sent.attempt)  # it was sent again while it still runs here
@@ -204,7 +191,7 @@ class WorkerLoop:
 
     async def _handle_control_messages(self, inbox: broker.Inbox) -> None:
         while True:
-            message = await inbox.next()
+            message = await inbox.receive()
             if not message:
                 continue
             control = broker.decode(message, _CONTROL_DECODER)

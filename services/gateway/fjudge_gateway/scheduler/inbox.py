@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable
 
 import msgspec
-from aio_pika.abc import AbstractChannel, AbstractIncomingMessage
+from aio_pika.abc import AbstractChannel
 from aio_pika.exceptions import CONNECTION_EXCEPTIONS
 from msgspec import Struct
 
@@ -42,7 +42,7 @@ class ReportInbox:
         self.gateways = 0  # how many are subscribed to reports, including any that are frozen
         self._lease_s = settings.lease_s
         self._on_news = on_news
-        self._received: list[tuple[AbstractIncomingMessage, Report]] = []
+        self._received: list[tuple[broker.Delivery, Report]] = []
         self._gpu_queues: set[str] = set()
         self._received_until = 0.0
         self._recorded_until = 0.0
@@ -99,6 +99,7 @@ class ReportInbox:
         await self.link.declare()
         await channel.set_qos(prefetch_count=_PREFETCH)
         declared_at = asked_at = time.monotonic()
+        ask_every_s = min(1, self._lease_s / 10)
         declared_gpu_queues: set[str] = set()
         async with broker.Inbox.open(await channel.get_queue(broker.RESULTS, ensure=False)) as inbox:
             log.info("broker link is up")
@@ -109,9 +110,9 @@ class ReportInbox:
                     if len(self._received) >= _PREFETCH:
                         # The database is behind. Reading may renew the subscription, and prefetch as many again.
                         await asyncio.sleep(0.01)
-                    elif message := await inbox.next():
+                    elif message := await inbox.receive(asked_at + ask_every_s - time.monotonic()):
                         await self._receive([message, *inbox.arrived()])
-                    if time.monotonic() - asked_at > min(1, self._lease_s / 10):
+                    if time.monotonic() - asked_at >= ask_every_s:
                         asked_at = time.monotonic()
                         await self._ask_for_backlog(channel, inbox)
                     # Declare the queues now and then, in case one was deleted, and at once if there is a new one.
@@ -133,7 +134,7 @@ class ReportInbox:
         if self._queue_is_empty:
             self._received_until = asked_at
 
-    async def _receive(self, messages: list[AbstractIncomingMessage]) -> None:
+    async def _receive(self, messages: list[broker.Delivery]) -> None:
         for message in messages:
             report = broker.decode(message, _REPORT_DECODER)
             if not report:
