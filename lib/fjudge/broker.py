@@ -40,6 +40,7 @@ _TIMEOUT_S = 15
 _CLOSE_TIMEOUT_S = 2
 _RECONNECT_DELAY_S = 0.5
 _RENEW_EVERY_S = 5
+_BIND_EVERY_S = 30
 _PROBE_EVERY_S = 1
 _PROBE_TIMEOUT_S = 3
 
@@ -117,14 +118,17 @@ class Link:
             last_cause = cause
             await asyncio.sleep(_RECONNECT_DELAY_S)
 
-    async def publish(self, exchange: str, key: str, record: object, *, expires_s: float | None = None) -> None:
+    async def publish(
+        self, exchange: str, key: str, record: object, *, expires_s: float | None = None, on_disk: bool = True
+    ) -> None:
         """Publish a record as JSON, and wait for the broker to confirm it.
 
+        Only a message that is `on_disk` survives a restart of the broker, and it costs the broker three times as much.
         Raise TransientError if the broker may not have received it.
         """
-        # A message that expires is sent again anyway, so it need not survive a restart of the broker.
+        on_disk = on_disk and not expires_s  # a message that expires is sent again anyway
         properties = aiormq.spec.Basic.Properties(
-            delivery_mode=aio_pika.DeliveryMode.NOT_PERSISTENT if expires_s else aio_pika.DeliveryMode.PERSISTENT,
+            delivery_mode=aio_pika.DeliveryMode.PERSISTENT if on_disk else aio_pika.DeliveryMode.NOT_PERSISTENT,
             expiration=str(round(expires_s * 1000)) if expires_s else None,
         )
         body = msgspec.json.encode(record)
@@ -229,7 +233,7 @@ class Inbox:
     the subscriptions are renewed every few seconds. If a queue is gone, renewing fails and the connection starts again.
     """
 
-    def __init__(self, queues: Sequence[AbstractQueue], restore: Callable[[], Awaitable[object]] | None) -> None:
+    def __init__(self, queues: Sequence[AbstractQueue], restore: Callable[[], Awaitable[bool]] | None) -> None:
         self._messages: asyncio.Queue[Delivery] = asyncio.Queue()
         self._queues = queues
         self._restore = restore
@@ -239,10 +243,11 @@ class Inbox:
     @classmethod
     @contextlib.asynccontextmanager
     async def open(
-        cls, *queues: AbstractQueue, restore: Callable[[], Awaitable[object]] | None = None
+        cls, *queues: AbstractQueue, restore: Callable[[], Awaitable[bool]] | None = None
     ) -> AsyncIterator["Inbox"]:
-        """Subscribe to the queues until the block ends. `restore` is awaited before each subscription and renewal.
+        """Subscribe to the queues until the block ends.
 
+        `restore` is awaited before each subscription and renewal. It returns False if there is nothing to renew.
         After an error the inbox is not closed. The error ends the channel, which returns the messages to their queues.
         """
         inbox = cls(queues, restore)
@@ -254,11 +259,18 @@ class Inbox:
     @contextlib.asynccontextmanager
     async def private(cls, channel: AbstractChannel, name: str, bindings: Mapping[str, str]) -> AsyncIterator["Inbox"]:
         """Subscribe to a new queue that lasts as long as the connection. `bindings` maps exchanges to routing keys."""
+        bind_at = 0.0
 
-        async def declare() -> None:
+        async def declare() -> bool:
+            nonlocal bind_at
             queue = await channel.declare_queue(name, exclusive=True)
+            # The queue's only consumer is us. If it has that, only the deletion of an exchange can have unbound it.
+            if queue.declaration_result.consumer_count and time.monotonic() < bind_at:
+                return False
             for exchange, key in bindings.items():
                 await queue.bind(exchange, key)
+            bind_at = time.monotonic() + _BIND_EVERY_S
+            return True
 
         async with cls.open(await channel.get_queue(name, ensure=False), restore=declare) as inbox:
             yield inbox
@@ -271,7 +283,6 @@ class Inbox:
         """Return the next message, or None if none comes in time, or before the subscriptions must be renewed."""
         if self._messages.empty():
             if time.monotonic() >= self._renew_at:
-                await self._unsubscribe()
                 await self._subscribe()
             try:
                 async with asyncio.timeout(min(timeout_s, self._renew_at - time.monotonic())):
@@ -306,13 +317,14 @@ class Inbox:
             self._renew_at = time.monotonic() + _RENEW_EVERY_S
 
     async def _subscribe(self) -> None:
+        """Subscribe to the queues, in place of any earlier subscriptions."""
         async with asyncio.timeout(_TIMEOUT_S):
-            if self._restore:
-                await self._restore()
-            for queue in self._queues:
-                answer = await (await _underlay(queue.channel)).basic_consume(queue.name, self._on_message)
-                assert answer.consumer_tag
-                self._subscriptions[answer.consumer_tag] = queue
+            if not self._restore or await self._restore():
+                await self._unsubscribe()
+                for queue in self._queues:
+                    answer = await (await _underlay(queue.channel)).basic_consume(queue.name, self._on_message)
+                    assert answer.consumer_tag
+                    self._subscriptions[answer.consumer_tag] = queue
         self._renew_at = time.monotonic() + _RENEW_EVERY_S
 
     async def _unsubscribe(self) -> None:

@@ -11,6 +11,7 @@ from fjudge.records import Cpu, Digest, Provenance
 Name = Annotated[str, Meta(pattern=r"^[!-~]{1,200}$")]
 Count = Annotated[int, Meta(ge=0, lt=2**31)]
 LIST_JOBS_EVERY = 3  # heartbeats
+QUICK_JOB_S = 10  # if a restart of the broker loses the result of a quicker job, running it again costs little
 
 
 class Job(Struct, frozen=True, kw_only=True):

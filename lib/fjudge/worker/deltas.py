@@ -6,6 +6,7 @@ fifteenth. The store verifies the digests of both the changes and the base, and 
 
 import asyncio
 import functools
+import os
 import shutil
 import sys
 from pathlib import Path
@@ -53,6 +54,7 @@ class Base:
             compressor = self._idle_compressors.pop()
         except IndexError:
             compressor = zstd.ZstdCompressor(options=_OPTIONS, zstd_dict=self._dictionary)
+        compressor.set_pledged_input_size(os.fstat(source.fileno()).st_size)  # zstd then picks a faster method
         while chunk := source.read(_CHUNK_BYTES):
             target.write(compressor.compress(chunk))
         target.write(compressor.flush())

@@ -1,6 +1,7 @@
 """The jobs that a worker holds. Each runs in an asyncio task until it is reported, cancelled or abandoned."""
 
 import asyncio
+import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
@@ -10,7 +11,7 @@ import structlog
 from fjudge import broker, monitoring
 from fjudge.errors import JudgeError, OutsideError, TransientError
 from fjudge.logs import describe, log
-from fjudge.messages import Abandoned, Failed, Finished, Job
+from fjudge.messages import QUICK_JOB_S, Abandoned, Failed, Finished, Job
 from fjudge.records import Provenance
 from fjudge.store import MissingFile
 from fjudge.worker.cache import Cache
@@ -109,11 +110,13 @@ class HeldJobs:
         await may_start.wait()
         structlog.contextvars.bind_contextvars(submission=job.submission, job=job.id, action=job.spec.action)
         log.info("job started", attempt=job.attempt)
+        started = time.monotonic()
         report = await self._execute(self._by_id[job.id])
+        on_disk = isinstance(report, Failed) or time.monotonic() - started > QUICK_JOB_S
         monitoring.JOBS.labels(job.spec.action, "failed" if isinstance(report, Failed) else "finished").inc()
         while True:
             try:
-                await self._link.publish(broker.REPORTS, "", report)
+                await self._link.publish(broker.REPORTS, "", report, on_disk=on_disk)
                 return
             except TransientError:
                 await asyncio.sleep(_REPORT_RETRY_S)

@@ -88,7 +88,8 @@ def _background_loops(gateway: Gateway) -> list[Callable[[], Coroutine[None, Non
 
 def _reduce_event_loop_pauses() -> None:
     gc.freeze()  # otherwise every full garbage collection walks all the objects that imports created
-    gc.set_threshold(10_000)  # requests that come and go then start few collections, which walk every waiting one
+    # Long polls end in bunches, and are repeated. That must start no collection, which would walk every waiting one.
+    gc.set_threshold(30_000)
     # While another thread computes, the event loop waits this long for the interpreter lock each time it wakes.
     sys.setswitchinterval(0.001)
 

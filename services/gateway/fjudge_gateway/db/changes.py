@@ -7,7 +7,8 @@ Notifications are lost while that connection is down. Meanwhile readers poll, an
 import asyncio
 import collections
 import contextlib
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection
+from typing import Self
 
 import asyncpg
 
@@ -21,15 +22,29 @@ type OnChange = Callable[[str | None], None]  # takes the id of what has changed
 
 
 class Watch:
-    """A subscription to changes, on which one reader waits."""
+    """A subscription to changes, on which one reader waits. It lasts for a `with` block."""
+
+    __slots__ = ("_changes", "_new_ids", "_waiter", "changed_ids", "ids", "with_progress")
 
     def __init__(self, changes: "Changes", ids: Collection[str], *, with_progress: bool) -> None:
-        self.ids = frozenset(ids)
+        self.ids = tuple(set(ids))
         self.with_progress = with_progress
-        self.changed_ids: set[str] = set()  # those that may have changed before the last wait ended
+        self.changed_ids: Collection[str] = ()  # those that may have changed before the last wait ended
         self._changes = changes
-        self._new_ids: set[str] = set()
+        self._new_ids: set[str] | None = None
         self._waiter: asyncio.Future[None] | None = None
+
+    def __enter__(self) -> Self:
+        for watched_id in self.ids:
+            self._changes._watches[watched_id].add(self)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        watches = self._changes._watches
+        for watched_id in self.ids:
+            watches[watched_id].remove(self)
+            if not watches[watched_id]:
+                del watches[watched_id]
 
     async def next(self, deadline: float) -> bool:
         """Wait for a change or for the deadline, and return True so that the caller reads again.
@@ -41,21 +56,48 @@ class Watch:
         if now >= deadline or self._changes.is_closing:
             return False
         if not self._new_ids:
-            self._waiter = loop.create_future()
+            waiter = self._waiter = loop.create_future()
             wake_at = deadline if self._changes.is_listening else min(deadline, now + _POLL_INTERVAL_S)
-            timer = loop.call_at(wake_at, self.wake, ())
+            self._changes._timers.add(wake_at, waiter)
             try:
-                await self._waiter
+                await waiter
             finally:
-                timer.cancel()
-        self.changed_ids = self._new_ids if self._changes.is_listening else set(self.ids)
-        self._new_ids = set()
+                self._changes._timers.discard(wake_at, waiter)
+        self.changed_ids = (self._new_ids or ()) if self._changes.is_listening else self.ids
+        self._new_ids = None
         return True
 
-    def wake(self, changed_ids: Collection[str]) -> None:
-        self._new_ids.update(changed_ids)
+    def wake(self, changed_id: str) -> None:
+        self._new_ids = self._new_ids or set()
+        self._new_ids.add(changed_id)
         if self._waiter and not self._waiter.done():
             self._waiter.set_result(None)
+
+
+class _SharedTimers:
+    """Completes futures at given times, with one timer for all that have the same time."""
+
+    def __init__(self) -> None:
+        self._by_time: dict[float, tuple[asyncio.TimerHandle, set[asyncio.Future[None]]]] = {}
+
+    def add(self, when: float, waiter: asyncio.Future[None]) -> None:
+        if when not in self._by_time:
+            self._by_time[when] = waiter.get_loop().call_at(when, self._fire, when), set()
+        self._by_time[when][1].add(waiter)
+
+    def discard(self, when: float, waiter: asyncio.Future[None]) -> None:
+        if when in self._by_time:
+            timer, waiters = self._by_time[when]
+            waiters.discard(waiter)
+            if not waiters:
+                timer.cancel()
+                del self._by_time[when]
+
+    def _fire(self, when: float) -> None:
+        _, waiters = self._by_time.pop(when)
+        for waiter in waiters:
+            if not waiter.done():
+                waiter.set_result(None)
 
 
 class Changes:
@@ -66,6 +108,7 @@ class Changes:
         self.is_closing = False
         self._url = url
         self._watches: dict[str, set[Watch]] = collections.defaultdict(set)
+        self._timers = _SharedTimers()
         self._on_change: list[OnChange] = []
         self._on_progress: list[OnChange] = []
 
@@ -75,22 +118,12 @@ class Changes:
         if with_progress:
             self._on_progress.append(callback)
 
-    @contextlib.contextmanager
-    def watch(self, ids: Collection[str], *, with_progress: bool = False) -> Iterator[Watch]:
-        """Watch submissions, episodes or tokens, by id, for the duration of the block.
+    def watch(self, ids: Collection[str], *, with_progress: bool = False) -> Watch:
+        """Watch submissions, episodes or tokens, by id, for the duration of a `with` block.
 
         Without `with_progress`, a submission counts as changed only when it ends or is reopened.
         """
-        watch = Watch(self, ids, with_progress=with_progress)
-        for watched_id in watch.ids:
-            self._watches[watched_id].add(watch)
-        try:
-            yield watch
-        finally:
-            for watched_id in watch.ids:
-                self._watches[watched_id].remove(watch)
-                if not self._watches[watched_id]:
-                    del self._watches[watched_id]
+        return Watch(self, ids, with_progress=with_progress)
 
     def announce_progress_of_all(self) -> None:
         """Tell this gateway's readers that what any submission waits for may have changed."""
@@ -140,4 +173,4 @@ class Changes:
         for watched_id in self._watches if changed_id is None else (changed_id,):
             for watch in self._watches.get(watched_id, ()):
                 if watch.with_progress or not is_progress:
-                    watch.wake((watched_id,))
+                    watch.wake(watched_id)

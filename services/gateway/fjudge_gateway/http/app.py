@@ -47,37 +47,40 @@ def make_app(gateway: Gateway) -> web.Application:
 
 async def _serve(gateway: Gateway, route: Route, request: web.Request) -> web.StreamResponse:
     """Authorise a request, decode its parameters and body, call the route's handler, and send what it returns."""
-    caller = await _authorise(gateway, route, request)
+    secret = parameters.token_secret(request)
+    caller = await _authorise(gateway, route, secret)
     for name, value in request.match_info.items():
         decoding.decode_label(value, name)  # refuses an invalid path parameter
     arguments: dict[str, object] = {}
     if route.query_type:
         arguments["query"] = parameters.read_query(request, route.query_type)
     key_text = parameters.idempotency_key(request) if route.idempotent else None
-    key = Key(caller.id, key_text, parameters.token_secret(request) or "")
+    key = Key(caller.id, key_text, secret or "")
     if route.body_type:
         limit_values = route.access != Access.OPERATOR
         arguments["body"] = await bodies.read_json(
             request, route.max_body_bytes, route.body_type, limit_values=limit_values
         )
 
-    async with contextlib.AsyncExitStack() as stack:
-        scratch = await stack.enter_async_context(contextlib.aclosing(Scratch()))
+    call = Call(gateway, request, caller, key, Scratch())
+    try:
         if caller.operator and route.is_logged:
-            action_log = _logged_as_action(gateway.pool, caller, route, request.path, arguments.get("body"))
-            await stack.enter_async_context(action_log)
-        result = await route.handler(call=Call(gateway, request, caller, key, scratch), **arguments)
+            async with _logged_as_action(gateway.pool, caller, route, request.path, arguments.get("body")):
+                result = await route.handler(call=call, **arguments)
+        else:
+            result = await route.handler(call=call, **arguments)
+    finally:
+        await call.scratch.aclose()
     if isinstance(result, web.StreamResponse):
         return result
     return await responses.send_json(request, result, route.status)
 
 
-async def _authorise(gateway: Gateway, route: Route, request: web.Request) -> Caller:
-    """Return the caller who sent the request. Refuse the request unless the route admits that caller."""
+async def _authorise(gateway: Gateway, route: Route, secret: str | None) -> Caller:
+    """Return the caller whose token has this secret. Refuse the request unless the route admits that caller."""
     access = route.access
     if access == Access.ANYONE:
         return _ANONYMOUS
-    secret = parameters.token_secret(request)
     if route.long_poll:
         caller = await gateway.known_callers.authenticate(secret)
     else:
@@ -125,6 +128,11 @@ def _count_request(request: web.Request, status: int) -> None:
     """Count a request in the metrics. Unrouted requests share empty labels, so that clients cannot add label values."""
     resource = request.match_info.route.resource
     if resource:
-        _REQUESTS.labels(request.method, resource.canonical, status).inc()
+        _counter(request.method, resource.canonical, status).inc()
     else:
-        _REQUESTS.labels("", "", status).inc()
+        _counter("", "", status).inc()
+
+
+@functools.cache
+def _counter(method: str, route: str, status: int) -> Counter:
+    return _REQUESTS.labels(method, route, status)

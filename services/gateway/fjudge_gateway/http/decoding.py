@@ -21,11 +21,17 @@ _VALIDATION_ERROR = re.compile(r"(?P<cause>.*?)(?: - at `(?:key` in `)?\$\.?(?P<
 _FIELD_ERROR = re.compile(r"Object (?:(?P<missing>missing required)|contains unknown) field `(?P<name>.*)`", re.DOTALL)
 
 
+class _Label(msgspec.Struct, array_like=True):
+    """Holds a label, because msgspec compiles a struct's checks once, but those of a bare type at each use."""
+
+    text: api.Label
+
+
 def decode_label(value: str | bytes, field: str) -> str:
     """Return `value` as an `api.Label`, or refuse it as the value of `field`."""
     try:
         encoded = value if isinstance(value, bytes) else value.encode()  # encoding rejects lone surrogates
-        return str(msgspec.convert(encoded.decode(), api.Label))
+        return msgspec.convert([encoded.decode()], _Label).text
     except (msgspec.ValidationError, UnicodeError):
         raise Invalid("expected 1 to 200 characters of UTF-8 on one line", field=field) from None
 

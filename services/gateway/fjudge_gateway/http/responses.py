@@ -7,6 +7,7 @@ import struct
 from collections.abc import AsyncGenerator, Mapping
 from pathlib import Path
 
+import msgspec
 from aiohttp import web
 
 from fjudge.logs import describe, log
@@ -28,7 +29,12 @@ class _ClientGone(ConnectionError):
 
 async def send_json(request: web.Request, record: object, status: int = 200) -> web.StreamResponse:
     """Send a record as JSON. Its lazy parts are read as they are sent."""
-    return await send_stream(request, lazy.encode(record), {"Content-Type": "application/json"}, status)
+    headers = {"Content-Type": "application/json"}
+    with contextlib.suppress(TypeError):  # it has a lazy part
+        if len(body := msgspec.json.encode(record)) < _MAX_BUFFERED_BYTES:
+            return web.Response(body=body, status=status, headers=headers)
+        del body
+    return await send_stream(request, lazy.encode(record), headers, status)
 
 
 async def send_blob(request: web.Request, store: Store, blob: Blob, media_type: str = BINARY) -> web.StreamResponse:

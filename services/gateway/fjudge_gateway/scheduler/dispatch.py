@@ -7,7 +7,6 @@ extra jobs have started.
 
 import msgspec
 from msgspec import Struct
-from msgspec.structs import replace
 
 from fjudge import broker
 from fjudge.errors import TransientError
@@ -112,7 +111,7 @@ class _SentJob(Struct, frozen=True):
 class Claimed(Struct):
     jobs: list[Job]
     has_more: bool = False  # whether another claim may find more at once
-    spare_jobs: int | None = None  # the fewest that a queue with no room left has; None if every queue has room
+    spare_jobs: dict[str, int] = {}  # of each queue that has no room left
 
 
 async def claim(db: Connection, lease_s: float) -> Claimed:
@@ -133,9 +132,8 @@ async def claim(db: Connection, lease_s: float) -> Claimed:
         has_several_lanes = len({job.lane for job in in_turn}) > 1
         claimed.has_more |= len(sent) < load.room and (has_several_lanes or len(sent) == room)
         if len(sent) >= load.room:
-            claimed.spare_jobs = min(load.spare, claimed.spare_jobs or load.spare)
-        claimed.jobs += [job for row in sent if (job := await _message_for(db, row))]
-    claimed.jobs = await _with_small_sources(db, claimed.jobs)
+            claimed.spare_jobs[load.queue] = load.spare
+        claimed.jobs += await _messages_for(db, sent)
     return claimed
 
 
@@ -161,26 +159,30 @@ async def _mark_sent(db: Connection, choice: str, queue: str, count: int, lease_
     return await fetch.rows(db, _SentJob, _MARK_SENT.replace("{choice}", choice), queue, count, lease_s)
 
 
-async def _with_small_sources(db: Connection, jobs: list[Job]) -> list[Job]:
-    needed = [_submitted_files(job.spec) for job in jobs]
-    kept = await small_sources.read(db, set().union(*needed))
+async def _messages_for(db: Connection, rows: list[_SentJob]) -> list[Job]:
+    """Return the jobs' messages, with their small sources. If a job cannot be read, fail it and leave it out."""
+    readable = []
+    for row in rows:
+        try:
+            spec = msgspec.json.decode(row.work, type=JobSpec)
+            readable.append((row, spec, _small_sources_of(spec)))
+        except (msgspec.DecodeError, ValueError, TypeError) as error:
+            await results.give_up(db, row.id, "the judge could not read one of its jobs", str(error))
+    kept = await small_sources.read(db, {blob for _, _, blobs in readable for blob in blobs})
     return [
-        replace(job, sources=tuple(kept[blob] for blob in blobs if blob in kept))
-        for job, blobs in zip(jobs, needed, strict=True)
+        Job(
+            id=row.id,
+            attempt=row.attempt,
+            submission=row.submission,
+            spec=spec,
+            background=row.lane == BACKGROUND,
+            sources=tuple(kept[blob] for blob in blobs if blob in kept),
+        )
+        for row, spec, blobs in readable
     ]
 
 
-def _submitted_files(spec: JobSpec) -> set[Blob]:
+def _small_sources_of(spec: JobSpec) -> set[Blob]:
     if Bucket.SUBMISSIONS.encode() not in bytes(spec.task):  # which saves decoding a long list of cases
         return set()
-    return {blob for blob in blobs_in(msgspec.json.decode(spec.task)) if blob.bucket == Bucket.SUBMISSIONS}
-
-
-async def _message_for(db: Connection, row: _SentJob) -> Job | None:
-    """Return a job's message. If the job cannot be read, fail it and return None."""
-    try:
-        spec = msgspec.json.decode(row.work, type=JobSpec)
-    except msgspec.DecodeError as error:
-        await results.give_up(db, row.id, "the judge could not read one of its jobs", str(error))
-        return None
-    return Job(id=row.id, attempt=row.attempt, submission=row.submission, spec=spec, background=row.lane == BACKGROUND)
+    return set(filter(small_sources.fits, blobs_in(msgspec.json.decode(spec.task))))

@@ -5,6 +5,7 @@ the next jobs. Reports are acknowledged, and jobs are published, only after thei
 """
 
 import asyncio
+import collections
 import contextlib
 import time
 from collections.abc import Callable, Sequence
@@ -12,7 +13,7 @@ from collections.abc import Callable, Sequence
 from fjudge import api, broker
 from fjudge.errors import TransientError
 from fjudge.logs import describe, log
-from fjudge.messages import Cancel, Control, Finished, Job
+from fjudge.messages import Cancel, Control, Job
 from fjudge_gateway.db import database, sweeping
 from fjudge_gateway.db.database import Connection, Pool
 from fjudge_gateway.db.versions import VersionCache
@@ -155,9 +156,9 @@ class Scheduler:
         self._follow_ups.running_evaluations = still_to_mark
         self._follow_ups.to_cancel.update(dropped)
         self._has_more |= claimed.has_more
-        results = sum(isinstance(report, Finished) for report in batch.reports)
-        spare_jobs = claimed.spare_jobs and claimed.spare_jobs / max(1, self._inbox.gateways)
-        self._pacing.record_cycle(time.monotonic(), results, spare_jobs)
+        spare_jobs = {queue: spare / max(1, self._inbox.gateways) for queue, spare in claimed.spare_jobs.items()}
+        sent = collections.Counter(job.spec.queue for job in claimed.jobs)
+        self._pacing.record_cycle(time.monotonic(), sent, spare_jobs)
         await self._send(claimed.jobs)
         await self._inbox.acknowledge(batch)
         await self._broadcast_follow_ups()

@@ -27,6 +27,7 @@ from fjudge_gateway.scheduler.jobs import NewJob, StoredJob
 _MAX_BATCH_BYTES = 4 << 20
 _MAX_BATCH_S = 0.5
 _YIELD_EVERY_S = 0.005
+_FILES_DECODER = msgspec.json.Decoder(dict[str, Blob])
 _PLANNING_FAILED = "the judge could not work out the result"
 _NOT_GENERATED = Outcome(verdict=Verdict.NOT_GENERATED, score=0.0, score_unbounded=0.0, message="there is no solution")
 
@@ -141,7 +142,7 @@ def _plan_or_outcome(evaluation: DueEvaluation, problem: Manifest, steps: Sequen
     if failure := jobs.failure_among(steps):
         return failure
     try:
-        files = msgspec.json.decode(evaluation.files or "null", type=dict[str, Blob])
+        files = _FILES_DECODER.decode(evaluation.files or "null")
         if NO_SOLUTION in files:
             return _NOT_GENERATED
         submitted = SubmittedSolution(evaluation.suite, files, evaluation.train_s)

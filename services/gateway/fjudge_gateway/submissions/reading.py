@@ -7,7 +7,8 @@ import asyncio
 import itertools
 import math
 from collections.abc import AsyncGenerator, AsyncIterator, Container, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 import msgspec
 from msgspec.structs import asdict, replace
@@ -31,6 +32,8 @@ _CASES_PER_QUERY = 100
 _LONG_WAIT_S = 20
 _CASE_DECODER = msgspec.json.Decoder(CaseResult)
 _CASES_DECODER = msgspec.json.Decoder(tuple[CaseResult, ...])
+_PROVENANCE_DECODER = msgspec.json.Decoder(list[Provenance])
+_MAX_OPEN_RESULTS = 1000
 
 
 class _CaseRow(paging.PositionedRow, frozen=True):
@@ -45,6 +48,8 @@ class Submissions:
     versions: VersionCache
     changes: Changes
     open_rows: OpenRows
+    # The fields of the results of open submissions. Thousands of waiting clients have the same few.
+    _open_results: dict[tuple[object, ...], dict[str, Any]] = field(default_factory=dict)
 
     async def one(self, caller: Caller, submission_id: str, wait_s: float = 0) -> api.Submission:
         """Return a submission, after waiting up to `wait_s` seconds for it to end."""
@@ -54,7 +59,7 @@ class Submissions:
         deadline = _deadline(wait_s)
         with self.changes.watch([submission_id]) as watch:
             while True:
-                row = await self._awaited_row(caller, submission_id)
+                row = self.open_rows.get(caller, submission_id) or await self._awaited_row(caller, submission_id)
                 if row.finished_at or not await watch.next(deadline):
                     return await self._view(caller, row)
 
@@ -99,12 +104,14 @@ class Submissions:
         max_pending = 0 if until == "all" else len(pending) - 1
         with self.changes.watch(ids) as watch:
             unknown = [submission_id for submission_id in ids if not self.open_rows.get(caller, submission_id)]
-            while True:
-                if unknown:
-                    pending -= set(unknown).difference(await self.open_among(caller, unknown))
-                if len(pending) <= max_pending or not await watch.next(deadline):
-                    return
-                unknown = list(pending & watch.changed_ids)
+            if unknown:
+                pending -= set(unknown).difference(await self.open_among(caller, unknown))
+            changed: set[str] = set()
+            while len(pending) > max_pending and await watch.next(deadline):
+                changed |= pending.intersection(watch.changed_ids)
+                if len(pending) - len(changed) <= max_pending:  # until then, a query could not end the wait
+                    pending -= changed.difference(await self.open_among(caller, list(changed)))
+                    changed.clear()
 
     async def open_among(self, caller: Caller, ids: Sequence[str]) -> list[str]:
         """Return the ids of the submissions that have not ended. Refuse an id that the caller may not see."""
@@ -150,8 +157,18 @@ class Submissions:
             created_at=row.created_at,
             started_at=row.started_at,
             finished_at=row.finished_at,
-            **asdict(await self._result(caller, row)),
+            **await self._result_fields(caller, row),
         )
+
+    async def _result_fields(self, caller: Caller, row: SubmissionRow) -> dict[str, Any]:
+        if row.outcome is not None:
+            return asdict(await self._result(caller, row))
+        key = (caller.operator, row.version_id, row.suite, row.state, row.waiting_job, row.provenance)
+        if (fields := self._open_results.get(key)) is None:
+            if len(self._open_results) >= _MAX_OPEN_RESULTS:
+                self._open_results.clear()
+            fields = self._open_results[key] = asdict(await self._result(caller, row))
+        return fields
 
     async def _result(self, caller: Caller, row: SubmissionRow) -> api.Result:
         version = await self.versions.get(self.pool, row.version_id)
@@ -159,7 +176,7 @@ class Submissions:
         outcome = _outcome_so_far(row)
         result = views.visible_result(
             outcome,
-            msgspec.json.decode(row.provenance or "[]", type=list[Provenance]),
+            _PROVENANCE_DECODER.decode(row.provenance or "[]"),
             problem,
             row.suite,
             problem_version=version.digest,
