@@ -18,7 +18,7 @@ from fjudge import broker
 from fjudge.errors import TransientError
 from fjudge.jobs import Queue
 from fjudge.kinds.algorithmic.jobs import BuildResult, GradeResult
-from fjudge.messages import LIST_JOBS_EVERY, Finished, Heartbeat, Started
+from fjudge.messages import LIST_JOBS_EVERY, QUICK_JOB_S, Finished, Heartbeat, Started
 from fjudge.records import Blob, Bucket, CaseResult, Cpu, Provenance, Verdict
 from fjudge.worker.taking import JobTaker
 
@@ -132,7 +132,8 @@ class _Worker:
         result = BuildResult(binary, "") if self._fleet.queue == Queue.COMPILE else GradeResult((_CASE,))
         encoded = msgspec.Raw(msgspec.json.encode(result))
         report = Finished(job=job_id, provenance=Provenance(self.id, cpu=_CPU), result=encoded)
-        await self._link.publish(broker.REPORTS, "", report)
+        on_disk = self._fleet.job_s > QUICK_JOB_S or not self._leases_by_worker
+        await self._link.publish(broker.REPORTS, "", report, on_disk=on_disk)
         del self._held[job_id]
         self._fleet.add_busy_slots(-1)
         self._slot_freed.set()

@@ -14,16 +14,17 @@ from benchmarks.scale import database, stand_ins
 from benchmarks.scale.control_plane import PROBLEM, ControlPlane
 from benchmarks.scale.stand_ins import Fleet
 from fjudge.jobs import Queue
-from tests.support.problems import ADDER, fresh
+from tests.support.problems import ROOT, fresh
 from tests.support.stack import eventually
 
-_SOURCE = ADDER + "// padding, to the size of a real solution\n" * 100
+# Real code, of a real solution's mean size, so that it compresses no better than one. Stand-ins do not compile it.
+_SOURCE = (ROOT / "lib/fjudge/sandbox/init/run.c").read_text()[:4000]
 _BATCH_SIZE = 64
 _IN_FLIGHT = 512
 _JOB_S = 1.5  # so the slots are full, and the load is about that of 2,000 cores on jobs of 30 s
 _STORED_BYTES = """
-    SELECT sum(pg_total_relation_size(name))::float8 / (SELECT count(*) FROM submissions)
-    FROM unnest('{submissions,evaluations,cases}'::regclass[]) name"""
+    SELECT sum(pg_total_relation_size(to_regclass(name)))::float8 / (SELECT count(*) FROM submissions)
+    FROM unnest('{submissions,small_sources,evaluations,cases}'::text[]) name"""
 
 
 class _Trainer:

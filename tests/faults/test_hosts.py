@@ -15,7 +15,7 @@ import trustme
 from fjudge.client import Client
 from fjudge.records import Blob, Bucket
 from fjudge_cli.stack.data_folder import read_settings
-from tests.support.problems import ADDER, ROOT, SUM, TEST_PROBLEMS, fresh
+from tests.support.problems import ADDER, ROOT, SUM, TEST_PROBLEMS, fresh, too_large_for_the_database
 from tests.support.stack import FJUDGE, Stack, clean_env, eventually, log_events
 
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="it makes mounts or network devices")
@@ -81,11 +81,12 @@ def test_full_disk_is_retried_and_never_scored(stack, agent, tmp_path):
         assert agent.wait(submission.id).score == 100
 
 
-def test_store_outage_refuses_new_submissions_and_loses_no_accepted_one(stack, agent):
+def test_store_outage_refuses_large_submissions_and_loses_no_accepted_one(stack, agent):
+    large = too_large_for_the_database(fresh(ADDER))
     with stack.frozen("compiler"):
         waiting = agent.submit(SUM, fresh(ADDER))
         stack.kill("minio")
-        refused = stack.http(stack.token).post("/api/v1/submissions", json={"problem": SUM, "source": fresh(ADDER)})
+        refused = stack.http(stack.token).post("/api/v1/submissions", json={"problem": SUM, "source": large})
     if refused.status_code != 202:  # the store may be back already
         assert (refused.status_code, refused.headers["Retry-After"]) == (503, "1")
     assert agent.wait(waiting.id).score == 100

@@ -5,10 +5,12 @@ import time
 
 import pytest
 
+from fjudge import api
 from fjudge.client import ApiError, Client
 from fjudge.records import Blob, Bucket
 from fjudge.store import Store
-from tests.support.problems import ADDER, CHECKER, SUM, fresh, write_problem
+from fjudge_gateway.db import small_sources
+from tests.support.problems import ADDER, CHECKER, SUM, fresh, too_large_for_the_database, write_problem
 from tests.support.stack import Stack, eventually
 
 
@@ -57,7 +59,7 @@ def test_binary_that_waits_for_a_judge_is_kept(stack, agent):
 
 
 def test_file_that_is_taken_into_use_as_it_is_trashed_survives(stack, agent):
-    source = fresh(ADDER)
+    source = too_large_for_the_database(fresh(ADDER))
     with stack.frozen("compiler"):
         submission = agent.submit(SUM, source)
         # Imitate a garbage collector that found the file unused just before the submission.
@@ -70,13 +72,35 @@ def test_file_that_is_taken_into_use_as_it_is_trashed_survives(stack, agent):
     assert agent.source(submission.id) == source.encode()
 
 
+def test_sources_of_any_size_are_judged_and_downloaded_and_only_large_ones_are_in_the_store(stack, agent):
+    largest_small = fresh(ADDER).ljust(small_sources.MAX_BYTES)
+    sources = [largest_small, too_large_for_the_database(fresh(ADDER))]
+    # This many make a body that the gateway reads to its disk, and that takes several statements.
+    fillers = [api.NewSubmission(SUM, fresh("").ljust(8000), generated=False) for _ in range(140)]
+    batch = agent.submit_many([*fillers, *(api.NewSubmission(SUM, source) for source in sources)])
+    *_, filler, small, large = batch.items
+    assert [result.score for result in agent.wait_many([small.id, large.id])] == [100, 100]
+    assert [agent.source(each.id).decode() for each in (small, large, filler)] == [*sources, fillers[-1].source]
+    assert [digest(source) in stored(stack, Bucket.SUBMISSIONS) for source in sources] == [False, True]
+
+
+def test_damaged_source_in_the_database_is_not_downloaded(stack, agent):
+    (submission,) = agent.submit_many([api.NewSubmission(SUM, fresh(""), generated=False)]).items
+    stack.sql("UPDATE small_sources SET content = 'damaged' WHERE submission = $1", submission.id)
+    with pytest.raises(ApiError, match="is missing"):
+        agent.source(submission.id)
+
+
 def test_retention_drops_old_sources_and_versions_but_no_result(stack, agent, tmp_path):
-    old_input, old_source, new_source = fresh("1 2 "), fresh(ADDER), fresh(ADDER)
+    old_input, old_source, new_source = fresh("1 2 "), too_large_for_the_database(fresh(ADDER)), fresh(ADDER)
     stack.import_problems(write_problem(tmp_path / "aging", files={"testdata/1.in": old_input}))
     old = agent.wait(agent.submit("algorithmic/aging", old_source).id)
+    small = [api.NewSubmission("algorithmic/aging", text, generated=False) for text in (fresh(""), new_source)]
+    old_small = [each.id for each in agent.wait_many([each.id for each in agent.submit_many(small).items])]
     stack.import_problems(write_problem(tmp_path / "aging"))
     new = agent.wait(agent.submit("algorithmic/aging", new_source).id)
-    stack.sql("UPDATE evaluations SET finished_at = finished_at - interval '8 days' WHERE submission = $1", old.id)
+    age = "UPDATE evaluations SET finished_at = finished_at - interval '8 days' WHERE submission = ANY($1)"
+    stack.sql(age, [old.id, *old_small])
     stack.sql("UPDATE problem_versions SET created_at = created_at - interval '8 days'")
     for _ in range(2):
         collect(stack.admin)
@@ -86,9 +110,11 @@ def test_retention_drops_old_sources_and_versions_but_no_result(stack, agent, tm
     with stack.extra("gateway", FJUDGE_KEEP_DAYS="7") as gateway, Client(gateway.url, stack.token) as operator:
         for _ in range(2):
             collect(operator)
-    with pytest.raises(ApiError) as gone:
-        agent.source(old.id)
-    assert gone.value.status == 410
+    for submission_id in (old.id, *old_small):
+        with pytest.raises(ApiError) as gone:
+            agent.source(submission_id)
+        assert gone.value.status == 410
+    assert not stack.sql("SELECT FROM small_sources WHERE submission = ANY($1)", old_small)
     assert digest(old_source) not in stored(stack, Bucket.SUBMISSIONS)
     assert digest(old_input) not in stored(stack, Bucket.HIDDEN)
     assert (agent.get(old.id).score, agent.get(old.id).cases) == (100, old.cases)
@@ -117,7 +143,7 @@ def test_backup_of_a_running_judge_restores_everything(stack, tmp_path):
     with Client(stack.url, token) as agent:
         done = agent.wait(agent.submit(SUM, fresh(ADDER)).id)
         with stack.without("judge"):
-            unfinished = agent.submit(SUM, fresh(ADDER))
+            unfinished = agent.submit(SUM, too_large_for_the_database(fresh(ADDER)))
             eventually(lambda: "judge queue" in agent.get(unfinished.id).message)
             assert stack.cli("backup", backup, "--data", stack.data).returncode == 0
     assert backup.stat().st_mode & 0o077 == 0
@@ -131,6 +157,7 @@ def test_backup_of_a_running_judge_restores_everything(stack, tmp_path):
         assert agent.get(done.id) == done
         assert agent.source(done.id).startswith(ADDER.encode())
         assert agent.wait(unfinished.id).score == 100
+        assert agent.source(unfinished.id).startswith(ADDER.encode())
         later = agent.wait(agent.submit(SUM, fresh(ADDER)).id)
         assert (later.score, later.number > unfinished.number) == (100, True)
 

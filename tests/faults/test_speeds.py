@@ -7,12 +7,25 @@ import signal
 import msgspec
 
 from fjudge import broker
-from fjudge.messages import Finished, Heartbeat
+from fjudge.kinds.algorithmic.jobs import GRADE
+from fjudge.messages import Finished, Heartbeat, Job
 from fjudge.records import Cpu, Provenance
 from fjudge.worker import cpu_speed
+from fjudge_gateway.db import database
+from fjudge_gateway.scheduler import speeds, workers
+from fjudge_gateway.scheduler.results import finish
 from tests.support.problems import ADDER, AWAITS_SIGNAL, SUM
 from tests.support.processes import solutions_awaiting_signal
+from tests.support.random_history import OWNERS, empty_database
 from tests.support.stack import eventually
+
+ONE_SENT_JOB_OF_SPEED_1 = """
+    WITH submission AS (INSERT INTO submissions (id, owner, problem) VALUES ('sub', $1, 'p') RETURNING id),
+         evaluation AS (INSERT INTO evaluations (submission, owner, version_id, suite, official)
+                        SELECT id, $1, 1, 'hidden', true FROM submission RETURNING id),
+         job AS (INSERT INTO jobs (id, queue, lane, rank, work, state, attempt, speed)
+                 VALUES ('job', 'judge', $1, 1, '{}', 'sent', 2, 1))
+    INSERT INTO steps (evaluation, name, job) SELECT id, 'cases-1', 'job' FROM evaluation"""
 
 
 def problem_with_a_job_per_case(new_problem, count):
@@ -81,3 +94,17 @@ def test_late_result_from_a_worker_of_another_speed_is_ignored(stack, agent, new
         stack.publish(broker.REPORTS, Heartbeat(worker="heard-after-it", queue="judge", slots=0, held={}))
         eventually(lambda: stack.sql("SELECT FROM workers WHERE id = 'heard-after-it'"))
     assert agent.wait(submission.id).score == 100
+
+
+async def test_result_that_arrives_between_claim_and_assignment_is_not_relabelled_with_another_speed(stack):
+    async with empty_database(stack) as pool:
+        await pool.execute(ONE_SENT_JOB_OF_SPEED_1, OWNERS[0])
+        job = Job(id="job", attempt=2, submission="sub", spec=GRADE.job(None, timed=True))
+        first_attempt = Provenance("gone", cpu=Cpu("slow", 1))
+        async with database.scheduling(pool, shared=True) as db:
+            await workers.record(db, [Heartbeat(worker="fast", queue="judge", slots=1, cpu=Cpu("fast", 2))])
+            await finish(db, [Finished(job="job", provenance=first_attempt, result=msgspec.Raw(b"null"))])
+        assert await pool.fetchval("SELECT state FROM jobs") == "done"
+        async with database.scheduling(pool, shared=True) as db:
+            assert await speeds.assign(db, [job], has_been_listening=True) == []
+        assert tuple(await pool.fetchrow("SELECT state, speed FROM jobs")) == ("waiting", 2)

@@ -14,7 +14,7 @@ from fjudge.client import ApiError
 from fjudge.records import Blob, Bucket
 from fjudge.store import Store, StoredFile
 from tests.support.challenge import CHECKER
-from tests.support.problems import SUM
+from tests.support.problems import SUM, too_large_for_the_database
 from tests.support.stack import log_events
 
 FRONTIEROR = "/frontieror/api/v1"
@@ -33,7 +33,7 @@ async def damage(store, blob):
 def test_lost_file_is_a_server_error_that_names_it(stack, new_round, self_hosted, lose, cause):
     instance = json.dumps({"limit": 1, "salt": uuid.uuid4().hex})
     checker = f"{CHECKER}# {uuid.uuid4().hex}\n"
-    source = uuid.uuid4().hex
+    source = too_large_for_the_database(uuid.uuid4().hex)
     files = dict.fromkeys(("instances/tiny.json", "private/self_hosted/limit5510.json"), instance)
     files["checker/feasibility_check.py"] = checker
     round_ = new_round(config={"checker": "checker/feasibility_check.py"}, files=files)

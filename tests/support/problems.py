@@ -3,6 +3,8 @@
 import uuid
 from pathlib import Path
 
+from fjudge_gateway.db import small_sources
+
 ROOT = Path(__file__).parents[2]
 EXAMPLES = ROOT / "examples/algorithmic"
 TEST_PROBLEMS = ROOT / "tests/problems"
@@ -25,6 +27,11 @@ int main() { signal(SIGUSR1, [](int) { puts("3"), fflush(stdout), _exit(0); }); 
 def fresh(source):
     """Append a random comment to a C++ source, so that the judge does not have it cached."""
     return f"{source}// {uuid.uuid4()}\n"
+
+
+def too_large_for_the_database(source):
+    """Pad a source with spaces, so that the judge keeps it in the store."""
+    return source.ljust(small_sources.MAX_BYTES + 1)
 
 
 def write_problem(folder, config="test_count: 1\n", files=None):

@@ -5,20 +5,25 @@ import pytest
 from fjudge_gateway.scheduler.pacing import Pacing
 
 
-def pause_after(seconds, results_per_s, spare_jobs):
+def pause_after(seconds, jobs_per_s, spare_jobs):
     """Return the pause after ten cycles a second, on a judge that was idle before."""
     pacing = Pacing()
-    pacing.record_cycle(100, 0, None)
+    pacing.record_cycle(100, {}, {})
     for cycle in range(1, round(seconds * 10) + 1):
-        pacing.record_cycle(100 + cycle / 10, results_per_s // 10, spare_jobs)
+        pacing.record_cycle(100 + cycle / 10, {queue: rate // 10 for queue, rate in jobs_per_s.items()}, spare_jobs)
     return pacing.pause_s
 
 
-@pytest.mark.parametrize("spare_jobs", [None, 1])
+@pytest.mark.parametrize("spare_jobs", [{}, {"judge": 1}])
 def test_one_submissions_jobs_cause_no_pause(spare_jobs):
-    assert pause_after(0.5, 30, spare_jobs) == 0
+    assert pause_after(0.5, {"judge": 30}, spare_jobs) == 0
 
 
-@pytest.mark.parametrize(("results_per_s", "spare_jobs"), [(10, 1), (200, 1), (140, 192), (2000, 192)])
-def test_pause_under_a_backlog_ends_before_the_spare_jobs_do(results_per_s, spare_jobs):
-    assert 0 < pause_after(2.5, results_per_s, spare_jobs) <= min(0.25, spare_jobs / results_per_s)
+@pytest.mark.parametrize(("jobs_per_s", "spare_jobs"), [(10, 1), (200, 1), (140, 192), (2000, 192)])
+def test_pause_under_a_backlog_ends_before_the_spare_jobs_do(jobs_per_s, spare_jobs):
+    rates = {"compile": jobs_per_s, "judge": jobs_per_s}
+    assert 0 < pause_after(2.5, rates, {"compile": 1000, "judge": spare_jobs}) <= min(0.25, spare_jobs / jobs_per_s)
+
+
+def test_full_queue_of_slow_jobs_does_not_hold_up_the_quick_jobs_of_another():
+    assert 0 < pause_after(10, {"judge": 200}, {"eval.gpu": 1}) < 0.01
