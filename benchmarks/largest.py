@@ -13,7 +13,8 @@ from pathlib import Path
 import click
 import httpx
 
-from benchmarks.scale.control_plane import THIS_CHECKOUT, process_cpu_s
+from benchmarks.cpu import process_cpu_s
+from benchmarks.scale.control_plane import THIS_CHECKOUT
 from tests.support.largest import REQUESTS
 from tests.support.largest.site import Site
 from tests.support.memory import peak_memory_growth

@@ -15,47 +15,28 @@ from statistics import median
 import aiohttp
 import asyncpg
 
+from benchmarks.cpu import exited_children_cpu_s, postgres_cpu_s, process_cpu_s
 from benchmarks.rig import Judge, Rig, compile_plainly, fresh, fresh_program, seconds_for, sum_cases, timed
 from fjudge import api
 from fjudge.client import Client
 from fjudge_cli.stack.data_folder import read_settings
+from tests.support.copies import with_copies
 
 _WORKERS = ("compiler", "judge")
 _SERVICES = ("gateway", *_WORKERS, "minio", "rabbitmq")  # PostgreSQL is left out: it is many processes
 _CONNECTIONS = 32
 _STEADINESS_ROUNDS = 50
-# Copies the submission $1, with its evaluation and cases, until the database holds $2 submissions.
-_COPY_SUBMISSION = """
-    WITH added AS (
-        INSERT INTO submissions (id, owner, problem, files)
-        SELECT 'sub_' || left(md5(random()::text), 24), owner, problem, files
-        FROM submissions, generate_series(1, $2 - (SELECT count(*) FROM submissions)) WHERE id = $1 RETURNING id
-    ), judged AS (
-        INSERT INTO evaluations (submission, owner, version_id, suite, official, state, verdict, score,
-                                 score_unbounded, outcome, provenance, started_at, finished_at)
-        SELECT added.id, owner, version_id, suite, official, state, verdict, score,
-               score_unbounded, outcome, provenance, started_at, finished_at
-        FROM added, evaluations WHERE submission = $1 RETURNING id
-    )
-    INSERT INTO cases (evaluation, position, result) SELECT judged.id, position, result
-    FROM judged, cases JOIN evaluations e ON e.id = evaluation WHERE submission = $1"""
-
-
-def _process_cpu_s(pid: int, *, exited_children: bool = False) -> float:
-    """Return the CPU time of a process itself, or that of its children that have exited."""
-    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-    user_ticks, system_ticks = fields[13:15] if exited_children else fields[11:13]
-    return (int(user_ticks) + int(system_ticks)) / os.sysconf("SC_CLK_TCK")
+_COPY_WITH_CASES = f"""{with_copies({}, {})}
+    INSERT INTO cases (evaluation, position, result) SELECT copies.id, position, result
+    FROM copies, cases JOIN evaluations e ON e.id = evaluation WHERE e.submission = $1"""
 
 
 def _cpu_s_by_component(judge: Judge) -> dict[str, float]:
     """Return the CPU time that each component has used so far. The jails' is that of the workers' exited children."""
-    postgres = judge.pid("postgres")
-    backends = Path(f"/proc/{postgres}/task/{postgres}/children").read_text().split()
     return {
-        "jails": sum(_process_cpu_s(judge.pid(name), exited_children=True) for name in _WORKERS),
-        **{name: _process_cpu_s(judge.pid(name)) for name in _SERVICES},
-        "postgres": _process_cpu_s(postgres, exited_children=True) + sum(_process_cpu_s(int(pid)) for pid in backends),
+        "jails": sum(exited_children_cpu_s(judge.pid(name)) for name in _WORKERS),
+        **{name: process_cpu_s(judge.pid(name)) for name in _SERVICES},
+        "postgres": postgres_cpu_s(judge.pid("postgres")),
         "idle": int(Path("/proc/stat").read_text().split()[4]) / os.sysconf("SC_CLK_TCK"),
     }
 
@@ -231,7 +212,8 @@ def large_case(rig: Rig, judge: Judge) -> Iterator[str]:
 
 async def _fill_database(judge: Judge, submission_id: str, size: int) -> None:
     database = await asyncpg.connect(read_settings(judge.data, "gateway")["FJUDGE_DATABASE_URL"])
-    await database.execute(_COPY_SUBMISSION, submission_id, size)
+    stored = await database.fetchval("SELECT count(*) FROM submissions")
+    await database.execute(_COPY_WITH_CASES, submission_id, size - stored)
     await database.execute("CHECKPOINT")
     await database.close()
 

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import asyncpg
 
+from benchmarks.cpu import postgres_cpu_s, process_cpu_s
 from fjudge import broker
 from fjudge.jobs import Queue
 from tests.support.problems import write_problem
@@ -39,11 +40,9 @@ class ControlPlane:
 
     def cpu_s(self) -> dict[str, float]:
         """Return the CPU time that the gateway and each server have used so far."""
-        postgres = self.stack.pid("postgres")
-        backends = Path(f"/proc/{postgres}/task/{postgres}/children").read_text().split()
         return {
             **{name: process_cpu_s(self.stack.pid(name)) for name in ("gateway", "rabbitmq", "minio")},
-            "postgres": _exited_children_cpu_s(postgres) + sum(process_cpu_s(int(pid)) for pid in backends),
+            "postgres": postgres_cpu_s(self.stack.pid("postgres")),
         }
 
     @contextlib.contextmanager
@@ -72,19 +71,6 @@ def start(checkout: Path) -> Iterator[ControlPlane]:
                 yield ControlPlane(stack, has_due_table=revision >= "0016")
             finally:
                 stack.process.send_signal(signal.SIGCONT)
-
-
-def process_cpu_s(pid: int) -> float:
-    """Return the CPU time of all of a process's threads, or 0 if it has exited."""
-    try:
-        return time.clock_gettime((~pid << 3) | 2)  # the id that clock_getcpuclockid(3) would return
-    except OSError:
-        return 0
-
-
-def _exited_children_cpu_s(pid: int) -> float:
-    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[13]) + int(fields[14])) / os.sysconf("SC_CLK_TCK")
 
 
 def _stop_workers(stack: Stack) -> None:

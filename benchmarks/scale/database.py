@@ -11,22 +11,12 @@ import asyncpg
 
 from benchmarks.scale.control_plane import PROBLEM, ControlPlane
 from fjudge_gateway.db.database import SCHEDULE_LOCK
+from tests.support.copies import OWN_SOURCE, QUEUED, with_copies
 
 if TYPE_CHECKING:
     type Database = asyncpg.Connection[asyncpg.Record]
 
-# Adds $1 queued submissions, each with a source of its own. The sources are not in the store: stand-ins fetch nothing.
-_ADD_BACKLOG = f"""
-    WITH added AS (
-        INSERT INTO submissions (id, owner, problem, files)
-        SELECT 'sub_' || left(md5(random()::text), 24), 'tok_admin', '{PROBLEM}',
-               regexp_replace(files::text, '[0-9a-f]{{32}}', md5(random()::text))::json
-        FROM (SELECT files FROM submissions WHERE problem = '{PROBLEM}' LIMIT 1) first, generate_series(1, $1)
-        RETURNING id
-    )
-    INSERT INTO evaluations (submission, owner, version_id, suite, official)
-    SELECT added.id, owner, version_id, suite, true
-    FROM added, (SELECT owner, version_id, suite FROM evaluations ORDER BY id LIMIT 1) first RETURNING id, submission"""
+_ADD_BACKLOG = f"{with_copies(OWN_SOURCE, QUEUED)} SELECT id, submission FROM copies"  # stand-ins fetch no source
 _MARK_DUE = "INSERT INTO due_evaluations (evaluation, owner) SELECT unnest($1::bigint[]), 'tok_admin'"
 _LOCKS = f"""
     SELECT count(*) FILTER (WHERE objid = {SCHEDULE_LOCK} AND mode = 'ExclusiveLock' AND granted) AS exclusive,
@@ -39,7 +29,8 @@ _SAMPLE_EVERY_S = 0.005
 async def add_backlog(plane: ControlPlane, db: "Database", count: int) -> list[str]:
     """Add queued submissions, and return their ids. The scheduler sees them only once the tables are analysed."""
     await db.execute(f"SELECT pg_advisory_lock({SCHEDULE_LOCK})")
-    rows = await db.fetch(_ADD_BACKLOG, count)
+    original = await db.fetchval("SELECT id FROM submissions WHERE problem = $1 ORDER BY number LIMIT 1", PROBLEM)
+    rows = await db.fetch(_ADD_BACKLOG, original, count)
     if plane.has_due_table:
         await db.execute(_MARK_DUE, [row["id"] for row in rows])
     await db.execute("VACUUM ANALYZE")  # now, so that autovacuum does not do it during a measurement

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 import httpx
 
-from benchmarks.scale.control_plane import PROBLEM, ControlPlane, process_cpu_s
+from benchmarks.cpu import process_cpu_s
+from benchmarks.scale.control_plane import PROBLEM, ControlPlane
 from tests.support.problems import write_problem
 from tests.support.stack import eventually
 

@@ -9,29 +9,23 @@ import msgspec
 from fjudge import api
 from fjudge.records import CaseResult, Outcome, Verdict
 from tests.support import challenge, papers
+from tests.support.copies import OWN_SOURCE, with_copies
 from tests.support.problems import write_problem
 
 MIB = 1 << 20
 WIDE = "\U0001f600"  # one such character makes Python store a whole string in four bytes per character
 # Makes $2 copies of the submission $1, in the group $5. Each has the outcome $3, and $8 cases with the result $4.
 # Their models are named $6 followed by a number below $7.
-_COPY_SUBMISSION = """
-    WITH added AS (
-        INSERT INTO submissions (id, owner, problem, files, group_id, model)
-        SELECT 'sub_' || left(md5(random()::text), 24), owner, problem,
-               regexp_replace(files::text, '[0-9a-f]{32}', md5(random()::text))::json, $5, $6 || n % $7
-        FROM submissions, generate_series(1, $2) n WHERE id = $1 RETURNING id
-    ), judged AS (
-        INSERT INTO evaluations (submission, owner, version_id, suite, official, state, verdict, score,
-                                 score_unbounded, outcome, provenance, finished_at)
-        SELECT added.id, owner, version_id, suite, true, 'done', 'partial', 100 * random(), 100 * random(),
-               $3, '[]', now()
-        FROM added, evaluations WHERE submission = $1 RETURNING id
-    ), cased AS (
+_COPIES = with_copies(
+    OWN_SOURCE | {"group_id": "$5", "model": "$6 || n % $7"},
+    dict.fromkeys(("score", "score_unbounded"), "100 * random()")
+    | {"verdict": "'partial'", "outcome": "$3", "provenance": "'[]'", "finished_at": "now()"},
+)
+_COPY_SUBMISSION = f"""{_COPIES}, cased AS (
         INSERT INTO cases (evaluation, position, result)
-        SELECT id, position, $4 FROM judged, generate_series(1, $8) position
+        SELECT id, position, $4 FROM copies, generate_series(1, $8) position
     )
-    SELECT id FROM added"""
+    SELECT submission AS id FROM copies"""
 
 
 class Site:
