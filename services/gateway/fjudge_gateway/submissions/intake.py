@@ -135,11 +135,11 @@ class Intake:
             contents = {source.blob: source.content for source in sources if not small_sources.fits(source.blob)}
             await for_each(lambda blob: self.store.put(blob, contents[blob]), contents)
             async with self.pool.acquire() as db, db.transaction():
+                await small_sources.add(db, zip((row.id for row in rows), sources, strict=True))
                 if caller.has_quota:
                     await quotas.spend(db, caller, len(rows))
                 group_id = await add_group(db, caller.id, group) if group else None
                 await insert(db, caller.id, rows, group_id)
-                await small_sources.add(db, zip((row.id for row in rows), sources, strict=True))
                 await claim.take(db, *(row.id for row in rows))
             log_accepted(caller.id, rows)
 
