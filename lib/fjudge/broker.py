@@ -362,5 +362,7 @@ async def _underlay(channel: AbstractChannel) -> aiormq.Channel:
 
 
 async def _raise_when_closed(channel: AbstractChannel) -> None:
-    await asyncio.wait([(await _underlay(channel)).closing])
-    raise TransientError("the broker closed the channel")
+    closing = (await _underlay(channel)).closing
+    await asyncio.wait([closing])
+    error = None if closing.cancelled() else closing.exception()
+    raise TransientError(f"the broker closed the channel: {describe(error or EOFError())}")
