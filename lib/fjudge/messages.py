@@ -11,6 +11,7 @@ from fjudge.records import Cpu, Digest, Provenance
 Name = Annotated[str, Meta(pattern=r"^[!-~]{1,200}$")]
 Count = Annotated[int, Meta(ge=0, lt=2**31)]
 LIST_JOBS_EVERY = 3  # heartbeats
+QUICK_JOB_S = 10  # if a restart of the broker loses the result of a quicker job, running it again costs little
 
 
 class Job(Struct, frozen=True, kw_only=True):
@@ -22,6 +23,7 @@ class Job(Struct, frozen=True, kw_only=True):
     spec: JobSpec
     background: bool = False  # no submission waits for it, so it yields to jobs that a submission waits for
     speed: float | None = None  # only a worker of similar speed may take it
+    sources: tuple[bytes, ...] = ()  # the submitted files that it needs and that are not in the store
 
 
 class Heartbeat(Struct, frozen=True, kw_only=True, tag=True):

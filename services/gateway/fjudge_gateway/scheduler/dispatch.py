@@ -13,7 +13,8 @@ from fjudge.errors import TransientError
 from fjudge.jobs import JobSpec
 from fjudge.logs import describe, log
 from fjudge.messages import Job
-from fjudge_gateway.db import fetch
+from fjudge.records import Blob, Bucket, blobs_in
+from fjudge_gateway.db import fetch, small_sources
 from fjudge_gateway.db.database import Connection
 from fjudge_gateway.scheduler import results, workers
 from fjudge_gateway.scheduler.jobs import BACKGROUND
@@ -110,7 +111,7 @@ class _SentJob(Struct, frozen=True):
 class Claimed(Struct):
     jobs: list[Job]
     has_more: bool = False  # whether another claim may find more at once
-    spare_jobs: int | None = None  # the fewest that a queue with no room left has; None if every queue has room
+    spare_jobs: dict[str, int] = {}  # of each queue that has no room left
 
 
 async def claim(db: Connection, lease_s: float) -> Claimed:
@@ -131,8 +132,8 @@ async def claim(db: Connection, lease_s: float) -> Claimed:
         has_several_lanes = len({job.lane for job in in_turn}) > 1
         claimed.has_more |= len(sent) < load.room and (has_several_lanes or len(sent) == room)
         if len(sent) >= load.room:
-            claimed.spare_jobs = min(load.spare, claimed.spare_jobs or load.spare)
-        claimed.jobs += [job for row in sent if (job := await _message_for(db, row))]
+            claimed.spare_jobs[load.queue] = load.spare
+        claimed.jobs += await _messages_for(db, sent)
     return claimed
 
 
@@ -158,11 +159,30 @@ async def _mark_sent(db: Connection, choice: str, queue: str, count: int, lease_
     return await fetch.rows(db, _SentJob, _MARK_SENT.replace("{choice}", choice), queue, count, lease_s)
 
 
-async def _message_for(db: Connection, row: _SentJob) -> Job | None:
-    """Return a job's message. If the job cannot be read, fail it and return None."""
-    try:
-        spec = msgspec.json.decode(row.work, type=JobSpec)
-    except msgspec.DecodeError as error:
-        await results.give_up(db, row.id, "the judge could not read one of its jobs", str(error))
-        return None
-    return Job(id=row.id, attempt=row.attempt, submission=row.submission, spec=spec, background=row.lane == BACKGROUND)
+async def _messages_for(db: Connection, rows: list[_SentJob]) -> list[Job]:
+    """Return the jobs' messages, with their small sources. If a job cannot be read, fail it and leave it out."""
+    readable = []
+    for row in rows:
+        try:
+            spec = msgspec.json.decode(row.work, type=JobSpec)
+            readable.append((row, spec, _small_sources_of(spec)))
+        except (msgspec.DecodeError, ValueError, TypeError) as error:
+            await results.give_up(db, row.id, "the judge could not read one of its jobs", str(error))
+    kept = await small_sources.read(db, {blob for _, _, blobs in readable for blob in blobs})
+    return [
+        Job(
+            id=row.id,
+            attempt=row.attempt,
+            submission=row.submission,
+            spec=spec,
+            background=row.lane == BACKGROUND,
+            sources=tuple(kept[blob] for blob in blobs if blob in kept),
+        )
+        for row, spec, blobs in readable
+    ]
+
+
+def _small_sources_of(spec: JobSpec) -> set[Blob]:
+    if Bucket.SUBMISSIONS.encode() not in bytes(spec.task):  # which saves decoding a long list of cases
+        return set()
+    return set(filter(small_sources.fits, blobs_in(msgspec.json.decode(spec.task))))

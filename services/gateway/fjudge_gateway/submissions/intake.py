@@ -14,7 +14,7 @@ from fjudge.records import NO_SOLUTION
 from fjudge.store import Store, for_each
 from fjudge_gateway.auth import quotas
 from fjudge_gateway.auth.tokens import Caller
-from fjudge_gateway.db import fetch
+from fjudge_gateway.db import fetch, small_sources
 from fjudge_gateway.db.database import Connection, Pool, new_id, to_json
 from fjudge_gateway.db.idempotency import Claim, Key, once
 from fjudge_gateway.db.versions import VersionCache
@@ -24,7 +24,8 @@ from fjudge_gateway.scheduler import due
 from fjudge_gateway.streaming.uploads import Upload
 from fjudge_gateway.submissions.reading import Submissions
 
-# The arrays hold the fields of NewSubmissionRow, in order.
+# The arrays hold the fields of NewSubmissionRow, in order. The submissions must be inserted before their evaluations,
+# whose trigger reads them, so `added` counts them first.
 _INSERT = f"""
     WITH new AS (
         SELECT unnest($4::text[]) AS id, unnest($5::text[]) AS problem, unnest($6::text[]) AS files,
@@ -33,10 +34,10 @@ _INSERT = f"""
                unnest($13::float8[]) AS train_s
     ), submitted AS (
         INSERT INTO submissions (id, owner, group_id, problem, files, model, harness, attempt, digest, train_s)
-        SELECT id, $1, $3, problem, files::json, model, harness, attempt, digest, train_s FROM new
+        SELECT id, $1, $3, problem, files::json, model, harness, attempt, digest, train_s FROM new RETURNING id
     ), added AS (
         INSERT INTO evaluations (submission, owner, version_id, suite, official)
-        SELECT id, $2, version_id, suite, true FROM new RETURNING id, owner
+        SELECT id, $2, version_id, suite, true FROM new WHERE (SELECT count(*) FROM submitted) > 0 RETURNING id, owner
     ) {due.insert_from("added")}"""
 
 
@@ -130,9 +131,11 @@ class Intake:
                 await refuse_if_contested(self.pool, in_rounds)
             if caller.has_quota:  # before storing anything, so that a refused request costs no disk
                 await quotas.check(self.pool, caller, len(rows))
-            contents = {incoming.source.blob: incoming.source.content for incoming in batch}
+            sources = [incoming.source for incoming in batch]
+            contents = {source.blob: source.content for source in sources if not small_sources.fits(source.blob)}
             await for_each(lambda blob: self.store.put(blob, contents[blob]), contents)
             async with self.pool.acquire() as db, db.transaction():
+                await small_sources.add(db, zip((row.id for row in rows), sources, strict=True))
                 if caller.has_quota:
                     await quotas.spend(db, caller, len(rows))
                 group_id = await add_group(db, caller.id, group) if group else None
