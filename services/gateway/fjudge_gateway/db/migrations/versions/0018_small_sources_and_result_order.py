@@ -6,7 +6,7 @@ Sources that were submitted earlier stay in the store.
 from alembic import op
 
 revision = "0018"
-down_revision = "0016"
+down_revision = "0017"
 
 _STATEMENTS = (
     """CREATE TABLE small_sources (
