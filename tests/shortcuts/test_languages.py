@@ -26,6 +26,12 @@ print(json.load(open("{SOLUTION}.json"))["x"] * json.load(open("/judge/task_conf
     assert "line 1 column" in outcome.message
 
 
+def test_bug_in_the_evaluator_of_a_json_task_gives_no_score(judge, tmp_path):
+    evaluator = f'import json\nprint(len(json.load(open("{SOLUTION}.json"))) * wieght)'
+    outcome = judge(write_task(tmp_path / "task", "runtime: {language: json}", {"evaluator.py": evaluator}), "[1]")
+    assert (outcome.score, outcome.message) == (None, "the task's evaluator has a bug")
+
+
 def test_patch_is_scored_only_once_the_operator_accepts_that_it_is_not_isolated(judge, tmp_path):
     evaluator = f'print(len(open("{SOLUTION}.patch").read()))'
     folder = write_task(tmp_path / "task", "runtime: {language: patch}", {"evaluator.py": evaluator})

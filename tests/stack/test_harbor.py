@@ -142,6 +142,20 @@ def test_final_submission_waits_for_a_place_in_flight_and_a_cancelled_one_has_no
     assert final.result()["score"] == 100
 
 
+def test_final_submission_that_waits_for_its_quota_is_dropped_when_the_token_is_revoked(stack, slow_problem):
+    token = stack.admin.create_token(api.NewToken("revoked", quota=api.Quota(in_flight=1)))
+    http, pid = stack.http(token.token), pid_of(slow_problem)
+    body = {"problem_id": "sum", "code": ADDER, "submission_role": "final"}
+    with ThreadPoolExecutor(2) as threads:
+        threads.submit(evaluate, http, new_trial(pid), SLEEPER, pid=pid)
+        (running,) = eventually(lambda: list(stack.admin.submissions(problem=slow_problem)))
+        final = threads.submit(http.post, f"{new_trial()}/evaluate", json=body)
+        assert_no_score(evaluate(http, new_trial()), "in flight")
+        stack.admin.revoke_token(token.id)
+        assert "revoked" in final.result().text
+        stack.admin.cancel(running.id)
+
+
 def test_broken_problem_gives_no_score(http):
     trial = new_trial("unbuildable")
     for reply in (evaluate(http, trial, pid="unbuildable"), *listed(http, trial)):

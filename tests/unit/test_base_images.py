@@ -34,10 +34,12 @@ def task(tmp_path):
         ("python:3.12", ["git"], "3.12-build", []),
         ("gcc:13", [], "3.12-build", []),
         ("gcc:12.2", [], "3.11", []),
-        ("ubuntu:24.04", ["python3", "python3-numpy"], "3.11", []),
+        ("ubuntu:24.04", ["python3", "python3-numpy"], "3.12", []),
         ("debian:bookworm-slim", ["build-essential"], "3.12-build", []),
         ("ubuntu:24.04", ["git", "cargo"], "3.12-build", ["an image with the system packages cargo"]),
         ("python:3.11", ["git"], "3.11", ["an image with the system packages git"]),
+        ("ubuntu:22.04", [], "3.10", []),
+        ("lab/x", ["bash", "git"], "3.11", ["the image lab/x, with the system packages git"]),
         ("gcc:15", [], "3.11", ["the image gcc:15"]),
         ("python:3.8", [], "3.11", ["the image python:3.8"]),
         ("lab/ubuntu:24.04", [], "3.11", ["the image lab/ubuntu:24.04"]),
@@ -55,7 +57,8 @@ def test_gpu_tasks_share_one_environment_in_which_every_version_is_fixed(task):
     assert {"torch", "triton", "numpy"} < {pin.split("==")[0] for pin in plain.recipe.requirements}
     assert all("==" in pin for pin in plain.recipe.requirements)
     assert task(TRITON, requires=["Torch>=2.0.0", "tqdm"]).recipe == plain.recipe
-    assert "torch<2" in task(TRITON, requires=["torch<2"]).recipe.requirements  # so that the build fails, and says why
+    older = task(TRITON, requires=["numpy<2"]).recipe.requirements
+    assert [text for text in older if text.startswith("numpy")] == ["numpy<2"]
 
 
 def test_operator_can_add_to_a_stand_in_or_replace_it(task):
@@ -118,8 +121,28 @@ def test_task_whose_submission_is_a_folder_is_never_ready(task):
 
 
 def test_judge_image_has_no_stand_in_and_is_not_the_solutions(task):
-    config = "runtime: {docker: {image: 'ubuntu:24.04', judge_image: lab/data}, apt_packages: [python3-numpy]}"
+    config = "runtime: {docker: {image: 'ubuntu:24.04', judge_image: lab/data}, apt_packages: [python3-numpy], "
+    config += "judge_apt_packages: [python3-scipy], judge_pip_packages: [answers]}"
     assert task(config).lacks == task(config, settings={"packages": "numpy"}).lacks == ["the image lab/data"]
     ready = task(config, attached=ATTACHED)
     assert (ready.lacks, ready.recipe.image, ready.solution_recipe.image) == ([], ATTACHED[IMAGE], None)
     assert [pin.partition("=")[0] for pin in ready.solution_recipe.requirements] == ["numpy"]
+    assert ready.recipe.requirements == ("answers", "scipy")
+
+
+def test_attached_image_gets_the_tasks_python_libraries_and_is_fetched_only_if_it_needs_no_other_packages(task):
+    config = "runtime: {{docker: {{image: lab/x}}, apt_packages: [{}]}}".format
+    assert task(config("python3-scipy"), attached=ATTACHED).recipe.requirements == ("scipy",)
+    assert [len(task(config(packages)).downloads) for packages in ("python3-scipy", "cargo")] == [1, 0]
+
+
+def test_task_lacks_the_inputs_that_it_promises_to_agents(task):
+    config = "runtime: {visible_inputs: [{source: /opt/design, destination: /app/input}]}"
+    hidden, public = ({"input/a": Blob.of_bytes(bucket, b"a")} for bucket in (Bucket.HIDDEN, Bucket.PUBLIC))
+    assert task(config, attached=hidden).lacks == ["/opt/design from its image, attached with --public"]
+    assert task(config, attached=public).lacks == []
+
+
+def test_prose_under_a_key_of_the_second_layout_is_only_warned_of(tmp_path):
+    folder = write_task(tmp_path / "t", "environment: Python 3.11\nevaluation: run it\nsubmission: [a file]")
+    assert len(importer.load("research/t", folder, ()).warnings) == 3

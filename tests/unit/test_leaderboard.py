@@ -265,3 +265,16 @@ def test_gpu_is_chosen_by_a_name_that_fits_only_one():
     for name, cause in (("h100", "matches several GPUs"), ("l4", f"choose one of: {H100}, {H100_PCIE}, none")):
         with pytest.raises(UnknownGpu, match=cause):
             build(attempts, "by_model", gpu=name)
+
+
+def test_unnumbered_attempts_on_another_gpu_are_not_missing_attempts():
+    attempts = [attempt("k", None, 80, gpu=gpu) for gpu in (H100, H100, H100, H100, L4)]
+    attempts += [attempt("j", None, 80, gpu=L4)] * 5
+    (row,) = build(attempts, "by_model").items
+    assert (row.score_at_1.value, row.avg_at_5.value) == (80, 80)
+
+
+def test_row_stays_if_it_used_another_gpu_only_on_a_problem_that_is_left_out():
+    attempts = [attempt("k", number, gpu=H100) for number in (0, 1)]
+    attempts += [attempt("cpu", 0, 10, "other"), attempt("j", 0, 10, "other", gpu=L4)]
+    assert sorted(first_scores(build(attempts, "by_model"))) == ["m", "other"]

@@ -34,6 +34,8 @@ def test_data_stored_by_an_earlier_release_is_intact_and_usable(release, form, t
     if form == "backup":
         done = stack.cli("restore", tmp_path / "backup.tar", "--data", stack.data, token="none")
         assert done.returncode == 0, done.stderr
+        done = stack.cli("backup", tmp_path / "before-migrating.tar", "--data", stack.data, token="none")
+        assert done.returncode == 0, done.stderr
     elif os.geteuid() == 0:  # restore the owner that the release gave these files
         for path in (stack.data / "postgres", *(stack.data / "postgres").rglob("*")):
             shutil.chown(path, "nobody")

@@ -62,7 +62,7 @@ _WITH_LIBRARIES = {
 }
 # The packages that are Python libraries, each with the requirement for the version in Ubuntu 24.04.
 _PYTHON_LIBRARIES = {
-    "python3-matplotlib": "matplotlib==3.6.3",
+    "python3-matplotlib": "matplotlib==3.7.5",  # the first series with wheels for Python 3.12; Ubuntu has 3.6.3
     "python3-numpy": "numpy==1.26.4",
     "python3-pil": "pillow==10.2.0",
     "python3-pytest": "pytest==7.4.4",

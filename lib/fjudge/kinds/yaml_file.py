@@ -11,6 +11,7 @@ from fjudge.errors import ProblemError
 from fjudge.kinds.data_files import likely_meant
 from fjudge.text import read_text
 
+_MAPPING_TAG = "tag:yaml.org,2002:map"
 _NULL_TAG = "tag:yaml.org,2002:null"
 
 
@@ -87,8 +88,17 @@ class Section:
 
     def section(self, key: str) -> "Section":
         """Return the mapping under a key, or an empty one if the key is absent."""
-        empty = yaml.MappingNode("", [], self._node.start_mark)
-        return Section(self._path, self._entries[key] if key in self else empty)
+        return Section(self._path, self._entries[key]) if key in self else self._empty()
+
+    def is_mapping(self, key: str) -> bool:
+        return isinstance(self._entries.get(key), yaml.MappingNode)
+
+    def section_if_mapping(self, key: str) -> "Section":
+        """Return the mapping under a key, or an empty one if the key is absent or holds anything else."""
+        return self.section(key) if self.is_mapping(key) else self._empty()
+
+    def _empty(self) -> "Section":
+        return Section(self._path, yaml.MappingNode(_MAPPING_TAG, [], self._node.start_mark))
 
     def texts(self, key: str) -> list[str]:
         """Return the list of values under a key.

@@ -43,7 +43,8 @@ def number_attempts(attempts: Sequence[Attempt]) -> tuple[AttemptsByNumber, Coll
     Return the attempts that count, by number. Also return the retries: for each number, the latest submission that came
     after the counted one and did not replace it.
 
-    An attempt with no number takes the lowest free one, and moves to the next free one if it is replaced there.
+    An attempt with no number takes the lowest free one, and moves to the next free one if it is replaced there. Those
+    that are left out for their GPU come after all others, so that they are neither first attempts nor missing ones.
     """
     counted: AttemptsByNumber = {each.attempt: each for each in attempts if each.attempt is not None}
     if len(counted) == len(attempts):  # the usual case: each has a number of its own
@@ -65,6 +66,9 @@ def number_attempts(attempts: Sequence[Attempt]) -> tuple[AttemptsByNumber, Coll
         retries.pop(number, None)
         if earlier and earlier.attempt is None:
             counted[next(free_numbers)] = earlier
+    for attempt in attempts:
+        if attempt.attempt is None and attempt.cancelled_by_operator and attempt.gpu:
+            counted[next(free_numbers)] = attempt
     return counted, retries.values()
 
 

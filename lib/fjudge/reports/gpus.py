@@ -25,12 +25,12 @@ class GpuUse:
 
     def __init__(self) -> None:
         self.results: collections.Counter[str] = collections.Counter()  # by GPU
-        self.by_player: dict[Player, set[str]] = collections.defaultdict(set)
+        self.by_player: dict[Player, set[tuple[str, str]]] = collections.defaultdict(set)  # problems and GPUs
         self.by_problem: dict[str, set[str]] = collections.defaultdict(set)
 
     def add(self, player: Player, problem: str, gpu: str, results: int = 1) -> None:
         self.results[gpu] += results
-        self.by_player[player].add(gpu)
+        self.by_player[player].add((problem, gpu))
         self.by_problem[problem].add(gpu)
 
 
@@ -42,7 +42,11 @@ class GpuChoice:
         self.gpu = _find(wanted, names) if wanted else max(names, key=use.results.__getitem__, default=None)
         self.gpus_left_out = {name: use.results[name] for name in names if name != self.gpu}
         self.problems_left_out = {problem for problem, gpus in use.by_problem.items() if self.gpu not in gpus}
-        self.players_left_out = {player for player, gpus in use.by_player.items() if self.gpu and self.gpu not in gpus}
+        self.players_left_out = set()
+        for player, used in use.by_player.items():
+            gpus = {gpu for problem, gpu in used if problem not in self.problems_left_out}
+            if gpus and self.gpu not in gpus:
+                self.players_left_out.add(player)
 
     @property
     def models_left_out(self) -> list[str]:

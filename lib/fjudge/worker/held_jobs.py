@@ -112,7 +112,7 @@ class HeldJobs:
         log.info("job started", attempt=job.attempt)
         started = time.monotonic()
         report = await self._execute(self._by_id[job.id])
-        on_disk = isinstance(report, Failed) or time.monotonic() - started > QUICK_JOB_S
+        on_disk = isinstance(report, Failed) or job.attempt > 1 or time.monotonic() - started > QUICK_JOB_S
         monitoring.JOBS.labels(job.spec.action, "failed" if isinstance(report, Failed) else "finished").inc()
         while True:
             try:

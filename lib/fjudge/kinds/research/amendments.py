@@ -71,10 +71,11 @@ def amended_task(problem: Manifest) -> AmendedTask:
     recipe = replace(_recipe(spec, packages), keep_wheels=spec.keep_wheels, revision=revision)
     solution_recipe = recipe
     if spec.hidden_image or image:
+        extras = spec.image_extras.requirements if spec.image_extras else ()
         recipe = replace(
             recipe,
             image=image,
-            requirements=tuple(sorted({*spec.requirements, *packages})),
+            requirements=tuple(sorted({*spec.requirements, *extras, *packages})),
             overrides=spec.overrides,  # their purpose is to protect an image's own packages
         )
     # Packages that the operator lists count as a replacement for the image, unless that holds the evaluator's data.
@@ -92,14 +93,16 @@ def amended_task(problem: Manifest) -> AmendedTask:
 
 def _recipe(spec: Spec, packages: tuple[str, ...]) -> Recipe:
     """Return the recipe for the task's packages on its pinned Python."""
-    locked = _locked_requirements(spec)
-    versions = {_name(pin): Requirement(pin).specifier for pin in locked}
-    # Leave out what the lock already satisfies, so that tasks with the same stand-in share one build.
-    further = [text for text in spec.requirements if not _is_satisfied(Requirement(text), versions)]
+    versions = {_name(pin): Requirement(pin).specifier for pin in _locked_requirements(spec)}
+    # Leave out what the lock already satisfies, so that tasks with the same stand-in share one build. Anything else
+    # that names a locked package replaces its pin.
+    further = tuple(text for text in (*spec.requirements, *packages) if not _is_satisfied(Requirement(text), versions))
+    replaced = _names(further)
+    locked = [pin for pin in _locked_requirements(spec) if _name(pin) not in replaced]
     return Recipe(
         python=spec.python,
         runtime=runtime.identity(spec.python),
-        requirements=tuple(sorted({*locked, *further, *packages})),
+        requirements=tuple(sorted({*locked, *further})),
         warm_up=spec.warm_up,
     )
 

@@ -17,11 +17,15 @@ _HUB_PREFIX = re.compile(r"^(?:docker\.io/)?(?:library/)?")
 _DISTRIBUTION = r"(?:-slim)?(?:-(?:trixie|bookworm|bullseye))?"
 _PYTHON = re.compile(rf"python:(?P<version>3\.\d+)(?:\.\d+)?{_DISTRIBUTION}")
 _GCC = re.compile(rf"gcc:(?P<version>12|13)(?:\.\d+){{0,2}}{_DISTRIBUTION}")
-_WITH_ANY_PYTHON = re.compile(
-    rf"python(?::(?:3|latest|slim){_DISTRIBUTION})?"
-    r"|ubuntu(?::(?:2[2-6]\.04|jammy|noble|latest))?"
-    r"|debian(?::(?:1[23](?:\.\d+)?|trixie|bookworm|stable|latest)(?:-slim)?)?"
-)
+# Other plain images, each with the Python that it has or that apt gives it.
+_OWN_PYTHONS = {
+    r"ubuntu:(?:22\.04|jammy)": "3.10",
+    r"ubuntu(?::(?:24\.04|noble|latest))?": "3.12",
+    r"ubuntu:26\.04": "3.14",
+    r"debian:(?:12(?:\.\d+)?|bookworm)(?:-slim)?": "3.11",
+    r"debian(?::(?:13(?:\.\d+)?|trixie|stable|latest)(?:-slim)?)?": "3.13",
+    rf"python(?::(?:3|latest|slim){_DISTRIBUTION})?": "3.14",
+}
 # The images of FrontierCS's GPU tasks, each with its Python and the file in locks/ that lists its packages.
 _LOCKED = {
     "andylizf/triton-tlx:tlx-nv-cu122": ("3.11", "triton.txt"),
@@ -54,6 +58,8 @@ def choose(image: str, pythons: SpecifierSet, apt_packages: Sequence[str]) -> Ba
 
     libraries = system_packages.python_requirements(apt_packages)
     programs = [package for package in apt_packages if package not in libraries]
+    if libraries:  # their versions have no wheels for a newer Python
+        candidates = [each for each in candidates if not each.startswith(("3.13", "3.14"))] or candidates
     python = min(candidates, key=lambda candidate: len(system_packages.missing(programs, candidate)))
     if not apt_packages and (not image or _PYTHON.fullmatch(name)):
         return Base(python, None, None)
@@ -73,4 +79,9 @@ def _pinned_candidates(name: str, compatible: list[str]) -> list[str]:
         return [version, *larger] if version in runtime.VERSIONS else []
     if gcc := _GCC.fullmatch(name):
         return with_compilers if gcc["version"] == "13" else compatible[:1]  # every other system has GCC 12
-    return compatible[:1] + with_compilers if not name or _WITH_ANY_PYTHON.fullmatch(name) else []
+    if not name:
+        return compatible[:1] + with_compilers
+    for pattern, own in _OWN_PYTHONS.items():
+        if re.fullmatch(pattern, name):
+            return ([own] if own in compatible else compatible[:1]) + with_compilers
+    return []

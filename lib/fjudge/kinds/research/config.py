@@ -30,6 +30,7 @@ _INSTALL_COMMAND = re.compile(rb"\b(uv|pip3?) ")
 _EXTENSIONS = {"python": "py", "cpp": "cpp", "rust": "rs", "json": "json", "patch": "patch"}  # by language
 # By extension. An evaluator builds and runs any other kind of solution in its own way, beside its own files.
 _PROXIES: dict[str, Proxy] = {"py": "objects", "cpp": "program", "json": "data"}
+_STARTER_FOLDER = "harbor/app"  # what FrontierCS gives an agent, in a task of its `2.0` folder
 _CLOUD_KEYS = ("instance_type", "disk_size", "disk_tier", "cloud", "region", "image_id")  # ignored
 # Keys that authors tend to put at the top level, each with the section in which it belongs.
 _OFTEN_MISPLACED = {
@@ -88,6 +89,8 @@ def read_config(folder: Path, home: str) -> Config:
         python=system.python,
         image=system.image,
         stand_in=system.stand_in or UNSET,
+        image_extras=system.image_extras or UNSET,
+        visible_inputs=system.visible_inputs or UNSET,
         hidden_image=system.hidden_image or UNSET,
         project=project_folder,
         requirements=(*project.requirements, *group.requirements, *system.requirements),
@@ -108,7 +111,8 @@ def read_config(folder: Path, home: str) -> Config:
         proxy="kernel" if kernels else group.proxy,
         kernels=kernels or group.kernels,
     )
-    group_public = [resolve_name(home, pattern) for pattern in group.public]
+    starter = (_STARTER_FOLDER,) if (folder / _STARTER_FOLDER).is_dir() else ()
+    group_public = [resolve_name(home, pattern) for pattern in (*group.public, *starter)]
     public_patterns = (*group_public, *_read_paths(sections.judge, "public", home))
     feedback = sections.judge.value("feedback", lambda text: Feedback(text.lower()), Feedback.CASES)
     return Config(with_containers(spec, sections.judge, folder), public_patterns, feedback, warnings)
@@ -136,8 +140,8 @@ def _load_sections(path: Path) -> _Sections:
         dependencies=top.section("dependencies"),
         docker=runtime_section.section("docker"),
         resources=runtime_section.section("resources"),
-        environment=top.section("environment"),
-        submission=top.section("submission"),
+        environment=top.section_if_mapping("environment"),
+        submission=top.section_if_mapping("submission"),
     )
 
 
@@ -155,6 +159,9 @@ def _check_keys(sections: _Sections) -> list[str]:
         *sections.resources.check_keys(("accelerators", "cpus", "memory"), ignored=_CLOUD_KEYS),
         *sections.judge.check_keys(("isolation", "public", "data", "warm_up", "feedback", "kernels", "containers")),
     ]
+    for key in ("environment", "submission", "evaluation"):
+        if key in sections.top and not sections.top.is_mapping(key):
+            warnings.append(str(sections.top.error(key, "ignored, since it holds no lines of the form `key: value`")))
     for key, parent in _OFTEN_MISPLACED.items():
         if key in sections.top:
             raise sections.top.error(key, f"this key does not belong at the top level; move it under {parent}")
@@ -242,7 +249,8 @@ def _unsupported_submission(submission: Section) -> list[str]:
 
 
 def _read_evaluator_settings(top: Section) -> str:
-    return json.dumps({"evaluation": top.section("evaluation").as_data()}) if "evaluation" in top else ""
+    settings = top.section_if_mapping("evaluation").as_data()
+    return json.dumps({"evaluation": settings}) if settings else ""
 
 
 def _read_warm_up(judge: Section) -> list[str]:

@@ -45,7 +45,7 @@ def with_containers(spec: Spec, judge: Section, folder: Path) -> Spec:
 def unsupported(spec: Spec) -> list[str]:
     """Describe what the task's containers need that the judge cannot supply."""
     if spec.docker and not spec.containers:
-        return ["Docker, until its config.yaml lists the images under judge.containers"]
+        return ["Docker, until it is imported again with its images known; list your own under judge.containers"]
     return []
 
 

@@ -10,7 +10,7 @@ from fjudge.kinds.base import Download
 from fjudge.kinds.research import containers
 from fjudge.kinds.research.config import SET_UP_SCRIPT
 from fjudge.kinds.research.spec import Spec
-from fjudge.records import Blob
+from fjudge.records import Blob, Bucket
 
 DOWNLOAD_SCRIPT = "download_datasets.sh"
 _TAR_NAME = re.compile(r"\.(tar(\.\w+)?|tgz|tbz2|txz)$")
@@ -34,8 +34,13 @@ def list_missing(spec: Spec, files: Mapping[str, Blob], attached: Mapping[str, B
     if spec.gpus > 1:
         lacks.append(f"{spec.gpus} GPUs for one job, but a job can have only one")
     if spec.image and not has_image:
-        lacks.append(f"the image {spec.image}")
-        downloads.append(Download(attachment=IMAGE, method="image", source=spec.image))
+        if spec.image_extras and spec.image_extras.packages:  # the image in a registry would not have them
+            lacks.append(f"the image {spec.image}, with the system packages {', '.join(spec.image_extras.packages)}")
+        else:
+            lacks.append(f"the image {spec.image}")
+            downloads.append(Download(attachment=IMAGE, method="image", source=spec.image))
+    if spec.visible_inputs and not any(blob.bucket == Bucket.PUBLIC for blob in attached.values()):
+        lacks.append(f"{', '.join(spec.visible_inputs)} from its image, attached with --public")
     for download in containers.downloads(spec):
         if download.attachment not in attached and file_name(spec, download.attachment) not in files:
             is_image = download.method == "image"

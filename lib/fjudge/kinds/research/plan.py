@@ -45,6 +45,7 @@ def step(problem: Manifest, submitted: SubmittedSolution, results: Results) -> P
     if error := environment_fault(problem, results):
         return error
     environment = built_environment(results)
+    solution_environment = built_environment(results, SOLUTION_ENVIRONMENT_STEP) if spec.hidden_image else None
 
     images = containers.attached_images(spec, problem.attached)
     if "evaluation" not in results:
@@ -53,11 +54,11 @@ def step(problem: Manifest, submitted: SubmittedSolution, results: Results) -> P
             files=task.files,
             solution=submitted.files[SOLUTION_FILE],
             environment=environment,
-            solution_environment=built_environment(results, SOLUTION_ENVIRONMENT_STEP) if spec.hidden_image else None,
+            solution_environment=solution_environment,
             images=images,
         )
         return {"evaluation": EVALUATE.job(job_input, queue=queue)}
-    outcome = scoring.score_submission(spec, environment, EVALUATE.read(results["evaluation"]))
+    outcome = scoring.score_submission(spec, environment, EVALUATE.read(results["evaluation"]), solution_environment)
     if not images:
         return outcome
     digests = " ".join(f"{name}={archive.digest}" for name, archive in images.items())

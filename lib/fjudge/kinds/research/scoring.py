@@ -55,13 +55,17 @@ def read_scores(stdout: bytes) -> tuple[float, float] | None:
     return None
 
 
-def score_submission(spec: Spec, environment: Environment, facts: EvaluateResult) -> Outcome:
+def score_submission(
+    spec: Spec, environment: Environment, facts: EvaluateResult, solution_environment: Environment | None = None
+) -> Outcome:
     """Return the outcome of an evaluation: a score or, if the task is at fault, an error."""
     stands_in = {"stands_in_for": spec.image} if spec.stand_in and spec.image and not spec.hidden_image else {}
+    solutions_own = solution_environment.describe() if solution_environment else {}
+    system = environment.describe() | {f"solution_{name}": value for name, value in solutions_own.items()}
     base = Outcome(
         isolation=spec.isolation,
         notes=facts.notes,
-        environment=environment.describe() | stands_in | facts.hardware,
+        environment=system | stands_in | facts.hardware,
         metrics=facts.report or {},
     )
     logs = "\n".join(f"--- {name}\n{text}" for name, text in facts.logs.items())

@@ -59,6 +59,13 @@ class ImageStandIn(Struct, frozen=True, kw_only=True):
     lacks_packages: tuple[str, ...]  # the system packages that the task asks for, and that only an image could supply
 
 
+class ImageExtras(Struct, frozen=True, kw_only=True):
+    """What the task asks to have installed on top of its image."""
+
+    requirements: tuple[str, ...]  # the judge installs these
+    packages: tuple[str, ...]  # system packages beyond the basic ones, which the operator must build into the image
+
+
 class Spec(Struct, frozen=True, kw_only=True):
     """A research task as its author wrote it. `amendments.py` applies the operator's settings to it."""
 
@@ -68,6 +75,7 @@ class Spec(Struct, frozen=True, kw_only=True):
     python: str
     image: str | None = None  # the name of a container image, which the operator must attach unless it has a stand-in
     stand_in: ImageStandIn | UnsetType = UNSET
+    image_extras: ImageExtras | UnsetType = UNSET
     hidden_image: bool | UnsetType = UNSET  # whether `image` is the evaluator's alone. Solutions then get `stand_in`
     project: str | None = None  # a folder whose modules can be imported
     requirements: tuple[str, ...] = ()
@@ -82,6 +90,7 @@ class Spec(Struct, frozen=True, kw_only=True):
     containers: tuple[str, ...] | UnsetType = UNSET  # the images that the evaluator runs with `docker`
     urls: dict[str, str] | UnsetType = UNSET  # what the evaluator downloads for the solution, by attachment
     unsupported: tuple[str, ...] | UnsetType = UNSET  # what it needs and no attachment can supply
+    visible_inputs: tuple[str, ...] | UnsetType = UNSET  # paths in the image that the statement offers to agents
     evaluator_settings: str | UnsetType = UNSET  # as JSON, for an evaluator in the layout of FrontierCS's `2.0` folder
     timeout_s: Annotated[int, Meta(ge=1, le=MAX_TIMEOUT_S)]
     memory_bytes: Annotated[int, Meta(ge=MIN_MEMORY_BYTES, le=MAX_MEMORY_BYTES)]

@@ -10,8 +10,8 @@ from fjudge_gateway.db import fetch, small_sources
 from fjudge_gateway.db.database import Connection
 
 _OF_JOBS = "SELECT work FROM jobs UNION ALL SELECT result FROM jobs WHERE result IS NOT NULL"
-_OF_SUBMISSIONS = f"""
-    SELECT files FROM submissions s WHERE files IS NOT NULL AND NOT {small_sources.HAS_SOURCE} UNION ALL
+_OF_SUBMISSIONS = """
+    SELECT files FROM submissions s WHERE files IS NOT NULL AND NOT {is_in_database} UNION ALL
     SELECT files FROM run_versions UNION ALL
     SELECT solution FROM clocks JOIN entries ON id = entry WHERE closed_at IS NULL AND solution IS NOT NULL"""
 # A version's files are kept while it is current or in use. They are also kept while the version, or an evaluation of
@@ -38,7 +38,10 @@ async def iter_referenced(db: Connection, buckets: Collection[Bucket], keep_s: f
     # A job needs a submitted file only while an open submission refers to it too, and that one knows where it is kept.
     sources = [(fetch.stream_values(db, str, _OF_JOBS, batch_size=10), set(buckets) - {Bucket.SUBMISSIONS})]
     if set(buckets) != {Bucket.ARTIFACTS}:  # only jobs refer to artifacts
-        sources.append((fetch.stream_values(db, str, _OF_SUBMISSIONS, batch_size=500), set(buckets)))
+        # A backup may be made of a database that no gateway has migrated yet.
+        has_table = await fetch.value(db, bool, "SELECT to_regclass('small_sources') IS NOT NULL")
+        of_submissions = _OF_SUBMISSIONS.format(is_in_database=small_sources.HAS_SOURCE if has_table else "false")
+        sources.append((fetch.stream_values(db, str, of_submissions, batch_size=500), set(buckets)))
         sources.append((fetch.stream_values(db, str, _OF_PROBLEMS, keep_s, batch_size=1), set(buckets)))
     for documents, wanted_buckets in sources:
         async for document in documents:

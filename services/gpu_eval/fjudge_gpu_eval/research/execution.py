@@ -47,7 +47,7 @@ class EvaluatorRunner:
     async def run_in_process(self, evaluator: JailContents) -> EvaluateResult:
         """Run the evaluator in one jail, where it imports the solution directly."""
         result = await self._run_in_one_jail(evaluator)
-        if not result.bug or results.has_positive_score(result):
+        if not result.bug or results.has_positive_score(result) or self.job.spec.proxy == "data":
             return result
         # The solution could have forged the note of a bug, so it counts only if an empty solution causes the same one.
         empty = mounting.write_readable(self.context.folder / "empty", "")

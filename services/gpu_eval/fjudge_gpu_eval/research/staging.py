@@ -40,7 +40,7 @@ os._exit(1)
 """
 _SITECUSTOMIZE = f"""from {proxy.PACKAGE} import failures
 from {watching.PACKAGE} import evaluator
-evaluator.watch({TASKS_FOLDER!r}, "{JUDGE_FOLDER}/task", {proxy.BUG!r}, failures.has_solution)
+evaluator.watch({TASKS_FOLDER!r}, "{JUDGE_FOLDER}/task", {proxy.BUG!r}, {{has_solution}})
 """
 
 
@@ -95,7 +95,8 @@ def launcher(module: str = "") -> str:
 
 def _sitecustomize(spec: Spec) -> str:
     """Return the code with which every Python of the job's jails starts."""
-    lines = [_SITECUSTOMIZE]
+    has_solution = "lambda: True" if spec.proxy == "data" else "failures.has_solution"  # data is never imported
+    lines = [_SITECUSTOMIZE.format(has_solution=has_solution)]
     if spec.isolation == "in_process":
         lines.append("failures.watch()")
     in_evaluator = f"if __import__('os').path.exists({proxy.DOCKER!r}):"

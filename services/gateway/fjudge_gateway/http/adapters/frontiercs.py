@@ -45,7 +45,7 @@ class _ResultQuery(Struct):
 async def health(call: Call) -> web.Response:
     """Say whether a submission can be accepted. Harbor's clients wait until the status is 200."""
     works = await call.gateway.health.check_dependencies()
-    ready = works["database"] and works["store"]  # without the broker, submissions wait in the database
+    ready = works["database"]  # without the broker or the store, submissions wait there
     document = {"ok": ready, "status": "ok" if ready else "error", "ready": ready}
     return web.json_response(document, status=200 if ready else 503)
 

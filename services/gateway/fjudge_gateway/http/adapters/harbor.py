@@ -15,7 +15,7 @@ from fjudge import api
 from fjudge_gateway.auth.tokens import Caller
 from fjudge_gateway.harbor import trials
 from fjudge_gateway.harbor.trials import Offer, Trial
-from fjudge_gateway.http import bodies, decoding
+from fjudge_gateway.http import bodies, decoding, parameters
 from fjudge_gateway.http.adapters import frontiercs
 from fjudge_gateway.http.routing import Access, Call, Routes
 from fjudge_gateway.refusal import Invalid, OverQuota, Refusal, Unavailable
@@ -109,17 +109,18 @@ async def _submit(call: Call, companion: Caller, trial: Trial | None) -> str:
             if offer.role != "final" or refusal.retry_after_s > _MAX_QUOTA_WAIT_S:
                 raise
             await asyncio.sleep(max(refusal.retry_after_s, 0.1))
-        _require_connection(call)
+        await _check_still_wanted(call)
 
 
 async def _wait(call: Call, companion: Caller, submission_id: str) -> api.Submission:
     while not (submission := await call.gateway.submissions.one(companion, submission_id, api.MAX_WAIT_S)).ended:
-        _require_connection(call)
+        await _check_still_wanted(call)
     return submission
 
 
-def _require_connection(call: Call) -> None:
-    """Stop waiting if the client has gone or the gateway is stopping."""
+async def _check_still_wanted(call: Call) -> None:
+    """Stop waiting if the client has gone, its token is no longer valid, or the gateway is stopping."""
+    await call.gateway.known_callers.authenticate(parameters.token_secret(call.request))
     if call.request.transport is None or call.gateway.changes.is_closing:
         raise Unavailable("the gateway is stopping; send the same request again", retry_after_s=1)
 
