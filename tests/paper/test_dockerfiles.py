@@ -4,6 +4,7 @@ import os
 
 import pytest
 
+from tests.research.test_environments import write_image
 from tests.support.checkouts import BASE, ONE_STAGE, UNCOMPRESSED, judge_on, write_star_task, write_toml_task
 from tests.support.papers import tarred
 
@@ -133,6 +134,62 @@ def test_each_suite_gets_its_own_files_and_packages_work_in_the_tasks_sandbox(ju
         "data": ["large"],
         "variables": ["21", "two words", "a=b"],
     }
+
+
+def test_steps_give_each_suite_its_configuration_data_and_modes(judge, tmp_path):
+    dockerfile = """FROM verifier-base AS common
+        ARG SECRET=final
+        COPY judge /opt/frontier/task
+        COPY generated/judge/config.yaml /opt/frontier/task/
+        COPY datasets/eval.json /opt/frontier/task/final.json
+        RUN chmod +x /opt/frontier/task/tool && rm -rf /var/lib/apt/lists/* /tmp/*
+        FROM common AS train
+        RUN test -e absent && rm absent; rm -f /opt/frontier/task/$SECRET.json
+        COPY small.yaml /opt/frontier/task/config.yaml
+        FROM common AS eval
+        COPY other/large /opt/frontier/datasets/eval.json
+        RUN sed -i s/sort.py/large.py/ /opt/frontier/task/config.yaml
+    """
+    evaluator = """if True:
+        import json, os
+        os.chdir("/opt/frontier/task")
+        score = 1
+        seen = json.load(open("config.yaml"))["edit_scope"]
+        data = open(os.environ["FRONTIER_DATASET_PATH"]).read()
+        seen["rest"] = [data, os.path.exists("final.json"), os.system("./tool")]
+    """
+    files = {
+        "judge/evaluator.py": evaluator,
+        "judge/config.yaml": "stale",
+        "judge/tool": "#!/bin/sh\n",
+        "small.yaml": '{"edit_scope": {"allowed_paths": ["small.py"]}}',
+        "datasets/train.json": "1",
+        "datasets/eval.json": "2",
+        "other/large": "3",
+    }
+    train, final = judge(write_star_task(tmp_path, dockerfile, files, mode_stages="True"), "development", "hidden")
+    assert train.metrics == {"allowed_paths": ["small.py"], "rest": ["1", False, 0]}, train.detail
+    assert final.metrics == {"allowed_paths": ["large.py"], "max_patch_bytes": 2000, "rest": ["3", True, 0]}
+
+
+@pytest.mark.long
+def test_each_suite_is_judged_on_the_files_of_its_own_image(stack, judge, tmp_path):
+    dockerfile = "FROM lab/tools AS eval\nRUN make /opt/frontier/datasets/eval.json\nFROM eval AS train\nRUN rm a"
+    folder = write_star_task(tmp_path, dockerfile, mode_stages="True")
+    task = stack.load(folder)
+    evaluator = "import json, os; score = int(open(os.environ['FRONTIER_DATASET_PATH']).read())\n"
+    evaluator += "seen = json.load(open('/opt/frontier/task/config.yaml'))"
+    for mode, name, score in (("eval", "", 60), ("train", "train=", 30)):
+        assert "the image for its train calls" in judge_on(stack, task).message
+        home = {
+            "task/evaluator.py": evaluator,
+            "task/config.yaml": f'{{"of": "{mode}"}}',
+            f"datasets/{mode}.json": str(score),
+        }
+        write_image(tmp_path / mode, "unused", {f"opt/frontier/{path}": text for path, text in home.items()})
+        assert stack.cli("problems", "attach", task, "--image", f"{name}{tmp_path / mode}").returncode == 0
+    results = [judge_on(stack, task, suite) for suite in ("development", "hidden")]
+    assert [(each.score, each.metrics) for each in results] == [(30, {"of": "train"}), (60, {"of": "eval"})], results
 
 
 @pytest.mark.parametrize(

@@ -44,7 +44,7 @@ def test_verifier_decides_and_the_agent_sees_only_what_it_passes_on(stack, own_t
     ("reference", "expected"),
     [
         (OUT_OF_SCOPE, ("done", "runtime_error", 0, False, False)),
-        ("raises", ("error", None, None, None, True)),
+        ("raises\n" + OUT_OF_SCOPE, ("error", None, None, None, True)),
         (None, ("error", None, None, None, True)),
     ],
     ids=["works", "raises too", "absent"],
@@ -54,7 +54,15 @@ def test_evaluator_exception_is_the_patchs_fault_only_if_the_reference_works(own
     assert (result.state, result.verdict, result.score, result.passed, result.problem_fault) == expected
 
 
-@pytest.mark.parametrize(("reference", "expected"), [("any", ("done", 0, False)), ("invalid", ("error", None, True))])
-def test_zero_with_no_metric_stands_only_if_the_reference_can_be_measured(own_task, official, reference, expected):
-    (result,) = official(own_task({"judge/reference.patch": reference}), "invalid")
-    assert (result.state, result.score, result.problem_fault) == expected
+@pytest.mark.parametrize(
+    ("reference", "expected"),
+    [
+        (OUT_OF_SCOPE, ("done", 0, False)),
+        ("gives up\n" + OUT_OF_SCOPE, ("error", None, True)),
+        ("# none yet\n", ("done", 0, False)),
+    ],
+    ids=["works", "fails every check too", "is empty"],
+)
+def test_zero_stands_unless_the_reference_cannot_be_measured(own_task, official, reference, expected):
+    for result in official(own_task({"judge/reference.patch": reference}), "invalid", "gives up"):
+        assert (result.state, result.score, result.problem_fault) == expected

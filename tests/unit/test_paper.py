@@ -10,6 +10,7 @@ from fjudge.errors import ProblemError
 from fjudge.kinds.paper import importer, scoring
 from fjudge.kinds.paper.spec import CheckSpec, Comparison, Scope
 from fjudge.kinds.registry import find_problems
+from fjudge.records import CheckResult, Outcome, Verdict
 from fjudge_gpu_eval.paper import patch_in_jail, task_verifier, workloads
 from tests.support.papers import TASK, write_task
 from tests.support.problems import LFS_POINTER
@@ -35,6 +36,34 @@ BEFORE = {"src/a.c": (FILE, b"old\nsystem()\n"), "src/fixed.c": (FILE, b""), "Ma
 )
 def test_check_compares_the_candidate_with_the_reference_using_ratio_and_slack(options, candidate, reference, passes):
     assert scoring.compare("w", CheckSpec(metric="m", **options), candidate, reference).passed == passes
+
+
+def zero(metrics=None, passed=False, **fields):
+    checks = (CheckResult(workload="w", check="time", passed=passed),)
+    return Outcome(verdict=Verdict.WRONG_ANSWER, score=0.0, metrics=metrics or {}, checks=checks, **fields)
+
+
+@pytest.mark.parametrize(
+    ("reference", "zero_stands", "failure_is_zero"),
+    [
+        (Outcome(score=5.0), True, True),
+        (zero(passed=True), True, True),
+        (zero({"seconds": 2.5, "margin": 0}), True, True),
+        (zero(notes=(scoring.EMPTY_REFERENCE,)), True, True),
+        (Outcome(problem_fault=True, notes=(scoring.EMPTY_REFERENCE,)), True, False),
+        (scoring.rejected_outcome("out_of_scope"), True, False),
+        (scoring.rejected_outcome("malformed"), False, False),
+        (zero({"beats_reference": 0, "reference_score": 0.0, "seconds": 0}), False, False),
+        (zero({"reference_score": 86.9, "margin": -86.9}), False, False),
+        (Outcome(problem_fault=True), False, False),
+    ],
+)
+def test_only_the_reference_decides_whether_a_zero_stands(reference, zero_stands, failure_is_zero):
+    given = {"reference": reference, "visible_metrics": ["seconds"]}
+    for patch in (zero(), zero({"seconds": 9}, passed=True), scoring.failed_outcome(Verdict.RUNTIME_ERROR)):
+        assert scoring.may_be_tasks_fault(patch)
+        assert scoring.confirm_zero(patch, **given).score == (0 if zero_stands else None)
+    assert scoring.score_evaluator_failure(Outcome(), **given).score == (0 if failure_is_zero else None)
 
 
 async def test_reference_and_candidate_alternate_in_going_first():

@@ -14,7 +14,7 @@ given = {name: os.environ[f"FRONTIER_{name}_PATH"] for name in ("PAYLOAD", "RESU
 with tarfile.open(given["PAYLOAD"]) as payload:
     patch = payload.extractfile("payload/solution.patch").read()
 scope = json.loads((TASK / "config.yaml").read_text())["edit_scope"]
-assert scope["max_patch_bytes"] == 20480
+assert (scope["max_patch_bytes"] == 20480) != ("**" in scope["allowed_paths"])
 assert (TASK / "pristine/run.sh").is_file() and (TASK / "evaluator.py").is_file()
 subprocess.run("python -c 'import sandbox' && cc --version && git --version", shell=True, check=True)
 
@@ -30,15 +30,19 @@ assert os.wait()[1] == 0
 result = {"status": "passed", "raw_score": 61.5, "summary": "held-out n25m", "metrics": {"score_unbounded": 61.5}}
 if os.environ["FRONTIER_VERIFICATION_MODE"] == "eval":
     result["private_metrics"] = {"beats_reference": 0}
-if patch == b"raises\n":
+if patch.startswith(b"raises\n"):
     result = {"status": "failed", "summary": "the task evaluator raised"}
 if b"README.md" in patch and "**" not in scope["allowed_paths"]:
     result = {"status": "passed", "raw_score": 0, "metrics": {"rejected": "out_of_scope"}}
 table = [{"workload": "n25m", "metrics": {"time": False, "size": True}}]
 if patch == b"invalid\n":
     result, table = {"status": "passed", "raw_score": 0}, []
+metrics = {}
+if patch.startswith(b"gives up\n") or not patch:
+    result, metrics = {"status": "passed", "raw_score": 0}, {"margin": 0.0}
+    table[0]["metrics"]["size"] = False
 evidence, member = (
-    json.dumps({"metrics": {"beat_spec_workload_passes": table}}).encode(),
+    json.dumps({"metrics": metrics | {"beat_spec_workload_passes": table}}).encode(),
     tarfile.TarInfo("metrics.json"),
 )
 member.size = len(evidence)

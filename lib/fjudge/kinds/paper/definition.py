@@ -31,6 +31,8 @@ class Definition:
     apt_names: tuple[str, ...] = ()  # installed before the Dockerfile starts
     stage_by_suite: bool = False  # whether each suite has its own stage, and not the last one
     must_build: bool = False  # whether the task's files mean nothing without its Dockerfile
+    datasets: dict[str, str] = field(default_factory=dict)  # by suite, where the image has it, if the task says
+    obstacles: tuple[str, ...] = ()  # to doing without the image. Each completes the sentence "the Dockerfile ..."
 
     # What the verifier runs on.
     gpu_count: int = 0

@@ -64,7 +64,7 @@ def load(problem_id: str, folder: Path, include: Sequence[Path]) -> ProblemDraft
     if (_CHECKS_FILE in paths) == (_EVALUATOR_FILE in paths):
         raise ProblemError(f"{folder}: a task needs either {_CHECKS_FILE} or {_EVALUATOR_FILE}, but not both")
     comparison = _read_comparison(folder, paths) if _CHECKS_FILE in paths else None
-    verifier, build_files = verifier_needs.read(folder, task, has_evaluator=not comparison)
+    verifier, build_files = verifier_needs.read(folder, task, paths, has_evaluator=not comparison)
     if not comparison:
         paths |= build_files | _find_shared_modules(folder, include)
     files = {name: _hash_file(name, path) for name, path in sorted(paths.items())}

@@ -17,6 +17,7 @@ class PatchInput(Struct, frozen=True, kw_only=True):
     suite: str
     environment: Environment
     train_s: float | None = None  # the train time that the patch's run has left
+    is_reference: bool = False  # the patch is the task's reference, which is exempt from the scope
 
     @property
     def wall_s(self) -> float:

@@ -5,25 +5,19 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from fjudge.environments.jobs import build_job
-from fjudge.environments.spec import IMAGE, Recipe
+from fjudge.environments.spec import IMAGE, IMAGE_PREFIX, Recipe
 from fjudge.errors import ProblemError
 from fjudge.jobs import Queue, gpu_queue
 from fjudge.kinds.base import Plan, Results, SubmittedSolution
 from fjudge.kinds.environment_step import ENVIRONMENT_STEP, built_environment, environment_fault
 from fjudge.kinds.paper import scoring
 from fjudge.kinds.paper.jobs import JUDGE_PATCH, PatchInput
-from fjudge.kinds.paper.spec import PATCH_FILE, REFERENCE_PATCH, Spec, Verifier, spec_of
+from fjudge.kinds.paper.spec import DEVELOPMENT, HIDDEN, MODES, PATCH_FILE, REFERENCE_PATCH, Spec, Verifier, spec_of
 from fjudge.programs import runtime
 from fjudge.records import Bucket, Manifest, Outcome
 
 _SHARED_MODULES_REQUIREMENTS = ("zstandard",)  # what FrontierCS 2's shared modules import
-_UNRESTRICTED_SCOPE = {
-    "allowed_paths": ["**"],
-    "deny_paths": [],
-    "allowed_suffixes": [],
-    "forbidden_added": [],
-    "forbidden_content": [],
-}
+_TRAIN_IMAGE = IMAGE_PREFIX + MODES[DEVELOPMENT]
 
 
 def prepare(problem: Manifest) -> Plan:
@@ -31,12 +25,14 @@ def prepare(problem: Manifest) -> Plan:
 
     The compilers are a large download, so the environment is not built until the first patch arrives.
     """
-    spec_of(problem)
-    has_only_image = all(
-        name == IMAGE and blob.bucket == Bucket.ENVIRONMENTS for name, blob in problem.attached.items()
-    )
-    if problem.settings or not has_only_image:
+    spec = spec_of(problem)
+    images = {name: blob for name, blob in problem.attached.items() if blob.bucket == Bucket.ENVIRONMENTS}
+    if problem.settings or images != problem.attached:
         raise ProblemError("a paper task takes an image, but no data or settings; change its folder instead")
+    if unused := sorted(images.keys() - {_image_name(spec, suite) for suite in MODES}):
+        raise ProblemError(f"the task has no use for an image named {unused[0].removeprefix(IMAGE_PREFIX)}")
+    if len(set(images.values())) < len(images):
+        raise ProblemError("the two images are the same; build one with --target eval, and one with --target train")
     return {}
 
 
@@ -44,9 +40,16 @@ def list_missing(problem: Manifest, spec: Spec) -> Sequence[str]:
     """Describe each thing that the task needs before any job can be planned for it."""
     if spec.unsupported:
         return spec.unsupported
-    if spec.needs_image and IMAGE not in problem.attached:
-        return [spec.needs.image_lacked or "the image of its docker/verifier.Dockerfile"]
-    return []
+    if not spec.needs_image and not problem.attached:
+        return []
+    image = spec.needs.image_lacked or "the image of its docker/verifier.Dockerfile"
+    wanted = {IMAGE: image}
+    if spec.needs.has_train_image:
+        wanted = {
+            IMAGE: f"{spec.needs.image_lacked or 'its image'} (build it with --target eval)",
+            _TRAIN_IMAGE: "the image for its train calls (build it with --target train; attach it as train=FILE)",
+        }
+    return [description for name, description in wanted.items() if name not in problem.attached]
 
 
 def queue_for(spec: Spec) -> str:
@@ -61,7 +64,7 @@ def step(problem: Manifest, submitted: SubmittedSolution, results: Results) -> P
         return Outcome(message=f"the task lacks {'; '.join(missing)}", problem_fault=True)
 
     if ENVIRONMENT_STEP not in results:
-        return {ENVIRONMENT_STEP: build_job(_recipe(problem, spec), locked=True)}
+        return {ENVIRONMENT_STEP: build_job(_recipe(problem, spec, submitted.suite), locked=True)}
     if error := environment_fault(problem, results):
         return error
     environment = built_environment(results)
@@ -79,17 +82,23 @@ def step(problem: Manifest, submitted: SubmittedSolution, results: Results) -> P
     outcome = JUDGE_PATCH.read(results["judgement"])
     outcome = replace(outcome, environment=environment.describe() | outcome.environment)
 
-    if spec.comparison or REFERENCE_PATCH not in problem.files or not scoring.measured_nothing(outcome):
+    if spec.comparison or REFERENCE_PATCH not in problem.files or not scoring.may_be_tasks_fault(outcome):
         return outcome
     # Run the evaluator on the reference, to find out whether the patch or the task is at fault.
     if "reference" not in results:
-        return {"reference": JUDGE_PATCH.job(_reference_input(job_input), shared=True, queue=queue_for(spec))}
+        reference = replace(job_input, patch=problem.files[REFERENCE_PATCH], train_s=None, is_reference=True)
+        return {"reference": JUDGE_PATCH.job(reference, shared=True, queue=queue_for(spec))}
     score = scoring.score_evaluator_failure if outcome.score is None else scoring.confirm_zero
-    return score(outcome, reference=JUDGE_PATCH.read(results["reference"]))
+    return score(outcome, reference=JUDGE_PATCH.read(results["reference"]), visible_metrics=spec.feedback)
 
 
-def _recipe(problem: Manifest, spec: Spec) -> Recipe:
-    image = problem.attached.get(IMAGE)
+def _image_name(spec: Spec, suite: str) -> str:
+    """Return the name under which a suite's image is attached."""
+    return _TRAIN_IMAGE if suite != HIDDEN and spec.needs.has_train_image else IMAGE
+
+
+def _recipe(problem: Manifest, spec: Spec, suite: str) -> Recipe:
+    image = problem.attached.get(_image_name(spec, suite))
     needs = Verifier() if image else spec.needs
     own = spec.comparison.packages if spec.comparison else _SHARED_MODULES_REQUIREMENTS
     python = runtime.WITH_LIBRARIES if needs.needs_libraries else runtime.WITH_COMPILERS
@@ -101,11 +110,3 @@ def _recipe(problem: Manifest, spec: Spec) -> Recipe:
         overrides=(*needs.without_dependencies, *(f"{name}; sys_platform == 'none'" for name in needs.left_out)),
         without_dependencies=needs.without_dependencies,
     )
-
-
-def _reference_input(job_input: PatchInput) -> PatchInput:
-    """Return the same input with the reference as its patch. The reference is exempt from path and content rules."""
-    config = job_input.spec.judge_config
-    config = config | {"edit_scope": config["edit_scope"] | _UNRESTRICTED_SCOPE}
-    spec = replace(job_input.spec, judge_config=config)
-    return replace(job_input, spec=spec, patch=job_input.files[REFERENCE_PATCH], train_s=None)

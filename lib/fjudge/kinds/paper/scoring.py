@@ -5,7 +5,7 @@ Each check on each workload passes or fails. The score is separate: it is based 
 
 import math
 import statistics
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from msgspec.structs import replace
@@ -17,6 +17,7 @@ from fjudge.records import CheckResult, Outcome, Verdict
 _ROUNDING_TOLERANCE = 1e-12  # so that 2.4 counts as reaching 0.96 x 2.5
 # What a submitter is told about a rule whose details are hidden, by the rule's category.
 _HIDDEN_CAUSES = {"content_policy": "the patch has content that the task forbids; the patterns are hidden"}
+EMPTY_REFERENCE = "empty_reference"  # a note on the outcome of a reference that changes nothing
 
 type CheckTable = Sequence[tuple[CheckSpec, CheckResult]]  # a row for each check on each workload
 
@@ -109,17 +110,35 @@ def rejected_outcome(category: str, cause: str = "") -> Outcome:
     return replace(outcome, progress={"score_unbounded": 0.0, "rejected": category})
 
 
-def measured_nothing(outcome: Outcome) -> bool:
-    """Return whether a task's own evaluator failed, or gave 0 with no metric, for a patch that broke no rule."""
-    return not (outcome.score or outcome.metrics or outcome.checks or outcome.verdict == Verdict.REJECTED)
+def may_be_tasks_fault(outcome: Outcome) -> bool:
+    """Return whether a task's own evaluator failed, or gave 0, for a patch that broke no rule."""
+    return not outcome.score and outcome.verdict != Verdict.REJECTED
 
 
-def confirm_zero(zero: Outcome, *, reference: Outcome) -> Outcome:
-    """Return a 0 that came with no metric, or an error if the evaluator cannot measure the reference either.
+def _was_measured(reference: Outcome, visible_metrics: Collection[str]) -> bool:
+    """Return whether the reference ran. An evaluator that gives up may still report failed checks and zeros."""
+    has_values = all(name in reference.metrics for name in visible_metrics) and any(
+        type(value) in (int, float) and value != 0 for value in reference.metrics.values()
+    )
+    return bool(reference.score) or has_values or any(check.passed for check in reference.checks)
 
-    Evaluators blame the patch for whatever goes wrong in their sandbox, including a fault of the environment.
+
+def _should_have_run(reference: Outcome) -> bool:
+    """Return whether a working task would measure this reference.
+
+    It need not measure the bare starter, or what its own rules reject. But its reference must apply.
     """
-    if not measured_nothing(reference):
+    is_against_rules = reference.verdict == Verdict.REJECTED and reference.progress.get("rejected") != "malformed"
+    return not is_against_rules and EMPTY_REFERENCE not in reference.notes
+
+
+def confirm_zero(zero: Outcome, *, reference: Outcome, visible_metrics: Collection[str]) -> Outcome:
+    """Return a patch's 0, or an error if the evaluator cannot measure the reference either.
+
+    Evaluators blame the patch for whatever goes wrong in their sandbox, including a fault of the environment. Only the
+    reference decides, so that a patch cannot choose an error by the way in which it fails.
+    """
+    if _was_measured(reference, visible_metrics) or not _should_have_run(reference):
         return zero
     return Outcome(
         message="the task's evaluator can measure neither this patch nor the reference",
@@ -131,12 +150,14 @@ def confirm_zero(zero: Outcome, *, reference: Outcome) -> Outcome:
     )
 
 
-def score_evaluator_failure(error: Outcome, *, reference: Outcome) -> Outcome:
+def score_evaluator_failure(error: Outcome, *, reference: Outcome, visible_metrics: Collection[str]) -> Outcome:
     """Score a patch on which the task's own evaluator failed, given the evaluator's outcome on the reference.
 
-    If the reference earns a score, the patch is at fault and gets 0. Otherwise the task is, and `error` stands.
+    If it measures the reference, the patch is at fault and gets 0. Otherwise the task may be, and `error` stands. An
+    empty reference leaves the bare starter, for which any score will do.
     """
-    if not reference.score:
+    scores_starter = EMPTY_REFERENCE in reference.notes and reference.verdict == Verdict.WRONG_ANSWER
+    if not scores_starter and not _was_measured(reference, visible_metrics):
         return error
     message = "the task's evaluator failed on this patch, and works on the reference"
     return replace(

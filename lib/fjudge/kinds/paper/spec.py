@@ -23,6 +23,8 @@ STAR_FILE = "task.star"
 # Where FrontierCS 2's image has the verifier, the task's files and its data sets.
 VERIFIER_HOME = "/opt/frontier"
 TASK_HOME = f"{VERIFIER_HOME}/task"
+STARTER = f"{TASK_HOME}/pristine"
+CONFIG = f"{TASK_HOME}/config.yaml"
 DATASETS = f"{VERIFIER_HOME}/datasets"
 
 PATCH_FILE = "solution.patch"  # the name under which a submitted patch is stored
@@ -33,6 +35,7 @@ JUDGE_PREFIX = "judge/"  # the task's hidden files
 SHARED_MODULES_PREFIX = "helpers/"  # FrontierCS 2's shared modules, which a task's own evaluator imports
 
 REFERENCE_PATCH = f"{JUDGE_PREFIX}reference.patch"  # the authors' solution
+GENERATED_CONFIG = "generated/judge/config.yaml"  # the evaluator's configuration. It is JSON, despite its name
 MEASURE_SCRIPT = f"{JUDGE_PREFIX}measure.py"  # checks a workload's output, and computes metrics from it
 SANDBOX_METRICS = ("wall_s", "cpu_s", "memory_bytes")  # the metrics that the sandbox measures
 
@@ -119,7 +122,12 @@ class Copy(Struct, frozen=True, tag=True):
     source: str  # one of the task's files or folders, or a path in `stage`
     target: str  # ends with a slash if a file is copied into it
     stage: str | None
-    executable: bool
+    executable: bool | None  # None if each file keeps its own execute bit
+
+    @property
+    def files_read(self) -> list[str]:
+        """The task's files or folders that the step reads."""
+        return [] if self.stage else [self.source]
 
 
 class Run(Struct, frozen=True, tag=True):
@@ -129,6 +137,11 @@ class Run(Struct, frozen=True, tag=True):
     folder: str
     mounts: dict[str, str]  # the task's files or folders that it reads, by the paths at which it expects them
     variables: dict[str, str]
+
+    @property
+    def files_read(self) -> list[str]:
+        """The task's files or folders that the step reads."""
+        return list(self.mounts.values())
 
 
 class BuildStage(Struct, frozen=True):
@@ -154,7 +167,10 @@ class Verifier(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     image_lacked: str = ""  # describes the image, and why nothing can stand in for it
     image_has_task: bool = False  # the image's copy of the task's files is used, because its build changes them
+    has_train_image: bool = False  # train calls have an image of their own
 
+    # By suite: one of the task's files, or an absolute path in its image. The default is datasets/MODE.json or .tar.
+    datasets: dict[str, str] = {}
     variables: dict[str, str] = {}
     gpu: bool = False
     gpu_model: str | None = None  # None means any

@@ -12,16 +12,18 @@ from msgspec import Meta, Struct
 from fjudge.errors import ProblemError
 from fjudge.kinds.data_files import read_json
 from fjudge.kinds.paper.definition import HOSTED_MODEL, TEST_SANDBOXES, Definition
-from fjudge.kinds.paper.spec import STAR_FILE, Positive, RunQuota, Scope, Seconds
+from fjudge.kinds.paper.spec import GENERATED_CONFIG, MODES, STAR_FILE, Positive, RunQuota, Scope, Seconds
 from fjudge.kinds.paper.starlark import Call, Module
+from fjudge.kinds.paper.verifier_build import BASE_IMAGE
 
-_JUDGE_CONFIG = "generated/judge/config.yaml"  # JSON, despite its name
 _UNSUPPORTED_SERVICES = {"judge_leases": TEST_SANDBOXES, "judge_model_routes": HOSTED_MODEL}
 _IGNORED_ARGUMENTS = (
-    *("agent", "agent_env", "agent_model_routes", "agent_recipe", "agent_runner_image", "category", "context_images"),
-    *("contexts", "datasets", "model_budgets", "noop_patch_file", "reference_image", "reference_patch", "source"),
+    *("agent", "agent_env", "agent_model_routes", "agent_recipe", "agent_runner_image", "category"),
+    *("model_budgets", "noop_patch_file", "reference_image", "reference_patch", "source"),
 )
-_OTHER_ARGUMENTS = ("agent_lease", "judge_env", "verifier_base", "verifier_image", "visible_metrics")
+_NAMED_IMAGES = ("contexts", "context_images")
+_OTHER_ARGUMENTS = ("agent_lease", "judge_env", "verifier_base", "verifier_image", "visible_metrics", *_NAMED_IMAGES)
+_USUAL_BUILDERS = ("image", "ubuntu_verifier_image")  # the values of `verifier_image` that add nothing to the build
 
 
 class _Gpu(Struct, forbid_unknown_fields=True):
@@ -37,6 +39,11 @@ class _Machine(Struct, forbid_unknown_fields=True):
     cpu_model: str = ""
 
 
+class _Datasets(Struct, forbid_unknown_fields=True):
+    train: Annotated[str, Meta(pattern=r"^/[^\x00]+$")]
+    eval: Annotated[str, Meta(pattern=r"^/[^\x00]+$")]
+
+
 class _Arguments(Struct, kw_only=True):
     """The arguments of `fcs_task` that are plain values."""
 
@@ -47,6 +54,7 @@ class _Arguments(Struct, kw_only=True):
     judge_timeout_seconds: Seconds
     final_timeout_seconds: Seconds | None = None
     submission_max_bytes: int
+    datasets: _Datasets | None = None
     mode_stages: bool = True
     package_context: bool = False
 
@@ -69,7 +77,7 @@ def read(folder: Path) -> Definition:
     known = (*_Arguments.__struct_fields__, *_UNSUPPORTED_SERVICES, *_OTHER_ARGUMENTS, *_IGNORED_ARGUMENTS)
     unsupported = [service for name, service in _UNSUPPORTED_SERVICES.items() if _is_set(given.get(name))]
     unsupported += [f"support for the argument {name} of its {STAR_FILE}" for name in given if name not in known]
-    config: _JudgeConfig = read_json(folder / _JUDGE_CONFIG, _JudgeConfig)
+    config: _JudgeConfig = read_json(folder / GENERATED_CONFIG, _JudgeConfig)
 
     plain = {name: module.evaluate(given[name]) for name in _Arguments.__struct_fields__ if name in given}
     arguments = _convert(path, plain, _Arguments)
@@ -88,12 +96,12 @@ def read(folder: Path) -> Definition:
     return Definition(
         title=arguments.display_name,
         quota=_convert(path, quota, RunQuota),
-        scope=_convert(f"{folder / _JUDGE_CONFIG}: edit_scope", scope, Scope),
+        scope=_convert(f"{folder / GENERATED_CONFIG}: edit_scope", scope, Scope),
         cpu_millis=machine.cpu_millis,
         memory_bytes=machine.memory_bytes,
         feedback=_feedback(module, given, config.evaluation.solver_visible_metrics),
-        judge_config=read_json(folder / _JUDGE_CONFIG, dict[str, Any]),
-        files=(STAR_FILE,),
+        judge_config=read_json(folder / GENERATED_CONFIG, dict[str, Any]),
+        files=(STAR_FILE, GENERATED_CONFIG),
         unsupported=tuple(unsupported),
         warnings=[timed_on] if machine.cpu_model else [],
         dockerfile="verifier/Dockerfile",
@@ -101,6 +109,8 @@ def read(folder: Path) -> Definition:
         apt_names=_base_packages(path, module.evaluate(given["verifier_base"])) if "verifier_base" in given else (),
         stage_by_suite=arguments.mode_stages,
         must_build=True,
+        datasets={suite: getattr(arguments.datasets, mode) for suite, mode in MODES.items() if arguments.datasets},
+        obstacles=_obstacles(module, given),
         gpu_count=machine.gpu.count if machine.gpu else 0,
         gpu_model=machine.gpu.model if machine.gpu else None,
         agent_has_gpu=_is_set(given.get("agent_lease")),
@@ -119,6 +129,23 @@ def _convert[Shape](location: Path | str, value: Any, shape: type[Shape]) -> Sha
 
 def _is_set(argument: ast.expr | None) -> bool:
     return argument is not None and ast.unparse(argument) not in ("None", "[]", "{}")
+
+
+def _obstacles(module: Module, given: Mapping[str, ast.expr]) -> tuple[str, ...]:
+    """Return the ways in which task.star changes the build of the Dockerfile."""
+    obstacles = []
+    if "verifier_image" in given:
+        builder = given["verifier_image"]
+        if not (isinstance(builder, ast.Name) and builder.id in _USUAL_BUILDERS and not module.defines(builder.id)):
+            obstacles.append(f"is built by the verifier_image of its {STAR_FILE}")
+    for argument in (name for name in _NAMED_IMAGES if name in given):
+        try:
+            names = list(module.evaluate(given[argument]))
+        except (ProblemError, TypeError):
+            obstacles.append(f"is built with the {argument} of its {STAR_FILE}")
+        else:
+            obstacles += [f"gets {name} from its {STAR_FILE}" for name in names if BASE_IMAGE.fullmatch(str(name))]
+    return tuple(obstacles)
 
 
 def _feedback(module: Module, given: Mapping[str, ast.expr], names: tuple[str, ...]) -> dict[str, str]:

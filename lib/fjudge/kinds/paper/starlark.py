@@ -47,6 +47,13 @@ class Module:
             raise ProblemError(f"{self._path}: it must call {function} once, and name each argument")
         return {str(keyword.arg): keyword.value for keyword in calls[0].keywords}
 
+    def defines(self, name: str) -> bool:
+        """Return whether the file itself defines a name, and does not only load it."""
+        return any(
+            getattr(statement, "name", None) == name or name in map(ast.unparse, getattr(statement, "targets", ()))
+            for statement in self._statements
+        )
+
     def evaluate(self, expression: ast.expr) -> Any:
         """Return the value of one of this file's expressions. Raises ProblemError if it is more than arithmetic."""
         self._steps = 0

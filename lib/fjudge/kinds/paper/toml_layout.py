@@ -11,6 +11,8 @@ from fjudge.kinds.data_files import check_keys, read_toml
 from fjudge.kinds.paper.definition import HOSTED_MODEL, TEST_SANDBOXES, Definition
 from fjudge.kinds.paper.spec import TOML_FILE, Positive, RunQuota, Scope
 
+_DOCKERFILE = "docker/verifier.Dockerfile"
+_GPU_DOCKERFILE = "docker/verifier-gpu.Dockerfile"
 _UNSUPPORTED_SERVICES = {"test_sandboxes": TEST_SANDBOXES, "additional_keys": HOSTED_MODEL}
 # FrontierCS 2 has these keys, and this judge ignores them.
 _IGNORED_KEYS = ("version", "agent", "paper", "network", "pumpkin")
@@ -79,6 +81,8 @@ def read(folder: Path) -> Definition:
     gpu = None if document.get("test_sandboxes") else config.gpu.verifier
     host = config.gpu_parent_resources.verifier if gpu else config.verifier
     gpu_model = next(iter(gpu.allowed_types or config.accelerator.allowed_types), None) if gpu else None
+    dockerfile = _GPU_DOCKERFILE if gpu else _DOCKERFILE
+    has_only_other_dockerfile = (folder / _DOCKERFILE).is_file() and not (folder / dockerfile).is_file()
     return Definition(
         title=config.display_name or config.id,
         quota=config.quota,
@@ -90,7 +94,8 @@ def read(folder: Path) -> Definition:
         files=(TOML_FILE,),
         unsupported=tuple(service for key, service in _UNSUPPORTED_SERVICES.items() if document.get(key)),
         warnings=warnings,
-        dockerfile="docker/verifier-gpu.Dockerfile" if gpu else "docker/verifier.Dockerfile",
+        dockerfile=dockerfile,
+        obstacles=(f"is missing, though the task has {_DOCKERFILE}",) if has_only_other_dockerfile else (),
         gpu_count=gpu.max_gpu_instances if gpu else 0,
         gpu_model=gpu_model,
         agent_has_gpu=config.gpu.agent is not None,

@@ -10,59 +10,63 @@ Each instruction is one of four things:
 Nothing is left out in silence, because a judge that differs from the task's own gives wrong scores.
 """
 
-import fnmatch
 import posixpath
 import re
 import shlex
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from fjudge.kinds import folders
-from fjudge.kinds.paper import dockerfile
-from fjudge.kinds.paper.dockerfile import Instruction, Stage
+from fjudge.kinds.paper import shell_commands, stages, usual_layout, variables
+from fjudge.kinds.paper.build_context import Context
+from fjudge.kinds.paper.dockerfile import Instruction, Unreproducible, is_within, quote, split_shell
 from fjudge.kinds.paper.pip_install import Packages
-from fjudge.kinds.paper.spec import DATASETS, TASK_HOME, VERIFIER_HOME, BuildStage, Copy, Run
+from fjudge.kinds.paper.spec import (
+    CONFIG,
+    DATASETS,
+    GENERATED_CONFIG,
+    STARTER,
+    TASK_HOME,
+    VERIFIER_HOME,
+    BuildStage,
+    Copy,
+    Run,
+)
+from fjudge.kinds.paper.stages import Stages
 from fjudge.text import read_text
 
-_BASE_IMAGE = re.compile(r"(\S+/)?(frontier-)?verifier-base([:@]\S+)?|ubuntu:24\.04(@\S+)?")
-# FrontierCS's build passes these arguments, and its Dockerfiles give them no default.
-_BUILD_ARGUMENTS = {"VERIFIER_BASE": "frontier-verifier-base"}
+BASE_IMAGE = re.compile(r"(\S+/)?(frontier-)?verifier-base([:@]\S+)?|ubuntu:24\.04(@\S+)?")
+# FrontierCS's build passes the first of these arguments, and BuildKit the others.
+_BUILD_ARGUMENTS = {"VERIFIER_BASE": "frontier-verifier-base"} | {
+    machine + name: value
+    for machine in ("BUILD", "TARGET")
+    for name, value in (("ARCH", "amd64"), ("OS", "linux"), ("PLATFORM", "linux/amd64"))
+}
 _SHARED_MODULES_IMAGE = "task-tools"
 _BASE_VARIABLES = {"PATH": "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", "HOME": "/frontier"}
-# The destinations of the COPYs that the judge makes itself.
-_PROVIDED = (f"{TASK_HOME}/config.yaml", f"{VERIFIER_HOME}/verifier.json", f"{VERIFIER_HOME}/effective-task.toml")
-_STARTER = f"{TASK_HOME}/pristine"
-_WITHOUT_EFFECT = re.compile(
-    r"apt-get (update|clean)( -\S+)*|set -\w+|rm( -\S+)*( /(var/lib/apt|var/cache|root/\.cache)\S*)+"
-    r"|ln (-s|--symbolic) \S+ /frontier/output|sh /verifier-permissions\.sh"
-    rf"|(chmod .*|echo .*){DATASETS}.*"  # the store has already checked a data set's digest
-)
+# The files that FrontierCS's build generates, and the judge too, with their usual places.
+_GENERATED = {
+    f"{folder}/{name}": path
+    for folder in ("generated", ".frontier-generated")
+    for name, path in (
+        ("judge/config.yaml", CONFIG),
+        ("verifier/verifier.json", f"{VERIFIER_HOME}/verifier.json"),
+        ("effective-task.toml", f"{VERIFIER_HOME}/effective-task.toml"),
+    )
+}
+_KNOWN_OPTIONS = {"COPY": ("from", "chmod", "chown", "link"), "RUN": ("mount", "network")}
 _APT_INSTALL = re.compile(r"(?:DEBIAN_FRONTEND=\w+ )?(?:apt-get (?:-\S+ )*install|sh \S+/apt_install\.sh) (.*)")
 _PIP_INSTALL = re.compile(r"(?:PIP_BREAK_SYSTEM_PACKAGES=1 )?(?:pip3?|python3? -m pip) install (.*)")
-_FILE_PROGRAMS = {
-    *("[", "cat", "cd", "chmod", "cmp", "cp", "echo", "find", "grep", "ln", "mkdir", "mv", "printf"),
-    *("python3", "rm", "sed", "sha256sum", "tar", "test", "touch", "true"),
-}
-_PATH = re.compile(r"(?:^|[=>])(/[\w.-]+(?:/[\w.*+-]*)*)$")
-_SYSTEM_FOLDERS = ("/bin", "/etc", "/home", "/lib", "/lib64", "/root", "/sbin", "/usr", "/var")
-_QUOTE_CHARS = 100
 
 
 @dataclass(frozen=True)
-class Context:
-    """Where a Dockerfile's COPYs read from."""
+class Target:
+    """A stage that is a verifier's image."""
 
-    task_folder: Path
-    root: str = ""  # the build context, relative to the task's folder. The task's judge/ is always in it
-
-    def find(self, source: str) -> list[str]:
-        """Return the files and folders that a COPY's source names, relative to the task's folder."""
-        source = posixpath.normpath(source.lstrip("/"))
-        if source.split("/")[0] in (".", ".."):
-            return []
-        name = source if source.split("/")[0] == "judge" else posixpath.join(self.root, source)
-        return sorted(path.relative_to(self.task_folder).as_posix() for path in self.task_folder.glob(name))
+    stage: BuildStage
+    lineage: tuple[str, ...]  # the stages that it starts from, oldest first, and then itself
+    datasets: dict[str, str]  # the names of the task's files that it has in DATASETS, by their paths there
 
 
 @dataclass
@@ -73,65 +77,65 @@ class Build:
     packages: Packages = field(default_factory=Packages)
     stages: dict[str, BuildStage] = field(default_factory=dict)  # in the order in which to run them
     files: dict[str, Path] = field(default_factory=dict)  # those that the steps read, by name
+    ignored: list[str] = field(default_factory=list)  # those of them that Docker would not see
     other_bases: list[str] = field(default_factory=list)  # base images that no pinned system stands in for
     obstacles: list[str] = field(default_factory=list)  # each completes the sentence "the Dockerfile ..."
     builds_into_task: bool = False  # an obstacle may change the task's own files
+    builds_datasets: bool = False  # an obstacle may change the data sets
+    targets: list[Target] = field(default_factory=list)
+    targets_differ: bool = False
 
 
-def read_build(text: str, context: Context, targets: Iterable[str | None]) -> tuple[Build, list[BuildStage]]:
-    """Read the stages that the targets need; None is the last stage. Also return each target's own stage.
-
-    Raises ValueError if the Dockerfile is invalid.
-    """
-    stages = dockerfile.read_stages(text, _BUILD_ARGUMENTS)
-    names = [target or list(stages)[-1] for target in targets]
+def read_build(text: str, context: Context, targets: Iterable[str | None]) -> Build:
+    """Read the stages that the targets need; None is the last stage. Raises ValueError if the Dockerfile is invalid."""
+    dockerfile = stages.read(text, _BUILD_ARGUMENTS)
+    names = [target or list(dockerfile.by_name)[-1] for target in targets]
     for name in names:
-        if name not in stages:
+        if name not in dockerfile.by_name:
             raise ValueError(f"it has no stage named {name}")
-    reader = _Reader(stages, context, names)
-    return reader.build, [reader.read(name) for name in names]
-
-
-class _Unreproducible(Exception):
-    """The message completes the sentence "the Dockerfile ..."."""
+    reader = _Reader(dockerfile, context, names)
+    for name in names:
+        datasets = reader.read(name).datasets
+        lineage = tuple(stage.name for stage in dockerfile.lineage(name))
+        reader.build.targets.append(Target(reader.build.stages[name], lineage, datasets))
+    reader.build.targets_differ = not all(dockerfile.are_alike(name, names[0]) for name in names)
+    return reader.build
 
 
 @dataclass
 class _State:
-    """What a stage has come to at one of its instructions."""
+    """What a stage has come to at one of its instructions. A stage shares the dictionaries with its parent."""
 
     is_shipped: bool  # whether the stage is part of the verifier's image, and not only a source of COPYs
-    variables: dict[str, str] = field(default_factory=dict)
-    arguments: dict[str, str] = field(default_factory=dict)
+    variables: Mapping[str, str] = field(default_factory=dict)
+    arguments: Mapping[str, str] = field(default_factory=dict)
     folder: str = "/"
-    copied: dict[str, str] = field(default_factory=dict)  # the names of copied files, by their paths in the image
+    copied: Mapping[str, str] = field(default_factory=dict)  # the names of copied files, by their paths in the image
+    datasets: dict[str, str] = field(default_factory=dict)
     steps: list[Copy | Run] = field(default_factory=list)
+
+    @property
+    def environment(self) -> dict[str, str]:
+        return {**self.arguments, **self.variables}
 
 
 class _Reader:
-    def __init__(self, stages: Mapping[str, Stage], context: Context, targets: Iterable[str]) -> None:
-        self.build = Build()
-        self._stages = stages
+    def __init__(self, dockerfile: Stages, context: Context, targets: Iterable[str]) -> None:
+        self.build = Build(obstacles=list(dockerfile.obstacles))
+        self._dockerfile = dockerfile
         self._context = context
         self._states: dict[str, _State] = {}
-        self._shipped: set[str] = set()
-        for target in targets:
-            name: str | None = target
-            while name:
-                self._shipped.add(name)
-                name = self._earlier_stage(stages[name].base, name)
+        self._shipped = {stage.name for target in targets for stage in dockerfile.lineage(target)}
 
-    def read(self, name: str) -> BuildStage:
-        """Add a stage to the build, after the stages that it needs."""
-        if name in self.build.stages:
-            return self.build.stages[name]
-        stage = self._stages[name]
+    def read(self, name: str) -> _State:
+        """Add a stage to the build, after the stages that it needs. Return what it comes to."""
+        if name in self._states:
+            return self._states[name]
+        stage = self._dockerfile.by_name[name]
         state = _State(name in self._shipped)
-        if parent := self._earlier_stage(stage.base, name):
-            self.read(parent)
-            before = self._states[parent]
-            state = _State(state.is_shipped, dict(before.variables), {}, before.folder, dict(before.copied))
-        elif not _BASE_IMAGE.fullmatch(stage.base):
+        if stage.parent:
+            state = replace(self.read(stage.parent), is_shipped=state.is_shipped, steps=[])
+        elif not BASE_IMAGE.fullmatch(stage.base):
             image = stage.base.partition("@")[0]
             if state.is_shipped:
                 self.build.other_bases.append(image)
@@ -140,89 +144,144 @@ class _Reader:
         for instruction in stage.instructions:
             try:
                 self._read_instruction(instruction, state, name)
-            except _Unreproducible as obstacle:
-                self._add_obstacle(str(obstacle), instruction.text)
+            except Unreproducible as obstacle:
+                self._add_obstacle(str(obstacle), f"cd {state.folder} && {instruction.text}")
         self._states[name] = state
-        self.build.stages[name] = BuildStage(name, parent, tuple(state.steps), state.variables)
-        return self.build.stages[name]
-
-    def _earlier_stage(self, reference: str, current: str) -> str | None:
-        names = list(self._stages)
-        return reference.lower() if reference.lower() in names[: names.index(current)] else None
+        self.build.stages[name] = BuildStage(name, stage.parent, tuple(state.steps), dict(state.variables))
+        return state
 
     def _add_obstacle(self, obstacle: str, instruction_text: str) -> None:
         self.build.builds_into_task |= TASK_HOME in instruction_text
+        self.build.builds_datasets |= any(
+            DATASETS in shell_commands.relevant_part(command)
+            for _, command in split_shell(instruction_text, ("&&", ";"))
+        )
         if obstacle not in self.build.obstacles:
             self.build.obstacles.append(obstacle)
 
     def _read_instruction(self, instruction: Instruction, state: _State, stage_name: str) -> None:
-        known = _BASE_VARIABLES | state.arguments | state.variables
+        if instruction.keyword in stages.WITHOUT_EFFECT:
+            return
+        for option, _ in instruction.options:
+            if option not in _KNOWN_OPTIONS.get(instruction.keyword, ()):
+                raise Unreproducible(f"has {quote(f'{instruction.keyword} --{option}')}")
         match instruction.keyword:
-            case "ARG":
-                state.arguments |= dockerfile.assignments(instruction, known)
-            case "ENV":
-                values = dockerfile.assignments(instruction, known)
-                state.variables |= {name: re.sub(r":?\$(\w+|\{.*?\})", "", value) for name, value in values.items()}
+            case "ARG" | "ENV":
+                self._read_assignments(instruction, state)
             case "WORKDIR":
-                state.folder = posixpath.normpath(posixpath.join(state.folder, instruction.text))
-            case "COPY":
+                folder = variables.expand(instruction.text, _BASE_VARIABLES | state.environment)
+                state.folder = posixpath.normpath(posixpath.join(state.folder, folder))
+                variables.check_length(len(state.folder))
+            case "COPY" if not re.search(r"[$\[<]", instruction.text) and len(shlex.split(instruction.text)) > 1:
                 self._read_copy(instruction, state, stage_name)
-            case "RUN":
+            case "RUN" if not re.match(r'\[\s*".*"\s*,|<<', instruction.text):
                 self._read_run(instruction, state)
-            case "USER" | "LABEL" | "CMD" | "ENTRYPOINT" | "EXPOSE":
-                pass
             case _:
-                raise _Unreproducible(f"has {_quote(f'{instruction.keyword} {instruction.text}')}")
+                raise Unreproducible(f"has {quote(f'{instruction.keyword} {instruction.text}')}")
+
+    def _read_assignments(self, instruction: Instruction, state: _State) -> None:
+        for name, given in variables.assignments(instruction, _BASE_VARIABLES | state.environment).items():
+            if instruction.keyword == "ENV":
+                state.variables = {**state.variables, name: given or ""}
+            elif (value := self._dockerfile.arguments.get(name) if given is None else given) is not None:
+                if state.variables.get(name, value) != value:  # Docker's two builders disagree on which counts
+                    raise Unreproducible(f"sets {name} with ENV and then with ARG")
+                state.arguments = {**state.arguments, name: value}
+            variables.check_length(sum(len(name) + len(value) for name, value in state.environment.items()))
 
     def _read_copy(self, instruction: Instruction, state: _State, stage_name: str) -> None:
-        words = shlex.split(instruction.text)
-        if len(words) < 2 or re.search(r"[$\[<]", instruction.text):
-            raise _Unreproducible(f"has {_quote(f'COPY {instruction.text}')}")
-        *sources, destination = words
+        *sources, destination = shlex.split(instruction.text)
         target = posixpath.normpath(posixpath.join(state.folder, destination))
+        into_folder = destination.endswith(("/", "/.")) or destination == "." or len(sources) > 1
+        executable = _execute_bit(instruction)
         origins = instruction.values_of("from")
-        is_provided = target in _PROVIDED or _is_within(target, [DATASETS]) or origins == [_SHARED_MODULES_IMAGE]
-        if is_provided or (sources, target, origins) == (["repo"], _STARTER, []):
+        if origins == [_SHARED_MODULES_IMAGE] and target == VERIFIER_HOME:
             return
-        origin = self._earlier_stage(origins[0], stage_name) if origins else None
-        if origins and not origin:
-            raise _Unreproducible(f"copies from the image {origins[0].partition('@')[0]}")
-        if origin:
-            self.read(origin)
-        else:
-            sources = [name for source in sources for name in self._find(source)]
-        into_folder = destination.endswith("/") or len(sources) > 1
-        executable = any(re.fullmatch(r"0?[1357]\d\d|.*[+=]\w*x.*", mode) for mode in instruction.values_of("chmod"))
+        if origins:
+            origin = self._read_origin(origins[0], stage_name)
+            _check_target(target, state)
+            state.steps += [Copy(source, target + "/" * into_folder, origin, executable) for source in sources]
+            return
         for source in sources:
-            if not origin:
-                state.copied[posixpath.join(target, posixpath.basename(source)) if into_folder else target] = source
-            is_pip_input = not origin and _is_within(target, ["/tmp"]) and source.endswith(".txt")
-            if is_pip_input:
-                continue
-            if state.is_shipped and not _is_within(target, [VERIFIER_HOME, "/tmp"]):
-                raise _Unreproducible(f"puts files in {target}")
-            if not origin:
-                self._keep(source)
-            state.steps.append(Copy(source, target + "/" * into_folder, origin, executable))
+            path = posixpath.join(target, posixpath.basename(source)) if into_folder else target
+            if _GENERATED.get(source) == path:
+                if path == CONFIG:  # a step, because the steps before and after it may put another there
+                    state.steps.append(Copy(GENERATED_CONFIG, CONFIG, None, None))
+            elif is_within(target, [DATASETS]):
+                self._read_datasets(source, target, into_folder, state)
+            elif (source, target, executable) != ("repo", STARTER, None):
+                names = self._find(source)
+                slash = "/" * (into_folder or len(names) > 1)
+                for name in names:
+                    self._copy_from_task(Copy(name, target + slash, None, executable), state)
+
+    def _read_origin(self, reference: str, current: str) -> str:
+        """Add the stage that a COPY reads from, and return its name."""
+        names = list(self._dockerfile.by_name)
+        if reference.lower() not in names[: names.index(current)]:
+            raise Unreproducible(f"copies from the image {reference.partition('@')[0]}")
+        self.read(reference.lower())
+        return reference.lower()
+
+    def _copy_from_task(self, step: Copy, state: _State) -> None:
+        path = step.target + posixpath.basename(step.source) * step.target.endswith("/")
+        is_folder = (self._context.task_folder / step.source).is_dir()
+        state.copied = {**state.copied, step.target.rstrip("/") if is_folder else path: step.source}
+        _check_target(step.target.rstrip("/"), state)
+        self._keep(step.source)
+        state.steps.append(step)
+
+    def _read_datasets(self, source: str, target: str, into_folder: bool, state: _State) -> None:
+        """Note which of the task's files a COPY puts in DATASETS. The job itself brings its suite's."""
+        root = self._context.task_folder
+        for name in self._find(source):
+            if (root / name).is_dir():
+                files = {f"{target}/{file.relative_to(root / name)}": file for file in folders.files_below(root / name)}
+            else:
+                is_folder = into_folder or target == DATASETS
+                files = {f"{target}/{posixpath.basename(name)}" if is_folder else target: root / name}
+            state.datasets = state.datasets | {path: file.relative_to(root).as_posix() for path, file in files.items()}
 
     def _read_run(self, instruction: Instruction, state: _State) -> None:
         mounts, other_mounts = self._read_mounts(instruction)
-        commands = []
-        for command in dockerfile.split_shell(instruction.text, ("&&", ";")):
-            line = " ".join(command.split())
-            if apt := _APT_INSTALL.fullmatch(line):
-                self.build.apt_names += [word for word in apt[1].split() if not word.startswith("-")]
-            elif pip := _PIP_INSTALL.fullmatch(line):
-                self._read_pip(pip[1], state, mounts)
-            elif not _WITHOUT_EFFECT.fullmatch(line) and not self._removes_pip_input(line, state):
-                if any(target in command for target in other_mounts):
-                    raise _Unreproducible(f"runs {_quote(command)} with a mount from outside the task")
-                _check_file_command(command, state, mounts)
-                commands.append(command)
-        if commands:
+        commands = split_shell(instruction.text, ("&&", ";"))
+        has_semicolon = any(separator == ";" for separator, _ in commands)
+        script = ""
+        has_effect = is_conditional = False
+        for separator, command in commands:
+            # Without a semicolon, a command that fails ends the build. With one, it may only skip the next.
+            is_conditional &= separator == "&&"
+            is_install = self._read_install(" ".join(command.split()), state, mounts)
+            if is_install and is_conditional:
+                raise Unreproducible(f"runs {quote(command)} on a condition")
+            kept = "" if is_install else shell_commands.relevant_part(command)
+            if kept and not kept.startswith("set -"):
+                self._check_command(kept, state, mounts, other_mounts)
+                has_effect, is_conditional = True, has_semicolon
+            script += f" {separator} {kept or 'true'}" if script else kept or "true"
+        if has_effect:
             used = {target: self._keep(name) for target, name in mounts.items()}
-            script = " && ".join(commands)
-            state.steps.append(Run(script, state.folder, used, state.arguments | state.variables))
+            state.steps.append(Run(script, state.folder, used, state.environment))
+
+    def _read_install(self, line: str, state: _State, mounts: Mapping[str, str]) -> bool:
+        """Add the packages that a command installs, and return whether it is an install."""
+        if apt := _APT_INSTALL.fullmatch(line):
+            self.build.apt_names += [word for word in apt[1].split() if not word.startswith("-")]
+        elif pip := _PIP_INSTALL.fullmatch(line):
+            self._read_pip(pip[1], state, mounts)
+        else:
+            return False
+        return True
+
+    def _check_command(self, command: str, state: _State, mounts: Iterable[str], other_mounts: Iterable[str]) -> None:
+        if any(target in command for target in other_mounts):
+            raise Unreproducible(f"runs {quote(command)} with a mount from outside the task")
+        shell_commands.check_file_command(command, mounts, is_shipped=state.is_shipped)
+        # For a task.toml, the judge generates the same values as FrontierCS's build, but not the same text.
+        has_exact_config = (self._context.task_folder / GENERATED_CONFIG).is_file()
+        reads_inexact_config = "config.yaml" in command and not has_exact_config and not command.startswith("chmod ")
+        if reads_inexact_config or DATASETS in f"{state.folder} {command}":
+            raise Unreproducible(f"runs {quote(command)}")
 
     def _read_mounts(self, run: Instruction) -> tuple[dict[str, str], list[str]]:
         """Return the task's files that a RUN mounts, by target, and the targets of its other mounts."""
@@ -231,10 +290,11 @@ class _Reader:
         for option in run.values_of("mount"):
             keys = dict(pair.partition("=")[::2] for pair in option.split(","))
             is_from_context = keys.get("type", "bind") == "bind" and "from" not in keys
-            if is_from_context and (names := self._context.find(keys.get("source", "."))):
-                own[keys.get("target", "")] = names[0]
+            names = self._context.find(keys.get("source", ".")) if is_from_context else []
+            if names and keys.get("target", "").startswith("/"):
+                own[keys["target"]] = names[0]
             else:
-                others.append(keys.get("target", ""))
+                others.append(keys.get("target", "").removeprefix("./"))
         return own, others
 
     def _read_pip(self, arguments: str, state: _State, mounts: Mapping[str, str]) -> None:
@@ -242,26 +302,21 @@ class _Reader:
             path = posixpath.normpath(posixpath.join(state.folder, path))
             name = mounts.get(path)
             for target, source in state.copied.items():
-                if not name and _is_within(path, [target]):
+                if not name and is_within(path, [target]):
                     name = source + path.removeprefix(target)
             if not name or not (self._context.task_folder / name).is_file():
                 raise ValueError(f"{path} is not one of the task's files")
             return read_text(self._context.task_folder / name)
 
         try:
-            self.build.packages.add_command(shlex.split(arguments), read_file)
+            self.build.packages.add_command(shlex.split(arguments), state.environment, read_file)
         except ValueError as error:
-            raise _Unreproducible(f"has a `pip install` that cannot be repeated: {error}") from error
-
-    @staticmethod
-    def _removes_pip_input(line: str, state: _State) -> bool:
-        match = re.fullmatch(r"rm(?: -\S+)* (/tmp/\S+\.txt)", line)
-        return bool(match and fnmatch.filter(state.copied, match[1]))
+            raise Unreproducible(f"has a `pip install` that cannot be repeated: {error}") from error
 
     def _find(self, source: str) -> list[str]:
         if names := self._context.find(source):
             return names
-        raise _Unreproducible(f"reads {source}, which is not in the task's folder")
+        raise Unreproducible(f"reads {source}, which is not in the task's folder")
 
     def _keep(self, name: str) -> str:
         """Make a file or a folder part of the task, and return its name."""
@@ -271,34 +326,15 @@ class _Reader:
         return name
 
 
-def _check_file_command(command: str, state: _State, mounts: Iterable[str]) -> None:
-    """Raise _Unreproducible unless a command seems to touch only the task's own files.
-
-    This decides only whether a task is ready. The jail that runs the command has a read-only system and no network.
-    """
-    refusal = _Unreproducible(f"runs {_quote(command)}")
-    if "://" in command or re.search(r"\$\(|`", re.sub(r"'[^']*'", "", command)):
-        raise refusal
-    for part in dockerfile.split_shell(command, ("|", "||")):
-        program, *arguments = shlex.split(part.removeprefix("! ")) or [""]
-        if program not in _FILE_PROGRAMS and not _is_within(program, [VERIFIER_HOME]):
-            raise refusal
-        if program == "python3" and "-m" in arguments:
-            raise refusal
-        for path in (match[1] for word in arguments if (match := _PATH.search(word))):
-            stays = _is_within(path, [VERIFIER_HOME, "/tmp", "/dev", *mounts]) or _holds_any(path, mounts)
-            if _is_within(path, _SYSTEM_FOLDERS) or (state.is_shipped and not stays):
-                raise refusal
+def _execute_bit(copy: Instruction) -> bool | None:
+    """Return whether a COPY makes its files executable, or None if they stay as they are."""
+    modes = copy.values_of("chmod")
+    try:
+        return usual_layout.execute_bit(modes[-1]) if modes else None
+    except ValueError as error:
+        raise Unreproducible(f"has {quote(f'COPY --chmod={modes[-1]}')}") from error
 
 
-def _is_within(path: str, roots: Iterable[str]) -> bool:
-    return any(f"{path}/".startswith(f"{root}/") for root in roots)
-
-
-def _holds_any(folder: str, paths: Iterable[str]) -> bool:
-    return any(_is_within(path, [folder]) for path in paths)
-
-
-def _quote(text: str) -> str:
-    line = " ".join(text.split())
-    return f"`{line[:_QUOTE_CHARS]}{'...' * (len(line) > _QUOTE_CHARS)}`"
+def _check_target(target: str, state: _State) -> None:
+    if state.is_shipped and (is_within(target, [DATASETS]) or not is_within(target, [VERIFIER_HOME, "/tmp"])):
+        raise Unreproducible(f"puts files in {target}")

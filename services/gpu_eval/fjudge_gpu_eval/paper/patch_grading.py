@@ -1,6 +1,7 @@
 """Grades a patch to a paper task, by a comparison with the reference or with the task's own evaluator."""
 
 import contextlib
+import re
 import time
 from collections.abc import Mapping
 from pathlib import Path
@@ -9,6 +10,7 @@ from msgspec.structs import replace
 
 from fjudge.errors import ProblemError, TransientError
 from fjudge.kinds.paper.jobs import PatchInput
+from fjudge.kinds.paper.scoring import EMPTY_REFERENCE
 from fjudge.kinds.paper.spec import REFERENCE_PATCH, REPO_PREFIX
 from fjudge.records import FEWER_CORES, CaseResult, Outcome, Verdict
 from fjudge.text import source_as_utf8
@@ -26,6 +28,9 @@ async def grade(job: PatchInput, context: JobContext, gpus: GpuPool | None = Non
         raise TransientError("this worker has no GPU")
     files = {name: await context.files.fetch(blob) for name, blob in job.files.items()}
     patch = _normalized_copy(await context.files.fetch(job.patch), files, context.folder / "patch")
+    is_empty_reference = job.is_reference and not re.search(rb"(?m)^(diff |@@ )", patch.read_bytes())
+    if is_empty_reference:  # it may have a remark or a blank line, which the verifier would call malformed
+        patch.write_bytes(b"")
     if REFERENCE_PATCH in files:
         files[REFERENCE_PATCH] = _normalized_copy(files[REFERENCE_PATCH], files, context.folder / "reference.patch")
     method = reference_comparison.compare if job.spec.comparison else task_verifier.verify
@@ -49,7 +54,7 @@ async def grade(job: PatchInput, context: JobContext, gpus: GpuPool | None = Non
         ratio=(outcome.score or 0) / 100,
         ratio_unbounded=(outcome.score_unbounded or 0) / 100,
     )
-    notes = (FEWER_CORES,) if len(cores) < job.spec.cores else ()
+    notes = (FEWER_CORES,) * (len(cores) < job.spec.cores) + (EMPTY_REFERENCE,) * is_empty_reference
     hardware = {"cores": str(len(cores))} | (gpu.describe() if gpu else {})
     return replace(outcome, cases=(case,), notes=notes, environment=hardware)
 

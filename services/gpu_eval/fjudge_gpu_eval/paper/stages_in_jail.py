@@ -38,8 +38,6 @@ def main(home: str) -> None:
                 _run(step, root)
             else:
                 _copy_step(step, roots[step["stage"]] if step["stage"] else Path(SOURCES), root)
-    # The evaluator's configuration is the judge's own, whatever the steps have put in its place.
-    _copy(Path(BASE, "task/config.yaml"), _inside(root, f"{home}/task/config.yaml"))
     kept = (_inside(root, home), root / "tmp")
     for path in root.rglob("*"):
         if path.is_file() and not any(map(path.is_relative_to, kept)):
@@ -61,7 +59,7 @@ def _inside(root: Path, path: str) -> Path:
 
 def _copy_step(step: dict[str, Any], origin: Path, root: Path) -> None:
     source = _inside(origin, step["source"])
-    matches = [source] if source.exists() else [Path(match) for match in glob.glob(str(source))]
+    matches = [source] if source.exists() else [Path(match) for match in glob.glob(str(source), include_hidden=True)]
     if not matches:
         sys.exit(f"the Dockerfile copies {step['source']}, which does not exist")
     for match in matches:
@@ -71,7 +69,7 @@ def _copy_step(step: dict[str, Any], origin: Path, root: Path) -> None:
         _copy(match, target, step["executable"])
 
 
-def _copy(source: Path, target: Path, executable: bool = False) -> None:
+def _copy(source: Path, target: Path, executable: bool | None) -> None:
     """Copy a file, or merge a folder's contents into `target`."""
     if source.is_dir() and not source.is_symlink():
         target.mkdir(parents=True, exist_ok=True)
@@ -81,8 +79,8 @@ def _copy(source: Path, target: Path, executable: bool = False) -> None:
     target.parent.mkdir(parents=True, exist_ok=True)
     target.unlink(missing_ok=True)
     shutil.copy(source, target, follow_symlinks=False)
-    if executable and not target.is_symlink():
-        target.chmod(0o755)
+    if executable is not None and not target.is_symlink():
+        target.chmod(0o755 if executable else 0o644)
 
 
 def _run(step: dict[str, Any], root: Path) -> None:

@@ -86,15 +86,17 @@ async def _run_verifier(
 ) -> Report:
     """Run the verifier in a jail. Its output goes to `log`, `result.json` and `evidence.json` in the job's folder."""
     mode = spec.MODES[job.suite]
-    dataset = next((name for name in (f"datasets/{mode}.json", f"datasets/{mode}.tar") if name in files), None)
+    usual = (name for name in (f"datasets/{mode}.json", f"datasets/{mode}.tar") if name in files)
+    dataset = job.spec.needs.datasets.get(job.suite) or next(usual, "")
+    is_in_image = dataset.startswith("/")
     dataset_name = f"input/dataset{Path(dataset or 'none.json').suffix}"
     inputs = {
         "input/payload.tar": _write_payload(patch, job.spec.scope.entrypoint, context.folder),
-        dataset_name: files[dataset] if dataset else write_readable(context.folder / "dataset", "{}"),
+        dataset_name: files[dataset] if dataset in files else write_readable(context.folder / "dataset", "{}"),
     }
     variables = {
         "FRONTIER_PAYLOAD_PATH": f"{_WORK}/input/payload.tar",
-        "FRONTIER_DATASET_PATH": f"{_WORK}/{dataset_name}",
+        "FRONTIER_DATASET_PATH": dataset if is_in_image else f"{_WORK}/{dataset_name}",
         "FRONTIER_RESULT_PATH": f"{_WORK}/result.json",
         "FRONTIER_EVIDENCE_PATH": f"{_WORK}/evidence.tar.zst",
         "FRONTIER_VERIFICATION_MODE": mode,

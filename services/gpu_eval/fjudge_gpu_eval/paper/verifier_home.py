@@ -13,8 +13,9 @@ from fjudge.environments import mounting
 from fjudge.environments.mounting import JailContents, write_readable
 from fjudge.errors import ProblemError, TransientError
 from fjudge.kinds.paper import spec
+from fjudge.kinds.paper.dockerfile import is_within
 from fjudge.kinds.paper.jobs import PatchInput
-from fjudge.kinds.paper.spec import DATASETS, TASK_HOME, VERIFIER_HOME, BuildStage, Copy
+from fjudge.kinds.paper.spec import CONFIG, DATASETS, GENERATED_CONFIG, TASK_HOME, VERIFIER_HOME, BuildStage, Copy
 from fjudge.sandbox import NESTING, Command, Sink
 from fjudge.sandbox.spec import MIB
 from fjudge.text import excerpt_of_end
@@ -23,7 +24,12 @@ from fjudge_gpu_eval.paper import stages_in_jail, task_system
 
 # Maps each of the task's folders to its location under VERIFIER_HOME.
 _LAYOUT = {spec.REPO_PREFIX: "task/pristine/", spec.SHARED_MODULES_PREFIX: "", spec.JUDGE_PREFIX: "task/"}
-_CONFIG = "task/config.yaml"
+_UNRESTRICTED_SCOPE = {
+    "allowed_paths": ["**"],
+    **{name: [] for name in ("deny_paths", "allowed_suffixes", "forbidden_added", "forbidden_content")},
+    **{f"allow_{what}": True for what in ("new_files", "delete", "rename", "executable", "empty")},
+    **{f"max_{what}": 1 << 30 for what in ("changed_files", "patch_bytes", "file_bytes")},
+}
 _STEPS_TIMEOUT_S = 1800
 _WORKING_BYTES = 2048 * MIB
 
@@ -34,22 +40,41 @@ async def add_to(
     """Return the system with the verifier's home. Raises ProblemError if the task's files cannot be laid out."""
     needs = job.spec.needs
     runs_steps = bool(needs.stages) and not job.environment.image
+    if GENERATED_CONFIG not in files:
+        generated = write_readable(context.folder / "config", json.dumps(job.spec.judge_config))
+        files = {**files, GENERATED_CONFIG: generated}
     home = await _copy_files(job, files, context.folder, with_judge=not runs_steps)
     if runs_steps:
         home = await _run_steps(system, home, job, files, context, cores)
 
     # Each item is mounted separately, so that an image's other files stay.
     system = system.mounted_by_entry("/opt").mounted_by_entry(VERIFIER_HOME)
-    # The job brings its suite's data set. An image's copies include the hidden one, which a sandbox may not hide.
-    system = dataclasses.replace(system, folders={at: path for at, path in system.folders.items() if at != DATASETS})
+    if not needs.datasets.get(job.suite, "").startswith("/"):
+        # The job brings its suite's data set. An image's copies include the hidden one, which a sandbox may not hide.
+        system = dataclasses.replace(
+            system, folders={at: path for at, path in system.folders.items() if at != DATASETS}
+        )
     mounts = {f"{VERIFIER_HOME}/{path.name}": path for path in home.iterdir() if not path.is_symlink()}
-    if job.environment.image and needs.image_has_task:
-        built = system.folders.get(TASK_HOME)
-        if not built or not all((built / name).is_file() for name in ("evaluator.py", "config.yaml")):
-            raise ProblemError(f"the attached image has no evaluator.py and config.yaml in {TASK_HOME}")
-        mounts |= {TASK_HOME: built, f"{VERIFIER_HOME}/{_CONFIG}": home / _CONFIG}
+    uses_image = job.environment.image and needs.image_has_task
+    task = (system.folders if uses_image else mounts).get(TASK_HOME)
+    if not task or not all((task / name).is_file() for name in ("evaluator.py", "config.yaml")):
+        origin = "the attached image has" if uses_image else "the Dockerfile's steps leave"
+        raise ProblemError(f"{origin} no evaluator.py and config.yaml in {TASK_HOME}")
+    mounts[TASK_HOME] = task
+    if job.is_reference:
+        mounts[CONFIG] = _without_scope(task / "config.yaml", context.folder / "reference-config")
     links = {} if job.environment.image else {f"{VERIFIER_HOME}/runtime-python": task_system.python_of(job)}
     return system | JailContents(mounts, links=links)
+
+
+def _without_scope(config: Path, copy: Path) -> Path:
+    """Copy the evaluator's configuration, with a scope that allows any patch."""
+    try:
+        values = json.loads(config.read_bytes())
+        values["edit_scope"] |= _UNRESTRICTED_SCOPE
+    except (ValueError, LookupError, TypeError) as error:
+        raise ProblemError(f"{CONFIG} is not JSON with an edit_scope") from error
+    return write_readable(copy, json.dumps(values))
 
 
 async def _copy_files(job: PatchInput, files: Mapping[str, Path], scratch: Path, *, with_judge: bool) -> Path:
@@ -63,9 +88,9 @@ async def _copy_files(job: PatchInput, files: Mapping[str, Path], scratch: Path,
     contents = {location: files[name] for name, location in locations.items()}
     if spec.TOML_FILE in files:
         contents["effective-task.toml"] = files[spec.TOML_FILE]
-    configs = {_CONFIG: job.spec.judge_config, "verifier.json": {"entrypoint": job.spec.scope.entrypoint}}
-    for number, (location, config) in enumerate(configs.items()):
-        contents[location] = write_readable(scratch / f"config-{number}", json.dumps(config))
+    contents["task/config.yaml"] = files[GENERATED_CONFIG]
+    parameters = json.dumps({"entrypoint": job.spec.scope.entrypoint})
+    contents["verifier.json"] = write_readable(scratch / "verifier.json", parameters)
     executables = {locations[name] for name in job.spec.executables if name in locations}
     return await mounting.copy_tree(contents, scratch / "home", executables)
 
@@ -80,8 +105,10 @@ async def _run_steps(
 ) -> Path:
     """Run the steps of the suite's stage in a jail that has no part of the patch. Return the home that they make."""
     stages = _needed_stages(job.spec.needs.stages, job.spec.needs.targets[job.suite])
+    steps = [step for stage in stages for step in stage.steps]
+    read = {name for step in steps for name in step.files_read}
     sources = await mounting.copy_tree(
-        {name: path for name, path in files.items() if not name.startswith("datasets/")},
+        {name: path for name, path in files.items() if is_within(name, read)},
         context.folder / "sources",
         job.spec.executables,
     )
