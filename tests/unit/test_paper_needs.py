@@ -258,7 +258,7 @@ def test_file_that_docker_would_leave_out_makes_the_task_lack_its_image(tmp_path
 def with_images(tmp_path, base, train_step, attached):
     dockerfile = f"FROM {base} AS eval\nCOPY judge /opt/frontier/task\nFROM eval AS train\n{train_step}"
     images = {name: Blob.of_bytes(Bucket.ENVIRONMENTS, content) for name, content in attached.items()}
-    return replace(load(write_star_task(tmp_path, dockerfile, mode_stages="True")), attached=images)
+    return replace(load(write_star_task(tmp_path, dockerfile, {"a": ""}, mode_stages="True")), attached=images)
 
 
 @pytest.mark.parametrize(
@@ -277,7 +277,15 @@ def test_task_whose_train_stage_differs_needs_both_images_or_neither(tmp_path, b
     assert all(f"--target {target}" in text for target, text in zip(targets, lacked, strict=True))
 
 
-@pytest.mark.parametrize(("train_step", "train_image"), [("RUN rm a", ":image:train"), ("USER a", ":image")])
+@pytest.mark.parametrize(
+    ("train_step", "train_image"),
+    [
+        ("RUN rm a", ":image:train"),
+        ("USER a", ":image"),
+        ("COPY a /opt/frontier/datasets/train.json", ":image"),
+        ("COPY --from=data a /opt/frontier/datasets/train.json", ":image:train"),
+    ],
+)
 def test_each_suite_is_judged_on_its_own_image(tmp_path, train_step, train_image):
     problem = with_images(tmp_path, "rust", train_step, {train_image: b"train", ":image": b"eval"})
     assert plan.prepare(problem) == {}

@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from fjudge.kinds.paper import dockerfile, variables
-from fjudge.kinds.paper.dockerfile import Instruction, Unreproducible
+from fjudge.kinds.paper.dockerfile import Instruction, Unreproducible, is_within
+from fjudge.kinds.paper.spec import DATASETS
 
 WITHOUT_EFFECT = ("USER", "LABEL", "CMD", "ENTRYPOINT", "EXPOSE")  # the instructions that a jail has no use for
 
@@ -35,11 +36,11 @@ class Stages:
         return stages
 
     def are_alike(self, first: str, second: str) -> bool:
-        """Return whether two stages have the same base image and the same steps."""
+        """Return whether two stages have the same base image and the same steps, apart from copying data sets."""
 
         def recipe(name: str) -> tuple[str, list[Instruction]]:
             stages = self.lineage(name)
-            steps = [each for stage in stages for each in stage.instructions if each.keyword not in WITHOUT_EFFECT]
+            steps = [each for stage in stages for each in stage.instructions if _shapes_image(each)]
             return stages[0].base, steps
 
         return recipe(first) == recipe(second)
@@ -62,6 +63,11 @@ def read(text: str, arguments: Mapping[str, str]) -> Stages:
     if not stage:
         raise ValueError("it has no FROM")
     return stages
+
+
+def _shapes_image(instruction: Instruction) -> bool:
+    copies_dataset = instruction.keyword == "COPY" and is_within(instruction.text.rpartition(" ")[2], [DATASETS])
+    return not copies_dataset and instruction.keyword not in WITHOUT_EFFECT
 
 
 def _add_arguments(instruction: Instruction, stages: Stages) -> None:

@@ -49,6 +49,7 @@ def read(
     if judge_is_implied:
         _add_judge(build)
     datasets = verifier_datasets.locate(task, build, targets, paths) if has_evaluator else {}
+    image_has_datasets = any(name.startswith("/") for name in datasets.values())
 
     obstacles = [*task.obstacles, *build.obstacles]
     if absent := system_packages.missing(programs, runtime.WITH_LIBRARIES):
@@ -59,7 +60,7 @@ def read(
         obstacles.append(f"has a .dockerignore that leaves out {build.ignored[0]}")
     if has_steps and not has_evaluator:
         obstacles.append("changes the files of a task that has no evaluator of its own")
-    if not obstacles and any(name.startswith("/") for name in datasets.values()):
+    if not obstacles and image_has_datasets:
         obstacles.append("has data sets that are not just one of the task's files for each suite")
     if has_steps and not obstacles and not all(_gets_evaluator(target, build) for target in build.targets):
         obstacles.append(f"copies no evaluator to {TASK_HOME}")
@@ -85,7 +86,7 @@ def read(
         targets={suite: target.stage.name for suite, target in targets.items()} if replays else {},
         image_lacked=_describe_image(task.dockerfile, obstacles),
         image_has_task=(has_steps and not judge_is_implied) or build.builds_into_task,
-        has_train_image=build.targets_differ,
+        has_train_image=build.targets_differ or (image_has_datasets and task.stage_by_suite),
         datasets=datasets,
         gpu=task.gpu_count > 0,
         gpu_model=gpu_models.matching_models(gpu_model)[-1] if gpu_model else None,
