@@ -29,6 +29,7 @@ else:
 """
 
 
+CONFIG = '{"edit_scope": {"allowed_paths": ["sort.py"]}}'
 IN_IMAGE = """
 import json, os, subprocess, sys
 assert not os.path.exists("/opt/frontier/datasets")
@@ -75,6 +76,6 @@ def test_task_that_needs_its_image_is_judged_by_the_evaluator_in_it(stack, gpu_w
 
     empty = judge_with({})
     assert empty.state == "error" and "the attached image has no evaluator.py" in empty.detail
-    home = {"task/evaluator.py": IN_IMAGE, "task/config.yaml": "stale", "datasets/eval.json": "hidden"}
+    home = {"task/evaluator.py": IN_IMAGE, "task/config.yaml": CONFIG, "datasets/eval.json": "hidden"}
     result = judge_with({f"opt/frontier/{name}": text for name, text in home.items()} | {"workspace/.wh.old": ""})
     assert (result.score, result.metrics.get("allowed_paths")) == (70, ["sort.py"]), result
