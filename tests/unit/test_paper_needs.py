@@ -17,7 +17,7 @@ from tests.support.checkouts import BASE, ONE_STAGE, write_star_task, write_toml
 from tests.support.papers import write_task
 
 LOCK = """# locked
---index-url https://pypi.org/simple
+--index-url https://pypi.example/simple
 --extra-index-url https://wheels.example/whl/cpu
 
 six==1.17.0 \\

@@ -20,7 +20,7 @@ _IGNORED_OPTIONS = re.compile(
 _IGNORED_OPTIONS_WITH_VALUES = ("--only-binary", "--retries", "--timeout", "--default-timeout", "--progress-bar")
 _INDEX_OPTIONS = ("-i", "--index-url", "--extra-index-url")
 # Python's main index, and PyTorch's index of CPU builds. The operator's index stands in for both.
-_REPLACEABLE_INDEXES = re.compile(r"https://(pypi\.org/simple|[^/]+/whl/cpu)/?")
+_REPLACEABLE_INDEXES = re.compile(r"https://(pypi\.[a-z]+/simple|[^/]+/whl/cpu)/?")
 _CPU_INDEX = re.compile(r".*/whl/cpu/?")
 _BUILT_FOR_CPU = ("torch", "torchaudio", "torchvision")  # that index gives these as CPU builds, whatever the version
 _CPU_BUILD = re.compile(r"(==\s*[\w.]+)\+cpu\b")
