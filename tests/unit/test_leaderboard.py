@@ -278,3 +278,5 @@ def test_row_stays_if_it_used_another_gpu_only_on_a_problem_that_is_left_out():
     attempts = [attempt("k", number, gpu=H100) for number in (0, 1)]
     attempts += [attempt("cpu", 0, 10, "other"), attempt("j", 0, 10, "other", gpu=L4)]
     assert sorted(first_scores(build(attempts, "by_model"))) == ["m", "other"]
+    assert build(attempts, "by_model").models_left_out == []
+    assert build([*attempts[:2], attempts[3]], "by_model").models_left_out == ["other"]

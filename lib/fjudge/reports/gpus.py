@@ -6,7 +6,7 @@ judged only on other GPUs would be left with nothing but those zeros, so it is l
 """
 
 import collections
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from fjudge.errors import JudgeError
 from fjudge.kinds.gpu_models import matching_models, model_name
@@ -42,15 +42,16 @@ class GpuChoice:
         self.gpu = _find(wanted, names) if wanted else max(names, key=use.results.__getitem__, default=None)
         self.gpus_left_out = {name: use.results[name] for name in names if name != self.gpu}
         self.problems_left_out = {problem for problem, gpus in use.by_problem.items() if self.gpu not in gpus}
+        self._gpu_players = set(use.by_player)
         self.players_left_out = set()
         for player, used in use.by_player.items():
             gpus = {gpu for problem, gpu in used if problem not in self.problems_left_out}
             if gpus and self.gpu not in gpus:
                 self.players_left_out.add(player)
 
-    @property
-    def models_left_out(self) -> list[str]:
-        return sorted({model for model, _harness, _owner in self.players_left_out})
+    def models_left_out(self, ranked: Iterable[Player]) -> list[str]:
+        """Return the models of the players that used a GPU, and that have no row among those `ranked`."""
+        return sorted({model for model, _harness, _owner in self._gpu_players.difference(ranked)})
 
     def leaves_out(self, player: Player, problem: str) -> bool:
         """Return whether none of a player's results on a problem count, not even those that used no GPU."""

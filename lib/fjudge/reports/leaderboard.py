@@ -244,7 +244,7 @@ class Tally:
             in_process_left_out=self._in_process_left_out,
             gpu=self._gpu_used,
             gpus_left_out=self._gpus.gpus_left_out,
-            models_left_out=self._gpus.models_left_out,
+            models_left_out=self._gpus.models_left_out(players),
         )
 
     def _scores_by_problem(self, players: Sequence[Player]) -> Iterator[dict[int, Sequence[float]]]:

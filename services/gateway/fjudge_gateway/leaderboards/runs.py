@@ -74,16 +74,17 @@ async def board(pool: Pool, query: BoardQuery) -> api.Board:
 
 
 def _compute_board(groups_by_row: dict[Player, list[_RunGroup]], named_tasks: list[str], gpus: GpuChoice) -> api.Board:
-    kept = [
-        [group for group in groups_by_row[player] if not gpus.leaves_out(player, group.problem)]
+    kept = {
+        player: groups
         for player in sorted(groups_by_row)
-    ]
-    tasks_run = {group.problem for groups in kept for group in groups if group.cancelled_by != "operator"}
+        if (groups := [group for group in groups_by_row[player] if not gpus.leaves_out(player, group.problem)])
+    }
+    tasks_run = {group.problem for groups in kept.values() for group in groups if group.cancelled_by != "operator"}
     tasks = sorted(set(named_tasks or tasks_run) - gpus.problems_left_out)
-    rows = [_compute_row(groups, tasks, gpus) for groups in kept if groups]
+    rows = [_compute_row(groups, tasks, gpus) for groups in kept.values()]
     rows.sort(key=lambda row: (row.pass_rate is None, -(row.pass_rate or 0), -(row.mean_score or 0)))
     today = datetime.datetime.now(datetime.UTC).date()
-    return api.Board(today, rows, tasks, gpus.gpu, gpus.gpus_left_out, gpus.models_left_out)
+    return api.Board(today, rows, tasks, gpus.gpu, gpus.gpus_left_out, gpus.models_left_out(kept))
 
 
 def _select_runs(tasks: list[str], owner: str | None) -> AnySelect:
