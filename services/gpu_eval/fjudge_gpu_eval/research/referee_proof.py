@@ -76,8 +76,9 @@ async def run(runner: EvaluatorRunner, device: str) -> EvaluateResult:
     }
     task = JailContents({f"{JUDGE_FOLDER}/task": await mounting.copy_tree(files, context.folder / "task")})
     source = mounting.write_readable(context.folder / "source", (_TASK / "solution.py").read_text())
-    evaluator = await staging.evaluator_contents(job, source, context) | task
-    solution = await staging.solution_contents(job, source, context)
+    system, solution_system = await staging.systems(job, context)
+    evaluator = system | await staging.evaluator_contents(job, source, context) | task
+    solution = solution_system | await staging.solution_contents(job, source, context)
     common = runner.common | kernel_contents(_KERNELS)
     return await dataclasses.replace(runner, job=job, context=context, common=common).run_isolated(evaluator, solution)
 

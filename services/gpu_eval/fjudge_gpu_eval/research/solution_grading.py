@@ -48,12 +48,15 @@ async def evaluate(job: EvaluateInput, context: JobContext, gpus: GpuPool | None
     if job.spec.kernels:
         common |= referee_proof.kernel_contents(job.spec.kernels)
     source = utf8_copy(await context.files.fetch(job.solution), context.folder / "source")
+    system, solution_system = await staging.systems(job, context)
     # The submitter sees what is learnt about the solution with this, so it never holds a hidden image.
-    public_system = await mounting.mount(job.solution_environment or job.environment, context) | common
+    public_system = solution_system | common
     if syntax_error := await _syntax_error(public_system, source, job, context):
         return EvaluateResult(stage="syntax", logs={"syntax": syntax_error})
-    evaluator = await staging.evaluator_contents(job, source, context)
-    solution = await staging.solution_contents(job, source, context) if staging.runs_apart(job.spec) else None
+    evaluator = system | await staging.evaluator_contents(job, source, context)
+    solution = None
+    if staging.runs_apart(job.spec):
+        solution = solution_system | await staging.solution_contents(job, source, context)
     try:
         container_images = await images.fetch_all(job.images, context)
     except ProblemError as error:

@@ -60,6 +60,12 @@ async def common_contents(job: EvaluateInput, context: JobContext) -> JailConten
     return staged | JailContents({SCRIPT: script}, variables)
 
 
+async def systems(job: EvaluateInput, context: JobContext) -> tuple[JailContents, JailContents]:
+    """Return the evaluator's system and the solution's. Mounting one checks all its files, so do it once for a job."""
+    system = await mounting.mount(job.environment, context)
+    return system, await mounting.mount(job.solution_environment, context) if job.solution_environment else system
+
+
 async def evaluator_contents(job: EvaluateInput, solution: Path, context: JobContext) -> JailContents:
     """Return all the task's files, with the solution or, if that is isolated, a stand-in for it."""
     mounts = {proxy.SOURCE: solution}
@@ -72,15 +78,13 @@ async def evaluator_contents(job: EvaluateInput, solution: Path, context: JobCon
             mounts[_LAUNCHER_MOUNT].chmod(0o755)
     # Some evaluators score only a sample unless they are told that the submission is final.
     own = JailContents(mounts, {"FRONTIER_SUBMISSION_ROLE": "final"})
-    system = await mounting.mount(job.environment, context)
-    return system | await _task_contents(job.files, solution, context, "evaluator") | own
+    return await _task_contents(job.files, solution, context, "evaluator") | own
 
 
 async def solution_contents(job: EvaluateInput, solution: Path, context: JobContext) -> JailContents:
     """Return what an isolated solution's jail holds: the task's public files, its downloads and the solution."""
-    system = await mounting.mount(job.solution_environment or job.environment, context)
     downloaded = {name: job.files[name] for name in job.spec.urls or ()}
-    return system | await _task_contents(only_public(job.files) | downloaded, solution, context, "solution")
+    return await _task_contents(only_public(job.files) | downloaded, solution, context, "solution")
 
 
 def runs_apart(spec: Spec) -> bool:
