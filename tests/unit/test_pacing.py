@@ -2,6 +2,7 @@
 
 import pytest
 
+from fjudge_gateway.scheduler.job_times import JobTimes
 from fjudge_gateway.scheduler.pacing import Pacing
 
 
@@ -22,8 +23,29 @@ def test_one_submissions_jobs_cause_no_pause(spare_jobs):
 @pytest.mark.parametrize(("jobs_per_s", "spare_jobs"), [(10, 1), (200, 1), (140, 192), (2000, 192)])
 def test_pause_under_a_backlog_ends_before_the_spare_jobs_do(jobs_per_s, spare_jobs):
     rates = {"compile": jobs_per_s, "judge": jobs_per_s}
-    assert 0 < pause_after(2.5, rates, {"compile": 1000, "judge": spare_jobs}) <= min(0.25, spare_jobs / jobs_per_s)
+    assert 0 < pause_after(2.5, rates, {"compile": 1000, "judge": spare_jobs}) <= min(0.5, spare_jobs / jobs_per_s)
 
 
 def test_full_queue_of_slow_jobs_does_not_hold_up_the_quick_jobs_of_another():
     assert 0 < pause_after(10, {"judge": 200}, {"eval.gpu": 1}) < 0.01
+
+
+def test_only_a_backlog_of_much_of_the_work_gets_the_longest_pause():
+    assert pause_after(10, {"compile": 10, "judge": 10}, {"compile": 100}) == 0.5
+    assert pause_after(10, {"judge": 10}, {"eval.gpu": 100}) == 0.25
+
+
+@pytest.mark.parametrize(("job_s", "per_slot"), [(0.01, 2), (4, 0.5), (40, 0.05)])
+def test_spare_jobs_last_two_seconds_and_are_at_most_two_for_each_slot(job_s, per_slot):
+    times = JobTimes()
+    times.record(100, [("judge", job_s)] * 20)
+    assert times.spare_per_slot("judge") == pytest.approx(per_slot)
+    assert times.spare_per_slot("compile") == 0
+
+
+def test_few_or_old_jobs_give_no_more_spare_jobs():
+    times = JobTimes()
+    times.record(100, [("judge", 0.1)] * 4 + [("compile", 0.1)] * 100)
+    assert times.spare_per_slot("judge") == 0
+    times.record(160, [])
+    assert times.spare_per_slot("compile") == 0

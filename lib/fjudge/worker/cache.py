@@ -28,7 +28,7 @@ _TREE_SUFFIX = ".tree"
 _SMALL_FILE_BYTES = 512 * 1024  # a file up to this size may be held in memory, and hashed on the event loop
 # For `keep_stored`. Garbage collection can remove a file between two jobs that refer to it, but it then stays readable
 # in the trash for much longer than the first interval. The second repairs a damaged copy before retries run out.
-_CHECK_STORED_EVERY_S = 1
+_CHECK_STORED_EVERY_S = 5
 _STORE_AGAIN_EVERY_S = 60
 
 

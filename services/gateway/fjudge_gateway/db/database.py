@@ -23,7 +23,7 @@ COLLECTION_LOCK = 0x666A03
 ENTRY_LOCK = 0x666A04
 
 # Notification channels. The payload is an id.
-CHANGES = "submission_changed"  # a submission has ended or been reopened, or an episode or a token has changed
+CHANGES = "submission_changed"  # a submission has ended or reopened, or an episode, token or webhook has changed
 PROGRESS = "submission_progressed"  # an open submission's state, or what it waits for, may have changed
 
 MAKE_DURABLE = "set_config('synchronous_commit', NULL, true)"  # restores the server's setting for this transaction

@@ -35,6 +35,7 @@ _CLOSE = f"""
         LATERAL (SELECT id FROM webhooks WHERE owner = (SELECT owner FROM submissions WHERE id = submission)
                  FOR KEY SHARE) w
         WHERE official AND EXISTS (SELECT FROM webhooks) ON CONFLICT DO NOTHING
+        RETURNING pg_notify('{CHANGES}', webhook)
     ), unlinked AS (
         DELETE FROM steps WHERE evaluation = ANY($1) RETURNING evaluation, job, name, pinned
     ), pins AS (

@@ -1,8 +1,8 @@
 """Chooses the next jobs, and sends them to workers through the broker.
 
 The backlog stays in the database. A queue gets one job for each free slot, and spare jobs: one for each worker, and one
-for every 16 slots. Gateways that claim at the same moment may each fill that room, and then none sends more until the
-extra jobs have started.
+for every 16 slots, or more if its jobs are quick. Gateways that claim at the same moment may each fill that room, and
+then none sends more until the extra jobs have started.
 """
 
 import msgspec
@@ -17,6 +17,7 @@ from fjudge.records import Blob, Bucket, blobs_in
 from fjudge_gateway.db import fetch, small_sources
 from fjudge_gateway.db.database import Connection
 from fjudge_gateway.scheduler import results, workers
+from fjudge_gateway.scheduler.job_times import JobTimes
 from fjudge_gateway.scheduler.jobs import BACKGROUND
 
 LEASES_IN_BROKER = 8  # for how many leases a job's message may wait in its queue for a free slot
@@ -31,11 +32,11 @@ _UNLOCKED = "FOR NO KEY UPDATE SKIP LOCKED"
 # A job on a worker that is draining or dead takes up none of the slots that are counted here.
 _ON_A_COUNTED_SLOT = f"state = 'sent' OR worker IN (SELECT id FROM workers w WHERE {workers.TAKES_JOBS})"
 _LOAD = f"""
-    SELECT queue, slots, spare, slots + spare - leased AS room, background,
+    SELECT queue, slots, min_spare, leased, background,
            suspects = 0 AND EXISTS (SELECT FROM jobs WHERE queue = w.queue AND {_READY} AND {_SUSPECT} OFFSET 0)
                AS may_send_suspect,
            EXISTS (SELECT FROM lanes WHERE queue = w.queue AND lane = '{BACKGROUND}') AS has_background_lane
-    FROM (SELECT served AS queue, sum(slots)::integer AS slots, count(*) + sum(slots) / 16 AS spare
+    FROM (SELECT served AS queue, sum(slots)::integer AS slots, count(*) + sum(slots) / 16 AS min_spare
           FROM workers w, unnest({workers.QUEUES}) served WHERE {workers.TAKES_JOBS} GROUP BY served
           HAVING EXISTS (SELECT FROM jobs WHERE queue = served AND state = 'waiting' OFFSET 0) OFFSET 0) w,
     LATERAL (SELECT count(*) FILTER (WHERE {_ON_A_COUNTED_SLOT}) AS leased,
@@ -93,8 +94,8 @@ class _QueueLoad(Struct, frozen=True):
 
     queue: str
     slots: int
-    spare: int
-    room: int  # how many more jobs may be sent
+    min_spare: int
+    leased: int  # how many jobs are sent or running
     background: int  # how many background jobs are sent or running
     may_send_suspect: bool
     has_background_lane: bool
@@ -114,14 +115,16 @@ class Claimed(Struct):
     spare_jobs: dict[str, int] = {}  # of each queue that has no room left
 
 
-async def claim(db: Connection, lease_s: float) -> Claimed:
+async def claim(db: Connection, lease_s: float, job_times: JobTimes) -> Claimed:
     """Mark the next jobs as sent, and return them for `publish`. If one is never published, its lease expires.
 
     A shared transaction will do.
     """
     claimed = Claimed([])
     for load in await fetch.rows(db, _QueueLoad, _LOAD):
-        room = min(load.room, _MAX_CLAIMED)
+        spare = max(load.min_spare, round(load.slots * job_times.spare_per_slot(load.queue)))
+        wanted = load.slots + spare - load.leased
+        room = min(wanted, _MAX_CLAIMED)
         sent = await _mark_sent(db, _OLDEST_SUSPECT, load.queue, min(room, int(load.may_send_suspect)), lease_s)
         in_turn = await _mark_sent(db, _IN_TURN, load.queue, room - len(sent), lease_s)
         sent += in_turn
@@ -130,9 +133,9 @@ async def claim(db: Connection, lease_s: float) -> Claimed:
             sent += await _mark_sent(db, _IN_BACKGROUND, load.queue, min(room - len(sent), background_room), lease_s)
         # Lanes get equal shares of the room. If some could not fill theirs, the others may have more.
         has_several_lanes = len({job.lane for job in in_turn}) > 1
-        claimed.has_more |= len(sent) < load.room and (has_several_lanes or len(sent) == room)
-        if len(sent) >= load.room:
-            claimed.spare_jobs[load.queue] = load.spare
+        claimed.has_more |= len(sent) < wanted and (has_several_lanes or len(sent) == room)
+        if len(sent) >= wanted:
+            claimed.spare_jobs[load.queue] = spare
         claimed.jobs += await _messages_for(db, sent)
     return claimed
 

@@ -102,6 +102,8 @@ class LockedJob(Struct, frozen=True):
     id: str
     state: State
     attempt: int
+    queue: str
+    sent_s_ago: float | None
 
 
 class NamedJob(Struct, frozen=True):
@@ -152,7 +154,8 @@ async def add_pinned(db: Connection, plan: Mapping[str, JobSpec], version_id: in
 
 async def lock(db: Connection, job_ids: Collection[str]) -> dict[str, LockedJob]:
     """Lock jobs in the order of their ids. Return those that exist, by id."""
-    select = "SELECT id, state, attempt FROM jobs WHERE id = ANY($1) ORDER BY id FOR NO KEY UPDATE"
+    select = """SELECT id, state, attempt, queue, date_part('epoch', now() - sent_at) AS sent_s_ago
+                FROM jobs WHERE id = ANY($1) ORDER BY id FOR NO KEY UPDATE"""
     return {job.id: job for job in await fetch.rows(db, LockedJob, select, list(job_ids))} if job_ids else {}
 
 

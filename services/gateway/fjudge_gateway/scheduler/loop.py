@@ -20,6 +20,7 @@ from fjudge_gateway.db.versions import VersionCache
 from fjudge_gateway.scheduler import closing, dispatch, leases, planning, requeueing, speeds
 from fjudge_gateway.scheduler.due import DueEvaluation, DueQueue
 from fjudge_gateway.scheduler.inbox import ReportInbox
+from fjudge_gateway.scheduler.job_times import JobTimes
 from fjudge_gateway.scheduler.pacing import Pacing
 from fjudge_gateway.scheduler.recording import FollowUps, Recorder, WorkspacesToClose
 from fjudge_gateway.scheduler.savepoints import TRANSIENT_ERRORS, Savepoints
@@ -54,7 +55,8 @@ class Scheduler:
         self._due = DueQueue()
         self._inbox = ReportInbox(settings, self.wake)
         self.link = self._inbox.link
-        self._recorder = Recorder(own_pool, self._savepoints, self._lease_s, workspaces_to_close)
+        self._job_times = JobTimes()
+        self._recorder = Recorder(own_pool, self._savepoints, self._lease_s, workspaces_to_close, self._job_times)
         self._upkeep = Upkeep(
             own_pool, self._inbox, self._lease_s, lambda: self.has_been_listening, on_served_queues_changed
         )
@@ -152,7 +154,7 @@ class Scheduler:
             dropped = await self._plan_due(db)
             # More jobs would bring more reports, so an overloaded gateway sends none until it has caught up.
             may_send = self.connected and not self._inbox.is_overloaded
-            claimed = await dispatch.claim(db, self._lease_s) if may_send else dispatch.Claimed([])
+            claimed = await dispatch.claim(db, self._lease_s, self._job_times) if may_send else dispatch.Claimed([])
         self._follow_ups.running_evaluations = still_to_mark
         self._follow_ups.to_cancel.update(dropped)
         self._has_more |= claimed.has_more

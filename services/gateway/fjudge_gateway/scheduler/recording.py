@@ -1,5 +1,6 @@
 """Records a batch of workers' reports in a few statements."""
 
+import time
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 
@@ -19,6 +20,7 @@ from fjudge.workspaces.messages import QUEUE as WORKSPACE_QUEUE
 from fjudge_gateway.db import database
 from fjudge_gateway.db.database import Connection, Pool
 from fjudge_gateway.scheduler import jobs, leases, requeueing, results, workers
+from fjudge_gateway.scheduler.job_times import JobTimes
 from fjudge_gateway.scheduler.savepoints import Savepoints
 
 # Takes a workspace worker's heartbeat, and returns the ids of the episodes whose workspaces it should close.
@@ -53,6 +55,7 @@ class Recorder:
     savepoints: Savepoints
     lease_s: float
     workspaces_to_close: WorkspacesToClose
+    job_times: JobTimes
 
     async def record(self, reports: Sequence[Report], follow_ups: FollowUps) -> None:
         """Record the reports, and add to `follow_ups`. A report that always raises is a failed try of its job."""
@@ -89,6 +92,10 @@ class Recorder:
         # Starts come last, so that a job that has both started and finished is written once.
         follow_ups.running_evaluations.update(await leases.start(db, started + differences.unrecorded, self.lease_s))
 
+        ended = (locked.get(report.job) for report in finished)
+        self.job_times.record(
+            time.monotonic(), ((job.queue, job.sent_s_ago) for job in ended if job and job.sent_s_ago)
+        )
         for report in started:
             job = locked.get(report.job)
             if not job:

@@ -76,7 +76,7 @@ class WebhookSender:
         self._webhooks = webhooks
         self._submissions = submissions
         self._may_be_due = asyncio.Event()
-        changes.subscribe(lambda _: self._may_be_due.set())
+        changes.subscribe(self._on_change)
         self._in_flight: collections.Counter[str] = collections.Counter()
 
     async def run(self) -> None:
@@ -101,6 +101,10 @@ class WebhookSender:
                     self._in_flight[delivery.webhook] += 1
                     group.create_task(self._deliver(session, delivery))
                 await asyncio.sleep(_MIN_POLL_INTERVAL_S)
+
+    def _on_change(self, changed_id: str | None) -> None:
+        if changed_id is None or changed_id.startswith("hook_"):  # a new delivery is announced by its webhook's id
+            self._may_be_due.set()
 
     async def _deliver(self, session: aiohttp.ClientSession, delivery: _Delivery) -> None:
         try:
