@@ -141,7 +141,8 @@ def required(statement: str) -> tuple[str, str]:
             content = re.sub(FORMULA, lambda formula: formula_content(formula[0]), found["block"])
             set_aside.append(f"{MARKUP}\n{content}{MARKUP}")
         else:
-            set_aside.append(found["span"] or formula_content(found[0]))
+            span = (found["span"] or "").replace("\\|", f"{MARKUP}|")  # a table's cells escape their pipes
+            set_aside.append(span or formula_content(found[0]))
         code.append(found["block"] or found["span"] or "")
         return "\1"
 
@@ -190,7 +191,7 @@ def lost(wanted: str, page: Page) -> Iterator[str]:
 
 
 def raw(code: str, page: Page) -> Iterator[str]:
-    commands = set(re.findall(r"\\[A-Za-z]{2,}|\\[(\[]|\$\w+[_^]", "".join(page.text)))
+    commands = set(re.findall(r"\\[A-Za-z]{2,}|\\[(\[]|\$\w+[_^][\w{},+-]+\$", "".join(page.text)))
     if commands := {command for command in commands if command not in code or command[0] == "$"}:
         yield f"raw: {' '.join(sorted(commands))}"
 

@@ -270,17 +270,23 @@ def test_any_mixture_of_markup_is_harmless(pieces):
     assert_is_harmless("".join(pieces))
 
 
+def nested_quotations(depth):
+    inner = nested_quotations(depth - 1) if depth else ""
+    return "\n".join(f"{'>' * 34} {line}" for line in f"some words\n\n<div>{inner}</div>".splitlines())
+
+
 @pytest.mark.parametrize(
     "statement",
     [
         "*a* <b> " * 9000,
         "".join(f"{'  ' * depth}- an item\n" for depth in range(30)),
         r"\textbf{" * 50 + "deep" + "}" * 50,
+        nested_quotations(11),
         r"\textbf{" * 2000,
         "<div> some words\n" * 2000,
         "```c\n" * 2000,
     ],
-    ids=["long", "deep list", "deep styles", "open braces", "open tags", "open fences"],
+    ids=["long", "deep list", "deep styles", "deep quotations", "open braces", "open tags", "open fences"],
 )
 def test_statement_that_would_take_too_much_work_is_shown_whole(statement):
     assert render(statement) == f"<pre>{html.escape(statement, quote=False)}</pre>"

@@ -25,7 +25,7 @@ def render(statement: str) -> str:
         text = _unwrapped(re.sub(r"\r\n?", "\n", statement))
         try:
             return Document(_parser(), text).blocks(text)
-        except TooComplex:
+        except (TooComplex, RecursionError):
             pass
     return f"<pre>{html.escape(statement, quote=False)}</pre>"
 
