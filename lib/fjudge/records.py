@@ -13,6 +13,8 @@ import msgspec
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
+from fjudge.api.basics import doc
+
 _NAME = r"[A-Za-z0-9_][A-Za-z0-9_.+-]*"
 Digest = Annotated[str, Meta(pattern=r"^[0-9a-f]{64}(?!\n)$", description="SHA-256, in hex")]
 ProblemId = Annotated[str, Meta(pattern=rf"^[a-z]+(/{_NAME})+(?!\n)$", max_length=200)]
@@ -36,9 +38,12 @@ class Bucket(enum.StrEnum):
 class Blob(Struct, frozen=True, gc=False):
     """A stored file, identified by the digest of its content."""
 
-    bucket: Bucket
-    digest: Digest
-    size: Annotated[int, Meta(ge=0)]
+    bucket: Annotated[
+        Bucket,
+        doc("The section of the store that holds the file. Submitters can read only a problem's `public` files."),
+    ]
+    digest: Annotated[Digest, doc("The SHA-256 of the file's content, in hex.")]
+    size: Annotated[int, Meta(ge=0), doc("The file's length in bytes.")]
 
     @classmethod
     def of_bytes(cls, bucket: Bucket, content: bytes) -> "Blob":
@@ -69,16 +74,27 @@ class Feedback(enum.StrEnum):
 class Manifest(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """One immutable version of a problem, with everything that is needed to judge it."""
 
-    id: ProblemId
-    statement: str
-    limits: dict[str, int | bool]  # the limits that submitters are shown
-    suites: dict[str, Feedback]
-    official_suite: str
-    files: dict[str, Blob]
-    spec: dict[str, Any]  # the kind's own description of the problem, which refers to `files` by name
-    # What an operator has added. Both are carried over to each new version, and the kind decides what they mean.
-    attached: dict[str, Blob] = {}
-    settings: dict[str, str] = {}
+    id: Annotated[ProblemId, doc("The problem's id. The part before the first slash is its kind.")]
+    statement: Annotated[str, doc("The text that submitters are given.")]
+    limits: Annotated[
+        dict[str, int | bool], doc("The limits that submitters are shown, such as `time_ms` and `memory_bytes`.")
+    ]
+    suites: Annotated[
+        dict[str, Feedback],
+        doc("The problem's sets of cases by name, each with how much of a result its submitter sees."),
+    ]
+    official_suite: Annotated[str, doc("The one of `suites` on which a submission is judged by default.")]
+    files: Annotated[dict[str, Blob], doc("All of the problem's files by name, hidden ones included.")]
+    spec: Annotated[
+        dict[str, Any],
+        doc("The kind's own description of the problem, as its importer writes it. It refers to `files` by name."),
+    ]
+    attached: Annotated[
+        dict[str, Blob], doc("The files that an operator has added, by name. Each new version keeps them.")
+    ] = {}
+    settings: Annotated[
+        dict[str, str], doc("The settings that an operator has changed. Each new version keeps them.")
+    ] = {}
 
     @property
     def kind(self) -> str:
@@ -98,9 +114,14 @@ class Manifest(Struct, frozen=True, kw_only=True, omit_defaults=True):
 class Amendment(Struct, frozen=True, forbid_unknown_fields=True):
     """A change to the files and settings that an operator has added to a problem. Null removes one."""
 
-    problem: ProblemId
-    attached: dict[str, Blob | None] = {}
-    settings: dict[str, str | None] = {}
+    problem: Annotated[ProblemId, doc("The id of the problem to change.")]
+    attached: Annotated[
+        dict[str, Blob | None], doc("Files to add or replace, by name. Upload them first. Null removes one.")
+    ] = {}
+    settings: Annotated[
+        dict[str, str | None],
+        doc("Settings to change, by name. The problem's kind decides which there are. Null removes one."),
+    ] = {}
 
     def applied_to(self, problem: Manifest) -> Manifest:
         """Return the version of the problem that has this change."""

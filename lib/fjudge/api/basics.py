@@ -18,13 +18,22 @@ Role = Literal["agent", "operator"]  # of a token
 Label = Annotated[str, Meta(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f\x7f]*(?!\n)$")]
 Moment = Annotated[datetime.datetime, Meta(tz=True)]  # a time with a time zone
 Allowance = Annotated[int, Meta(ge=1, le=10**9)]  # one limit of a quota
-Seconds = Annotated[float, Meta(ge=0, description=f"Seconds to wait; more than {MAX_WAIT_S} counts as {MAX_WAIT_S}")]
 
 
 def doc(description: str) -> Meta:
     """Return an annotation that describes a field in the OpenAPI document."""
     return Meta(description=description)
 
+
+Seconds = Annotated[
+    float, Meta(ge=0), doc(f"The longest time to wait, in seconds. More than {MAX_WAIT_S} counts as {MAX_WAIT_S}.")
+]
+# Fields that several records have.
+ProblemName = Annotated[str, doc("The problem's id: its kind, a slash and its name, such as `algorithmic/43`.")]
+ProblemVersion = Annotated[str, doc("The version of the problem that is used: a SHA-256 of its files and settings.")]
+ModelName = Annotated[str | None, doc("The model that wrote the solution, as its submitter named it. Null if unnamed.")]
+HarnessName = Annotated[str | None, doc("The agent framework that ran the model. Null if unnamed.")]
+CreatedAt = Annotated[datetime.datetime, doc("When the judge accepted the request that created it.")]
 
 # These three say how a leaderboard keeps results from unlike GPUs apart.
 RankedGpu = Annotated[str | None, doc("The one model of GPU whose results count, beside those that used no GPU.")]
@@ -35,16 +44,19 @@ ModelsLeftOut = Annotated[list[str], doc("The models of rows that are left out, 
 class Page[Item](Struct, frozen=True):
     """One page of a listing."""
 
-    items: list[Item]
+    items: Annotated[list[Item], doc("The page's items, in the order that the operation states.")]
     next: Annotated[str | None, doc("Pass this as `cursor` to get the next page. Null on the last page.")] = None
 
 
 class ErrorDocument(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """The body of an error response: an RFC 9457 problem document."""
 
-    type: str
-    title: str
+    type: Annotated[str, doc("Always `about:blank`: the status says what kind of error it is.")]
+    title: Annotated[str, doc("The standard phrase for the status, such as `Not Found`.")]
     status: Annotated[int, doc("The HTTP status code.")]
-    detail: Annotated[str, doc("The cause of the error.")]
-    field: Annotated[str | None, doc("The field or header of the request that caused the error.")] = None
+    detail: Annotated[str, doc("The cause of the error, for people to read. Its wording may change between releases.")]
+    field: Annotated[
+        str | None,
+        doc("The field, parameter or header at fault, such as `submissions[2].source`. Absent if no single one is."),
+    ] = None
     error: Annotated[str | None, doc("A copy of `detail` for FrontierOR's client, set only on its routes.")] = None

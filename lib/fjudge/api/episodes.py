@@ -5,15 +5,15 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Struct
 
-from fjudge.api.basics import Label, doc
+from fjudge.api.basics import CreatedAt, HarnessName, Label, ModelName, ProblemName, ProblemVersion, doc
 
 
 class NewEpisode(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     """A request to start an episode."""
 
-    problem: Label
-    model: Label | None = None
-    harness: Label | None = None
+    problem: Annotated[Label, doc("The id of the problem to work on, such as `algorithmic/43`.")]
+    model: Annotated[Label | None, doc("The model that plays the episode. Leaderboards require it.")] = None
+    harness: Annotated[Label | None, doc("The agent framework that runs the model.")] = None
     network: Annotated[
         bool | None, doc("Whether the workspace has network access. By default it does, if the judge can provide it.")
     ] = None
@@ -22,52 +22,82 @@ class NewEpisode(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=
 class Tool(Struct, frozen=True):
     """A tool that an agent can call in an episode."""
 
-    name: str
-    description: str
+    name: Annotated[str, doc("What to send as `tool` to call it.")]
+    description: Annotated[str, doc("What the tool does, written for the agent to read.")]
     input_schema: Annotated[dict[str, Any], doc("The JSON Schema of the tool's arguments.")]
 
 
 class Episode(Struct, frozen=True, kw_only=True):
     """An agent's work on one problem, in a workspace of its own. Listings leave out `prompt` and `tools`."""
 
-    id: str
-    problem: str
-    problem_version: str
+    id: Annotated[str, doc("Identifies the episode in other routes. It is also the `group` of its submission.")]
+    problem: ProblemName
+    problem_version: ProblemVersion
     owner: Annotated[str, doc("The name of the token that started the episode.")]
-    model: str | None = None
-    harness: str | None = None
+    model: ModelName = None
+    harness: HarnessName = None
     network: Annotated[bool, doc("Whether the workspace has network access.")]
     state: Annotated[
         Literal["starting", "open", "judging", "done", "closed", "error"],
-        doc("`closed` means that the episode ended with no submission. An `error` is never the agent's fault."),
+        doc(
+            "`starting` until the workspace is ready, then `open`; both accept calls. `judging` after `submit`, then "
+            "`done`. `closed` means that the episode ended with no submission. An `error` is never the agent's fault."
+        ),
     ]
-    message: str = ""
+    message: Annotated[
+        str, doc("What a `starting` episode waits for, or why it is `closed` or in `error`. Otherwise empty.")
+    ] = ""
     calls: Annotated[int, doc("The number of tool calls so far.")] = 0
-    submission: Annotated[str | None, doc("The id of the submission that the `submit` tool created.")] = None
-    reward: Annotated[float | None, doc("From 0 to 1. Null unless `state` is `done`.")] = None
-    created_at: datetime.datetime
-    ended_at: datetime.datetime | None = None
-    prompt: Annotated[str | None, doc("The text to give the agent.")] = None
-    tools: list[Tool] = []
+    submission: Annotated[
+        str | None, doc("The id of the submission that the `submit` tool created. Null until then.")
+    ] = None
+    reward: Annotated[
+        float | None,
+        doc(
+            "The submission's score divided by 100. Null unless `state` is `done`. At the feedback level `none`, only "
+            "operators see it."
+        ),
+    ] = None
+    created_at: CreatedAt
+    ended_at: Annotated[
+        datetime.datetime | None, doc("When it reached `done`, `closed` or `error`. Null until then.")
+    ] = None
+    prompt: Annotated[
+        str | None, doc("The text to give the agent: the statement, the limits and how to submit. Null in listings.")
+    ] = None
+    tools: Annotated[list[Tool], doc("The tools to offer the agent. Empty in listings.")] = []
 
 
 class NewCall(Struct, frozen=True, forbid_unknown_fields=True):
     """A request to call one of an episode's tools."""
 
-    tool: Label
-    input: Annotated[dict[str, Any], doc("The tool's arguments.")] = {}
+    tool: Annotated[Label, doc("The `name` of one of the episode's `tools`.")]
+    input: Annotated[dict[str, Any], doc("The tool's arguments, as its `input_schema` describes them.")] = {}
 
 
 class ToolResult(Struct, frozen=True, kw_only=True):
     """The result of a tool call."""
 
     text: Annotated[str, doc("The text to show the agent.")]
-    is_error: bool = False
-    metadata: dict[str, Any] = {}
-    reward: Annotated[float | None, doc("Null except for a `submit` call that was scored.")] = None
+    is_error: Annotated[
+        bool, doc("True if the call failed or was refused. A command that exits with a status other than 0 has failed.")
+    ] = False
+    metadata: Annotated[
+        dict[str, Any],
+        doc(
+            "Facts for the harness, by tool. `bash` gives `exit_code`, `truncated` and the `limit` that it exceeded. "
+            "`read_file` gives `truncated`. `submit` gives the `submission`'s id, and its `verdict`, scores and flags."
+        ),
+    ] = {}
+    reward: Annotated[float | None, doc("From 0 to 1. Null except for a `submit` call that was scored.")] = None
     finished: Annotated[bool, doc("Whether the episode has ended.")] = False
     refusal: Annotated[
-        Literal["not_found", "input_validation", "episode_finished"] | None, doc("Why the call was not carried out.")
+        Literal["not_found", "input_validation", "episode_finished"] | None,
+        doc(
+            "Why the call was not carried out: there is no such tool (`not_found`), the arguments are invalid or the "
+            "episode has had too many calls (`input_validation`), or it has ended (`episode_finished`). Otherwise "
+            "null."
+        ),
     ] = None
     fault: Annotated[bool, doc("True if the judge or the problem failed, through no fault of the agent.")] = False
 
@@ -75,9 +105,15 @@ class ToolResult(Struct, frozen=True, kw_only=True):
 class ToolCall(Struct, frozen=True, kw_only=True):
     """One tool call of an episode, with its result."""
 
-    number: int
-    tool: str
-    input: dict[str, Any]
+    number: Annotated[
+        int,
+        doc(
+            "The call's place in the episode, from 1. It is 0, and the call is not stored, if the episode takes no "
+            "more calls."
+        ),
+    ]
+    tool: Annotated[str, doc("The name of the tool that was called.")]
+    input: Annotated[dict[str, Any], doc("The arguments, as they were sent.")]
     result: Annotated[ToolResult | None, doc("Null until the call has finished.")] = None
-    created_at: datetime.datetime
-    finished_at: datetime.datetime | None = None
+    created_at: CreatedAt
+    finished_at: Annotated[datetime.datetime | None, doc("When the call got its result. Null until then.")] = None

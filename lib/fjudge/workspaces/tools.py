@@ -6,64 +6,68 @@ import msgspec
 from msgspec import Meta, Struct
 
 from fjudge import api
+from fjudge.api.basics import doc
 
 MAX_TEXT_BYTES = 50_000  # how much of a file or of a command's output a tool returns
 MAX_COMMAND_S = 600
 
 _NO_NUL = r"^[^\x00]*$"
-FilePath = Annotated[str, Meta(min_length=1, max_length=4000, pattern=_NO_NUL, description="Absolute, or from /work")]
+FilePath = Annotated[str, Meta(min_length=1, max_length=4000, pattern=_NO_NUL)]
 
 
 class Bash(Struct, frozen=True, forbid_unknown_fields=True):
     """Run a command in a new shell, starting in /work. Files in /work and /tmp last from call to call; variables and
     background processes do not. Of long output you get the start and the end."""
 
-    command: Annotated[str, Meta(pattern=_NO_NUL)]
-    timeout: Annotated[float, Meta(gt=0, description=f"Seconds; 120 if left out, {MAX_COMMAND_S} at most")] | None = (
-        None
-    )
+    command: Annotated[str, Meta(pattern=_NO_NUL), doc("The command for bash to run. It may have several lines.")]
+    timeout: Annotated[
+        Annotated[float, Meta(gt=0)] | None,
+        doc(f"Seconds after which the command is stopped: 120 if left out, {MAX_COMMAND_S} at most."),
+    ] = None
 
 
 class ReadFile(Struct, frozen=True, forbid_unknown_fields=True):
     """Read a text file, up to 50 KB of it. The answer says so if there is more."""
 
-    path: FilePath
-    offset: Annotated[int, Meta(ge=0, le=1 << 40, description="Bytes to skip")] = 0
+    path: Annotated[FilePath, doc("The file to read: an absolute path, or one from /work.")]
+    offset: Annotated[int, Meta(ge=0, le=1 << 40), doc("How many bytes to skip at the start of the file.")] = 0
 
 
 class WriteFile(Struct, frozen=True, forbid_unknown_fields=True):
     """Write a text file, in place of any that is there. Missing folders are made."""
 
-    path: FilePath
-    content: str
+    path: Annotated[FilePath, doc("The file to write: an absolute path, or one from /work.")]
+    content: Annotated[str, doc("The file's whole new text.")]
 
 
 class ListFiles(Struct, frozen=True, forbid_unknown_fields=True):
     """List a folder, with the size of each file."""
 
-    path: FilePath = "."
-    show_hidden: bool = False
-    recursive: bool = False
+    path: Annotated[FilePath, doc("The folder to list: an absolute path, or one from /work.")] = "."
+    show_hidden: Annotated[bool, doc("Whether to list names that start with a dot.")] = False
+    recursive: Annotated[bool, doc("Whether to list the folders inside it too.")] = False
 
 
 class Todo(Struct, frozen=True):
-    content: str
-    status: Annotated[str, Meta(description="pending, in_progress or completed")] = "pending"
-    priority: str | None = None
-    id: str | int | None = None
+    content: Annotated[str, doc("What is to be done.")]
+    status: Annotated[str, doc("pending, in_progress or completed.")] = "pending"
+    priority: Annotated[str | None, doc("How urgent it is, for your own use.")] = None
+    id: Annotated[str | int | None, doc("A name or number for the item, for your own use.")] = None
 
 
 class TodoWrite(Struct, frozen=True, forbid_unknown_fields=True):
     """Replace your list of things to do."""
 
-    todos: Annotated[list[Todo], Meta(max_length=200)]
+    todos: Annotated[
+        list[Todo], Meta(max_length=200), doc("The whole list, including the items that have not changed.")
+    ]
 
 
 class Submit(Struct, frozen=True, forbid_unknown_fields=True):
     """Submit one file as your solution. It is judged on the hidden tests, and the episode ends: there is no second
     try."""
 
-    path: FilePath
+    path: Annotated[FilePath, doc("The solution's file: an absolute path, or one from /work.")]
 
 
 # The type of each tool's arguments, by the tool's name.

@@ -8,6 +8,7 @@ from msgspec import Meta, Struct
 from sqlalchemy import BigInteger, ColumnElement, Select, TableClause, bindparam, literal, select
 
 from fjudge import api
+from fjudge.api.basics import doc
 from fjudge_gateway.db import compose, fetch
 from fjudge_gateway.db.database import Pool
 from fjudge_gateway.refusal import Invalid
@@ -20,8 +21,10 @@ type AnySelect = Select[*tuple[Any, ...]]
 
 
 class PageQuery(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    limit: Annotated[int, Meta(ge=1, le=1000)] = 100
-    cursor: Annotated[api.Label, Meta(description="The `next` of the page before")] | None = None
+    limit: Annotated[
+        int, Meta(ge=1, le=1000), doc("The most items to return. A page of large items may end sooner.")
+    ] = 100
+    cursor: Annotated[api.Label | None, doc("The `next` of the page before. Leave it out for the first page.")] = None
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,12 @@
 """Routes for rounds, teams, entries and standings."""
 
+from typing import Annotated
+
 from aiohttp import web
 from msgspec import Struct
 
 from fjudge import api
+from fjudge.api.basics import doc
 from fjudge.kinds.optimization import archives
 from fjudge_gateway.challenge import rounds, self_hosted, teams
 from fjudge_gateway.db.paging import PageQuery
@@ -17,7 +20,7 @@ _INSTANCE = "/api/v1/entries/{id}/instances/{instance}"
 
 
 class _TrackQuery(Struct, frozen=True, forbid_unknown_fields=True):
-    track: api.Track = "main"
+    track: Annotated[api.Track, doc("The track whose teams to rank. Each track has its own standings.")] = "main"
 
 
 @routes.add("GET", "/api/v1/rounds")
