@@ -32,8 +32,11 @@ routes = Routes()
 
 _KIND_BY_ENVIRONMENT = {"frontiercsalgorithmic": "algorithmic", "frontiercsresearch": "research"}
 _DEFAULT_ENVIRONMENT = "frontiercsalgorithmic"
-_ENVIRONMENT_PATH = f"/{{env:(?i:{'|'.join(_KIND_BY_ENVIRONMENT)})}}"
+_ANY_ENVIRONMENT = "env"  # what TRL asks a server for when it is given only a URL
+_ENVIRONMENT_PATH = f"/{{env:(?i:{'|'.join([*_KIND_BY_ENVIRONMENT, _ANY_ENVIRONMENT])})}}"
 _SPLIT = "test"
+# Trainers ask for this split by default. It is not listed, because no task is held out from it.
+_TRAINING_SPLIT = "train"
 _KEEP_ALIVE_S = 10
 _MAX_EVENT_CHARACTERS = 4096
 _SURROGATE_ESCAPE = re.compile(rb"\\u[dD][89a-fA-F]")
@@ -295,6 +298,8 @@ def _environment_name(call: Call, name_in_body: str | None = None) -> str:
         or _DEFAULT_ENVIRONMENT
     )
     name = requested.rpartition("/")[2].lower()
+    if name == _ANY_ENVIRONMENT:
+        return _DEFAULT_ENVIRONMENT
     if name not in _KIND_BY_ENVIRONMENT:
         raise NotFound(f"there is no environment {requested[:200]!r}; there are {' and '.join(_KIND_BY_ENVIRONMENT)}")
     return name
@@ -302,10 +307,13 @@ def _environment_name(call: Call, name_in_body: str | None = None) -> str:
 
 async def _task_ids(call: Call, environment: str, split: str) -> list[str]:
     """Return the ids of the environment's problems, in the order that a task's index refers to."""
-    if split != _SPLIT:
-        raise Malformed(f"the only split is {_SPLIT!r}", field="split")
+    if split not in (_SPLIT, _TRAINING_SPLIT):
+        raise Malformed(f"the split must be {_SPLIT!r} or {_TRAINING_SPLIT!r}", field="split")
     prefix = f"{_KIND_BY_ENVIRONMENT[environment]}/"
     ids = [problem_id for problem_id in await call.gateway.catalog.ids(call.caller) if problem_id.startswith(prefix)]
+    if split == _TRAINING_SPLIT:  # a trainer stops at the first task on which no episode can start
+        problems = call.gateway.catalog.iterate(call.caller, ids)
+        ids = [problem.id async for problem in problems if problem.status not in ("broken", "lacking")]
     return sorted(ids, key=_natural_sort_key)
 
 
