@@ -9,7 +9,7 @@ from pathlib import Path
 import click
 import httpx
 
-from benchmarks import episodes, latency, load
+from benchmarks import episodes, latency, load, rewards
 from benchmarks.rig import PROGRAMS, Judge, Peer, Rig
 
 MEASURES = (
@@ -17,6 +17,7 @@ MEASURES = (
     "round-trip",
     "large-case",
     "episodes",
+    "rewards",
     "real",
     "steadiness",
     "burst",
@@ -69,6 +70,7 @@ def main(
         "round-trip": latency.round_trip,
         "large-case": load.large_case,
         "episodes": lambda _, judge: episodes.measure(judge.client),
+        "rewards": rewards.measure,
         "real": real,
         "steadiness": load.steadiness,
         "burst": lambda rig, judge: load.burst(rig, judge, burst_size, PROGRAMS / "typical_sum.cpp"),

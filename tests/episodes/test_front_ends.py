@@ -57,7 +57,7 @@ def test_ors_sessions_validate_requests_and_belong_to_one_token(stack, http):
     session, listed = {"X-Session-ID": "mine"}, {"split": "test", "index": 0}
     assert http.post("/ping").status_code == 400
     assert http.post("/ping", headers=session).status_code == 404
-    bodies = [listed | {"split": "train"}, listed | {"index": 9999}, listed | {"env_name": "Other"}, {"task_spec": {}}]
+    bodies = [listed | {"split": "other"}, listed | {"index": 9999}, listed | {"env_name": "Other"}, {"task_spec": {}}]
     assert [http.post("/create", headers=session, json=body).status_code for body in bodies] == [400, 400, 404, 422]
     for _ in range(2):
         http.post("/create", headers=session, json={"task_spec": {"id": SUM, "network": False}}).raise_for_status()

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from fjudge import api
 from fjudge.client import Unreachable
-from fjudge.rewards.answers import Completion
+from fjudge.rewards.answers import Completion, final_answer
 from fjudge.rewards.finding import NoCode, checked, find_code
 from fjudge.rewards.judging import Judging, Solution, log
-from fjudge.rewards.languages import language_of
+from fjudge.rewards.languages import PYTHON, Language, language_of
 from fjudge.rewards.outcomes import Outcome, Status
 from fjudge.rewards.own_loop import run_in_own_loop
 from fjudge.rewards.settings import Settings
@@ -67,7 +67,8 @@ class Rewarder(Settings):
         except Unreachable as error:
             unfinished = Outcome(None, Status.FAULT, str(error))
         # There are no solutions if the judge never described the problems.
-        outcomes = [solution.outcome or unfinished for solution in solutions] or [unfinished] * len(pairs)
+        known = [each.outcome for each in solutions] or [self._fault_in_any_language(each) for _, each in pairs]
+        outcomes = [outcome or unfinished for outcome in known]
         _log_unscored(outcomes)
         return outcomes
 
@@ -80,16 +81,27 @@ class Rewarder(Settings):
         solutions = []
         for problem_id, completion in pairs:
             try:
-                if self.as_source:
-                    source = checked(completion)
-                else:
-                    source = find_code(completion, languages[problem_id], starts_in_thinking=self.starts_in_thinking)
+                source = self._source(completion, languages[problem_id])
             except NoCode as cause:
                 solutions.append(Solution(problem_id, str(cause), Outcome(0.0, cause.status, str(cause))))
             else:
                 solution = Solution(problem_id, source)
                 solutions.append(solution if self.model else shared.setdefault((problem_id, source), solution))
         return solutions
+
+    def _source(self, completion: Completion, language: Language) -> str:
+        if self.as_source:
+            return checked(completion)
+        return find_code(completion, language, starts_in_thinking=self.starts_in_thinking)
+
+    def _fault_in_any_language(self, completion: Completion) -> Outcome | None:
+        """Return the outcome of a completion that is blank or cut off, whatever its problem's language is."""
+        try:
+            self._source(completion, PYTHON)
+        except NoCode as cause:
+            if cause.status is Status.TRUNCATED or not (final_answer(completion) or "").strip():
+                return Outcome(0.0, cause.status, str(cause))
+        return None
 
 
 def _pair(problems: Problems, completions: Iterable[Completion]) -> list[tuple[str, Completion]]:

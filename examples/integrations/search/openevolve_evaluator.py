@@ -1,0 +1,3 @@
+from fjudge.integrations.openevolve import evaluator
+
+evaluate = evaluator("algorithmic/example-tour")

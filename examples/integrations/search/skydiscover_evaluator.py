@@ -1,0 +1,3 @@
+from fjudge.integrations.skydiscover import evaluator
+
+evaluate = evaluator("algorithmic/example-tour")
