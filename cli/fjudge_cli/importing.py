@@ -14,7 +14,6 @@ from fjudge.kinds.registry import kind_of
 from fjudge.records import Blob
 
 _CONCURRENCY = 4
-_UPLOAD_TIMEOUT_S = 3600  # the gateway answers only once the store has the whole file, which may be a large image
 
 
 class ImportResult(Struct, frozen=True, omit_defaults=True):
@@ -60,11 +59,9 @@ def upload(
     """
     blobs: Sequence[Blob] = list(paths)
     if not repair:
-        blobs = client._call(api.Page[Blob], "POST", "files/missing", blobs).items
+        blobs = client.request(api.Page[Blob], "POST", "files/missing", blobs).items
     for blob in blobs:
-        client._send(
-            "PUT", f"files/{blob.bucket}/{blob.digest}", paths[blob], on_sent=on_sent, timeout=_UPLOAD_TIMEOUT_S
-        )
+        client.upload(f"files/{blob.bucket}/{blob.digest}", paths[blob], on_sent=on_sent)
 
 
 def _import_one(client: Client, problem_id: str, folder: Path, include: Sequence[Path], repair: bool) -> ImportResult:
@@ -72,7 +69,7 @@ def _import_one(client: Client, problem_id: str, folder: Path, include: Sequence
         kind = kind_of(problem_id)
         draft = kind.load(problem_id, folder, include)
         upload(client, draft.paths, repair)
-        imported = client._call(api.Imported, "POST", "problems", draft.problem)
+        imported = client.request(api.Imported, "POST", "problems", draft.problem)
         # Only the judge knows whether an earlier attachment supplies what the folder lacks.
         described = client.problem(problem_id) if kind.needs(draft.problem, {}).lacks else None
     except (ProblemError, OSError) as error:

@@ -94,7 +94,7 @@ def test_command_that_sleeps_holds_up_neither_other_episodes_nor_judging(stack, 
     sleepers = [play() for _ in range(3)]
     for sleeper in sleepers:
         sleeper.bash("true")
-        agent._send("POST", f"episodes/{sleeper.id}/calls", json={"tool": "bash", "input": {"command": "sleep 110"}})
+        agent.request(dict, "POST", f"episodes/{sleeper.id}/calls", {"tool": "bash", "input": {"command": "sleep 110"}})
     assert play().bash("echo here").startswith("here")
     assert agent.wait(agent.submit("algorithmic/sum", ADDER).id).score == 100
     assert [agent.transcript(sleeper.id)[1][-1].result for sleeper in sleepers] == [None] * 3

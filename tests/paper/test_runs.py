@@ -17,9 +17,9 @@ from tests.support.stack import eventually
 GOOD, OVERFIT = patch(90), patch(50, secret0=987654)
 
 
-def test_only_the_final_version_counts_and_the_others_can_be_scored_unofficially(stack, agent, new_task, new_run):
-    task, model = new_task(calls=2), uuid.uuid4().hex
-    player = new_run(task, model, by=agent)
+def test_only_the_final_version_counts_and_the_others_can_be_scored_unofficially(stack, new_task, new_run):
+    task, model, owner_token = new_task(calls=2), uuid.uuid4().hex, stack.new_token()
+    player = new_run(task, model, by=stack.client(owner_token))
     for source in (GOOD, GOOD, OVERFIT):
         player.add_version(source)
     with pytest.raises(ApiError, match="no train calls left"):
@@ -46,8 +46,8 @@ def test_only_the_final_version_counts_and_the_others_can_be_scored_unofficially
     names = ["current", run.id, task, *hidden, f"verification_{hidden[0][4:]}", "judge/checks.toml", "repo/run.sh"]
     paths = [route.path for route in (*app.API, *app.ADAPTERS) if route.method == "GET"]
     addresses = {re.sub(r"\{[^}]*\}", name, path.replace("{id:.+?}", task)) for path in paths for name in names}
-    for client in (player, agent):
-        answers = [answer.text for answer in map(client._http.get, addresses) if answer.is_success]
+    for token in (player.token, owner_token):
+        answers = [answer.text for answer in map(stack.http(token).get, addresses) if answer.is_success]
         assert any(run.id in answer for answer in answers) and RUN in answers
         assert [answer for answer in answers if re.search(f'secret0|{"|".join(hidden)}|"passed":false', answer)] == []
 

@@ -29,7 +29,7 @@ def test_agent_sees_the_public_source_but_no_image_and_no_output_of_one(stack, a
     }
     attached = {name: Blob.of_file(*file) for name, file in parts.items()}
     upload(stack.admin, {attached[name]: path for name, (_, path) in parts.items()})
-    stack.admin._call(api.Imported, "POST", "amendments", Amendment(task, attached))
+    stack.admin.request(api.Imported, "POST", "amendments", Amendment(task, attached))
     assert [name.rpartition("/")[2] for name in sorted(agent.problem(task).files)] == [SOURCE[19:], "readme"]
 
     source = solution_class("path", "return open(path).read()")

@@ -74,7 +74,7 @@ def test_download_script_runs_in_a_jail_and_its_data_is_hidden_unless_the_task_s
     }
     assert judge(task, solving("return open('train.csv').read().count('1')")).score == 20
     with pytest.raises(ApiError, match="operator"):
-        agent._send("GET", f"manifests/{task}/-/files/hidden.txt")
+        agent.request(object, "GET", f"manifests/{task}/-/files/hidden.txt")
 
     again = fetch(task)
     assert (again.returncode, again.stdout, site.requests) == (0, "nothing to fetch\n", ["/copy/raw.csv"])

@@ -8,7 +8,7 @@ import msgspec
 import pytest
 
 from fjudge import api
-from fjudge.client import Client, JudgeError, WaitTimeout, submissions
+from fjudge.client import Client, JudgeError, WaitTimeout, connection, submissions
 
 KEEP_ALIVE = b":\n\n"
 
@@ -58,6 +58,7 @@ def test_event_may_arrive_byte_by_byte_and_hold_unicode_line_separators(client, 
 def test_deadline_is_noticed_while_only_keep_alives_arrive(client, monkeypatch):
     clock = SimpleNamespace(now=0, monotonic=lambda: clock.now)
     monkeypatch.setattr(submissions, "time", clock)
+    monkeypatch.setattr(connection, "time", clock)
 
     def stays_queued():
         yield event("queued")

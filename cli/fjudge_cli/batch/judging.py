@@ -12,8 +12,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from fjudge import api
-from fjudge.client import ApiError, Client, Unreachable, WaitTimeout
-from fjudge.client.connection import ProxyError
+from fjudge.client import ApiError, Client, ProxyError, Unreachable, WaitTimeout
 from fjudge.kinds.registry import kind_of
 from fjudge.records import Blob, Bucket, digest_of
 from fjudge_cli.batch.folder import Solution, read_content

@@ -215,7 +215,7 @@ def _amend(selectors: str, amendment: "AmendmentDraft") -> None:
         upload(client, amendment.paths)
         for problem_id in selected:
             try:
-                amended = client._call(api.Imported, "POST", "amendments", amendment.for_problem(problem_id))
+                amended = client.request(api.Imported, "POST", "amendments", amendment.for_problem(problem_id))
             except ApiError as error:
                 raise ProblemError(f"{problem_id}: {error}") from error
             line = f"{amended.change} {amended.id} {amended.version[:12]}"

@@ -130,7 +130,9 @@ class _Fetcher:
         for problem_id, names in step.attachments.items():
             if attached := {name: blobs[name] for name in names if name in blobs}:
                 try:
-                    amended = self.client._call(api.Imported, "POST", "amendments", Amendment(problem_id, {**attached}))
+                    amended = self.client.request(
+                        api.Imported, "POST", "amendments", Amendment(problem_id, {**attached})
+                    )
                 except ApiError as error:
                     raise FetchError(f"{problem_id}: {error}") from error
                 display.say(f"{amended.change} {problem_id} {amended.version[:12]}: attached {', '.join(attached)}")

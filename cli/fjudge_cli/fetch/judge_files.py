@@ -1,12 +1,9 @@
 """Reads a problem's manifest and files back from the judge, which only an operator may do."""
 
-import contextlib
 from pathlib import Path
 from urllib.parse import quote
 
-import httpx
-
-from fjudge.client import Client
+from fjudge.client import Client, Unreachable
 from fjudge.kinds.base import ProblemDraft
 from fjudge.records import Blob, Manifest
 from fjudge_cli.fetch import FetchError
@@ -14,7 +11,7 @@ from fjudge_cli.fetch.progress import Meter
 
 
 def read_manifest(client: Client, problem_id: str) -> Manifest:
-    return client._call(Manifest, "GET", f"manifests/{quote(problem_id)}")
+    return client.request(Manifest, "GET", f"manifests/{quote(problem_id)}")
 
 
 def read_files(client: Client, problem: Manifest, names: dict[Blob, str], folder: Path, meter: Meter) -> ProblemDraft:
@@ -24,11 +21,9 @@ def read_files(client: Client, problem: Manifest, names: dict[Blob, str], folder
     for blob, name in names.items():
         address = f"manifests/{quote(problem.id)}/-/files/{quote(name, safe='')}"
         try:
-            with contextlib.closing(client._send("GET", address, stream=True)) as reply, paths[blob].open("wb") as file:
-                for chunk in reply.iter_bytes():
-                    meter.advance(file.write(chunk))
-        except httpx.TransportError as error:
-            raise FetchError(f"the judge did not send all of {name}: {error}") from error
+            client.download(address, paths[blob], on_received=meter.advance)
+        except Unreachable as error:
+            raise FetchError(str(error)) from error
         if Blob.of_file(blob.bucket, paths[blob]) != blob:
             raise FetchError(f"{name} has changed on the judge meanwhile; run the command again")
     return ProblemDraft(problem, paths, ())

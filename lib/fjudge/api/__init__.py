@@ -23,6 +23,7 @@ from fjudge.api.reports import Change, Convention, Estimate, Judgement, Leaderbo
 from fjudge.api.runs import Board, BoardRow, NewRun, NewVersion, Run, RunEnd, Version
 from fjudge.api.submissions import (
     Batch,
+    CancelRequest,
     Case,
     Check,
     NewBatch,
@@ -44,6 +45,7 @@ __all__ = [
     "Batch",
     "Board",
     "BoardRow",
+    "CancelRequest",
     "Case",
     "Change",
     "Check",

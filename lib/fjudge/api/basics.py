@@ -1,7 +1,7 @@
 """Types and limits that the other API records share."""
 
 import datetime
-from typing import Annotated, Literal
+from typing import Annotated, Generic, Literal, TypeVar
 
 from msgspec import Meta, Struct
 
@@ -32,7 +32,10 @@ GpusLeftOut = Annotated[dict[str, int], doc("For each other GPU, how many result
 ModelsLeftOut = Annotated[list[str], doc("The models of rows that are left out, as they were judged on other GPUs.")]
 
 
-class Page[Item](Struct, frozen=True):
+Item = TypeVar("Item")
+
+
+class Page(Struct, Generic[Item], frozen=True):
     """One page of a listing."""
 
     items: list[Item]

@@ -46,6 +46,12 @@ class WaitRequest(Struct, frozen=True, forbid_unknown_fields=True):
     until: Annotated[Literal["all", "any"], doc("Whether to wait for all of the submissions or for any one.")] = "all"
 
 
+class CancelRequest(Struct, frozen=True, forbid_unknown_fields=True):
+    """A request to cancel several submissions."""
+
+    ids: Annotated[list[Label], Meta(min_length=1, max_length=MAX_BATCH), doc("The ids of the submissions.")]
+
+
 class Case(Struct, frozen=True, kw_only=True):
     """The result of one test case."""
 

@@ -1,161 +1,96 @@
-"""HTTP requests to the judge, with their retries and the errors that they raise."""
+"""What all calls share: sending a request with retries, long polling, paging and decoding."""
 
-import os
-import ssl
+import contextlib
 import time
 import uuid
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from pathlib import Path
-from typing import Any, Self
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from typing import Any, TypeVar
 from urllib.parse import quote
 
 import httpx
 import msgspec
 
 from fjudge import api
-from fjudge.client import default_stack
+from fjudge.client import codec
+from fjudge.client.errors import ApiError, ProxyError, Unreachable
+from fjudge.client.transport import Content, Transport
 from fjudge.errors import JudgeError
+
+T = TypeVar("T")
 
 _OUTAGE_STATUSES = (502, 503, 504)
 _FIRST_RETRY_DELAY_S = 0.05
 _MAX_RETRY_DELAY_S = 1
 
 
-class ApiError(JudgeError):
-    """The judge refused a request.
-
-    `status` is the HTTP status and `detail` is the cause. `field` names the part of the request that is at fault, and
-    `retry_after_s` is the `Retry-After` header; either may be None.
-    """
-
-    def __init__(self, status: int, detail: str, field: str | None = None, retry_after_s: float | None = None) -> None:
-        super().__init__(detail)
-        self.status = status
-        self.detail = detail
-        self.field = field
-        self.retry_after_s = retry_after_s
-
-
-class ProxyError(ApiError):
-    """Something other than the judge, such as a proxy, refused a request: the response is not in the judge's format."""
-
-
-class Unreachable(JudgeError):
-    """The judge could not be reached, or could not serve the request, for the whole of the client's `retry_s`."""
-
-
-class WaitTimeout(JudgeError, TimeoutError):
-    """The timeout passed before the submissions had ended.
-
-    The judge goes on judging them. `submissions` holds them in the state in which they were last seen.
-    """
-
-    def __init__(self, submissions: list[api.Submission]) -> None:
-        unfinished = [submission for submission in submissions if not submission.ended]
-        first = unfinished[0]
-        count = f"{len(unfinished)} of {len(submissions)} submissions"
-        super().__init__(f"{count} had not ended in time; {first.id} is {first.message or first.state}")
-        self.submissions = submissions
-
-
 class Connection:
-    """The HTTP connection that all of the client's calls share."""
+    """The base of the classes that hold the calls. A call may await only these methods and other calls."""
 
-    def __init__(self, url: str | None = None, token: str | None = None, *, retry_s: float = 30) -> None:
-        """Create a client for the judge at `url`.
-
-        `url` and `token` default to FJUDGE_URL and FJUDGE_TOKEN. If neither is set, the client acts as the operator of
-        the local stack that `fjudge up` started.
-
-        A request that meets an outage or a quota is retried for `retry_s` seconds. That is safe, because every POST
-        carries an idempotency key.
-        """
-        url = os.environ.get("FJUDGE_URL") if url is None else url
-        token = os.environ.get("FJUDGE_TOKEN") if token is None else token
-        # Both must be unset: an agent that has a URL but has lost its token must not become the operator.
-        if url is None and token is None:
-            token = default_stack.read(default_stack.TOKEN_FILE)
-        self.url = (url or default_stack.read(default_stack.URL_FILE) or "").rstrip("/")
-        if not self.url:
-            raise JudgeError("no judge found: start one with `fjudge up`, or set FJUDGE_URL and FJUDGE_TOKEN")
-        try:
-            address = httpx.URL(self.url)
-        except httpx.InvalidURL as error:
-            raise JudgeError(f"the judge's URL is not valid: {error}") from error
-        if address.scheme not in ("http", "https"):
-            raise JudgeError(f"the judge's URL must start with http:// or https://, not {self.url!r}")
-        token = (token or "").strip()
-        if not (token and token.isascii() and token.isprintable()):
-            raise JudgeError(f"no usable token for {self.url}: set FJUDGE_TOKEN")
+    def __init__(self, url: str, transport: Transport, retry_s: float) -> None:
+        self.url = url
+        self._transport = transport
         self._retry_s = retry_s
-        secure = address.scheme == "https"
-        self._http = httpx.Client(
-            base_url=self.url,
-            headers={"Authorization": f"Bearer {token}"},
-            timeout=httpx.Timeout(api.MAX_WAIT_S + 60, connect=10),
-            limits=httpx.Limits(max_connections=None),
-            verify=ssl.create_default_context(cafile=os.environ.get("FJUDGE_CA_FILE")) if secure else False,
-            trust_env=address.host not in ("127.0.0.1", "localhost", "::1"),  # never use a proxy for loopback
+
+    async def close(self) -> None:
+        """Close the client's connections."""
+        await self._transport.close()
+
+    async def _poll(self, shape: type[T], path: str, wait_s: float, is_final: Callable[[T], bool]) -> T:
+        """Get a record with long polling until `is_final` accepts it or `wait_s` has passed, and return it."""
+        return await self._ask_until(
+            lambda hold_s: self._call(shape, "GET", path, params={"wait": f"{hold_s:.3f}"}), is_final, wait_s
         )
 
-    def close(self) -> None:
-        """Close the client's connections."""
-        self._http.close()
+    async def _ask_until(self, ask: Callable[[float], Awaitable[T]], is_final: Callable[[T], bool], wait_s: float) -> T:
+        """Repeat `ask` until `is_final` accepts its result or `wait_s` has passed, and return the last result.
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-    def _poll[T](self, shape: type[T], path: str, wait_s: float, is_final: Callable[[T], bool]) -> T:
-        """Get a record with long polling until `is_final` accepts it or `wait_s` has passed, and return it."""
+        `ask` is given the seconds for which the judge may hold its request open.
+        """
         deadline = time.monotonic() + wait_s
         while True:
-            remaining_s = max(0.0, deadline - time.monotonic())
-            record = self._call(shape, "GET", path, params={"wait": f"{remaining_s:.3f}"})
-            if is_final(record) or time.monotonic() >= deadline:
-                return record
+            with self._transport.reserve_wait() as may_hold:
+                result = await ask(min(seconds_until(deadline), api.MAX_WAIT_S) if may_hold else 0)
+            if is_final(result) or not seconds_until(deadline):
+                return result
+            if not may_hold:
+                await self._transport.pause(seconds_until(deadline))
 
-    def _pages[Item](self, shape: type[api.Page[Item]], path: str, filters: Mapping[str, Any]) -> Iterator[Item]:
+    async def _pages(self, shape: type[api.Page[T]], path: str, filters: Mapping[str, Any]) -> AsyncIterator[T]:
         """Yield the items of a listing, fetching each page when it is needed."""
         params = without_none(filters)
         while True:
-            page = self._call(shape, "GET", path, params=params)
-            yield from page.items
+            page = await self._call(shape, "GET", path, params=params)
+            for item in page.items:
+                yield item
             if page.next is None:
                 return
             params["cursor"] = page.next
 
-    def _call[T](self, shape: type[T], method: str, path: str, body: object = None, **options: Any) -> T:
+    async def _call(self, shape: type[T], method: str, path: str, body: object = None, **options: Any) -> T:
         """Send `body` as JSON, and decode the response into `shape`. `options` go to httpx."""
         if body is not None:
             options["headers"] = {"Content-Type": "application/json", **options.get("headers", {})}
+        content = None if body is None else codec.encode(body)
+        return self._decode(await self._send(method, path, content, **options), shape)
+
+    def _decode(self, content: bytes, shape: type[T]) -> T:
         try:
-            content = None if body is None else msgspec.json.encode(body)
-        except UnicodeEncodeError as error:
-            excerpt = error.object[max(0, error.start - 20) : error.end]
-            raise JudgeError(f"text that is not valid Unicode cannot be sent: {excerpt!a}") from error
-        response = self._send(method, path, content, **options)
-        try:
-            return msgspec.json.decode(response.content, type=shape)
+            return codec.decode(content, shape)
         except msgspec.DecodeError as error:
             raise JudgeError(f"{self.url} does not answer like a Frontier Judge: {error}") from error
 
-    def _send(
-        self,
-        method: str,
-        path: str,
-        content: bytes | Path | None = None,
-        *,
-        stream: bool = False,
-        on_sent: Callable[[int], None] | None = None,
-        **options: Any,
-    ) -> httpx.Response:
-        """Send a request to a path under /api/v1, and return the successful response.
+    async def _send(self, method: str, path: str, content: Content = None, **options: Any) -> bytes:
+        """Send a request, and return the body of the successful response."""
+        async with self._response(method, path, content, **options) as response:
+            return response.content
 
-        An outage or a rate limit is retried with backoff. If `content` is a path, that file is streamed, and
-        `on_sent` is called with the size of each part.
+    @contextlib.asynccontextmanager
+    async def _response(
+        self, method: str, path: str, content: Content = None, *, stream: bool = False, **options: Any
+    ) -> AsyncIterator[httpx.Response]:
+        """Send a request to a path under /api/v1, and give the successful response.
+
+        An outage or a rate limit is retried with backoff. With `stream`, the caller reads the response's body.
         """
         if method == "POST":
             options["headers"] = key_header(None) | options.get("headers", {})
@@ -163,29 +98,36 @@ class Connection:
         delay_s = _FIRST_RETRY_DELAY_S
         while True:
             failure: JudgeError
-            try:
-                body = _file_chunks(content, on_sent) if isinstance(content, Path) else content
-                request = self._http.build_request(method, f"/api/v1/{path}", content=body, **options)
-                response = self._http.send(request, stream=stream)
-                if response.is_success:
-                    return response
-                response.read()
-            except httpx.TransportError as error:
-                failure = Unreachable(f"cannot reach the judge at {self.url}: {str(error) or type(error).__name__}")
-            else:
-                failure = refusal = _api_error(response)
-                if refusal.status in _OUTAGE_STATUSES:
-                    failure = Unreachable(f"the judge at {self.url} cannot serve: {refusal.detail}")
-                elif refusal.status == 429 and refusal.retry_after_s and not refusal.field:
-                    # Wait for the quota. A 429 that names a field is excluded: that request can never fit.
-                    delay_s = refusal.retry_after_s
+            async with contextlib.AsyncExitStack() as stack:
+                try:
+                    sending = self._transport.send(method, f"/api/v1/{path}", content, **options)
+                    response = await stack.enter_async_context(sending)
+                    if not (stream and response.is_success):
+                        await self._transport.read(response)
+                except httpx.TransportError as error:
+                    failure = Unreachable(f"cannot reach the judge at {self.url}: {str(error) or type(error).__name__}")
                 else:
-                    raise refusal
+                    if response.is_success:
+                        yield response
+                        return
+                    failure = _api_error(response)
+            if isinstance(failure, ApiError):
+                if failure.status in _OUTAGE_STATUSES:
+                    failure = Unreachable(f"the judge at {self.url} cannot serve: {failure.detail}")
+                elif failure.status == 429 and failure.retry_after_s and not failure.field:
+                    # Wait for the quota. A 429 that names a field is excluded: that request can never fit.
+                    delay_s = failure.retry_after_s
+                else:
+                    raise failure
             give_up_at = give_up_at or time.monotonic() + self._retry_s
             if time.monotonic() + delay_s > give_up_at:
                 raise failure
-            time.sleep(delay_s)
+            await self._transport.sleep(delay_s)
             delay_s = min(2 * delay_s, _MAX_RETRY_DELAY_S)
+
+
+def seconds_until(deadline: float) -> float:
+    return max(0.0, deadline - time.monotonic())
 
 
 def comma_separated(names: Sequence[str]) -> str | None:
@@ -206,14 +148,6 @@ def without_none(filters: Mapping[str, Any]) -> dict[str, Any]:
 def key_header(key: str | None) -> dict[str, str]:
     """Return the Idempotency-Key header, with a random key if none is given."""
     return {"Idempotency-Key": key or uuid.uuid4().hex}
-
-
-def _file_chunks(path: Path, on_sent: Callable[[int], None] | None) -> Iterator[bytes]:
-    with path.open("rb") as file:
-        while chunk := file.read(1 << 20):
-            yield chunk
-            if on_sent:
-                on_sent(len(chunk))
 
 
 def _api_error(response: httpx.Response) -> ApiError:

@@ -1,9 +1,8 @@
 """Client calls for episodes and their tools."""
 
-from collections.abc import Iterator, Mapping
+import math
+from collections.abc import AsyncIterator, Mapping
 from typing import Any
-
-import msgspec
 
 from fjudge import api
 from fjudge.client.connection import Connection, key_header, url_path
@@ -11,7 +10,7 @@ from fjudge.errors import JudgeError
 
 
 class EpisodeCalls(Connection):
-    def start_episode(
+    async def start_episode(
         self,
         problem: str,
         *,
@@ -25,9 +24,9 @@ class EpisodeCalls(Connection):
         You may call tools straight away: a call waits until the workspace is ready.
         """
         request = api.NewEpisode(problem, model, harness, network)
-        return self._call(api.Episode, "POST", "episodes", request, headers=key_header(idempotency_key))
+        return await self._call(api.Episode, "POST", "episodes", request, headers=key_header(idempotency_key))
 
-    def call_tool(
+    async def call_tool(
         self,
         episode_id: str,
         tool: str,
@@ -43,33 +42,36 @@ class EpisodeCalls(Connection):
         path = url_path("episodes", episode_id, "calls")
         request = api.NewCall(tool, dict(arguments or {}))
         headers = key_header(idempotency_key)
-        result = None
-        while result is None:  # With the same key, a repeated request only goes on waiting for the first.
-            call = self._call(api.ToolCall, "POST", path, request, headers=headers, params={"wait": api.MAX_WAIT_S})
-            result = call.result
+
+        async def ask(hold_s: float) -> api.ToolResult | None:
+            # With the same key, a repeated request only goes on waiting for the first.
+            call = await self._call(api.ToolCall, "POST", path, request, headers=headers, params={"wait": hold_s})
+            return call.result
+
+        result = await self._ask_until(ask, lambda result: result is not None, math.inf)
+        assert result
         if result.fault:
             raise JudgeError(result.text)
         return result
 
-    def episode(self, episode_id: str) -> api.Episode:
+    async def episode(self, episode_id: str) -> api.Episode:
         """Return an episode, with its prompt and tools."""
-        return self._call(api.Episode, "GET", url_path("episodes", episode_id))
+        return await self._call(api.Episode, "GET", url_path("episodes", episode_id))
 
-    def episodes(self) -> Iterator[api.Episode]:
+    def episodes(self) -> AsyncIterator[api.Episode]:
         """List your episodes, without their prompts and tools. An operator sees everyone's."""
         return self._pages(api.Page[api.Episode], "episodes", {})
 
-    def ping_episode(self, episode_id: str) -> None:
+    async def ping_episode(self, episode_id: str) -> None:
         """Keep an episode from being closed as idle."""
-        self._send("POST", url_path("episodes", episode_id, "ping"))
+        await self._send("POST", url_path("episodes", episode_id, "ping"))
 
-    def close_episode(self, episode_id: str) -> api.Episode:
+    async def close_episode(self, episode_id: str) -> api.Episode:
         """End an episode without submitting."""
-        return self._call(api.Episode, "POST", url_path("episodes", episode_id, "close"))
+        return await self._call(api.Episode, "POST", url_path("episodes", episode_id, "close"))
 
-    def transcript(self, episode_id: str) -> tuple[api.Episode, list[api.ToolCall]]:
+    async def transcript(self, episode_id: str) -> tuple[api.Episode, list[api.ToolCall]]:
         """Return an episode and all of its tool calls, in order."""
-        response = self._send("GET", url_path("episodes", episode_id, "transcript"))
-        episode_line, *call_lines = response.content.splitlines()
-        episode = msgspec.json.decode(episode_line, type=api.Episode)
-        return episode, [msgspec.json.decode(line, type=api.ToolCall) for line in call_lines]
+        content = await self._send("GET", url_path("episodes", episode_id, "transcript"))
+        episode_line, *call_lines = content.splitlines()
+        return self._decode(episode_line, api.Episode), [self._decode(line, api.ToolCall) for line in call_lines]

@@ -1,13 +1,13 @@
 """Client calls for leaderboards and rejudging. All of them need an operator's token."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import AsyncIterator, Sequence
 
 from fjudge import api
 from fjudge.client.connection import Connection, comma_separated, key_header, url_path, without_none
 
 
 class ReportCalls(Connection):
-    def leaderboard(
+    async def leaderboard(
         self,
         *,
         problem: str | None = None,
@@ -34,35 +34,36 @@ class ReportCalls(Connection):
             "isolation": isolation,
             "gpu": gpu,
         }
-        return self._call(api.Leaderboard, "GET", "leaderboards/models", params=without_none(filters))
+        return await self._call(api.Leaderboard, "GET", "leaderboards/models", params=without_none(filters))
 
-    def start_rejudge(self, wanted: api.NewRejudge, *, idempotency_key: str | None = None) -> api.Rejudge:
+    async def start_rejudge(self, wanted: api.NewRejudge, *, idempotency_key: str | None = None) -> api.Rejudge:
         """Start judging submissions again on their problems' current versions. Operators only.
 
         No official result changes until you call `apply_rejudge`.
         """
-        return self._call(api.Rejudge, "POST", "rejudges", wanted, headers=key_header(idempotency_key))
+        return await self._call(api.Rejudge, "POST", "rejudges", wanted, headers=key_header(idempotency_key))
 
-    def rejudge(self, rejudge_id: str) -> api.Rejudge:
+    async def rejudge(self, rejudge_id: str) -> api.Rejudge:
         """Return a rejudge, with its progress. Operators only."""
-        return self._call(api.Rejudge, "GET", url_path("rejudges", rejudge_id))
+        return await self._call(api.Rejudge, "GET", url_path("rejudges", rejudge_id))
 
-    def rejudges(self) -> Iterator[api.Rejudge]:
+    def rejudges(self) -> AsyncIterator[api.Rejudge]:
         """List the rejudges, newest first. Operators only."""
         return self._pages(api.Page[api.Rejudge], "rejudges", {})
 
-    def rejudge_changes(self, rejudge_id: str) -> Iterator[api.Change]:
+    def rejudge_changes(self, rejudge_id: str) -> AsyncIterator[api.Change]:
         """List the submissions whose result in a rejudge differs from their earlier one. Operators only."""
         return self._pages(api.Page[api.Change], url_path("rejudges", rejudge_id, "changes"), {})
 
-    def apply_rejudge(self, rejudge_id: str) -> api.Rejudge:
+    async def apply_rejudge(self, rejudge_id: str) -> api.Rejudge:
         """Make all the new scores of a `ready` rejudge official at once. Operators only."""
-        return self._call(api.Rejudge, "POST", url_path("rejudges", rejudge_id, "apply"))
+        return await self._call(api.Rejudge, "POST", url_path("rejudges", rejudge_id, "apply"))
 
-    def discard_rejudge(self, rejudge_id: str) -> api.Rejudge:
+    async def discard_rejudge(self, rejudge_id: str) -> api.Rejudge:
         """Stop a rejudge, and leave the official results as they are. Operators only."""
-        return self._call(api.Rejudge, "POST", url_path("rejudges", rejudge_id, "discard"), timeout=3600)
+        return await self._call(api.Rejudge, "POST", url_path("rejudges", rejudge_id, "discard"), timeout=3600)
 
-    def history(self, submission_id: str) -> list[api.Judgement]:
+    async def history(self, submission_id: str) -> list[api.Judgement]:
         """Return all of a submission's results, oldest first. Operators only."""
-        return self._call(api.Page[api.Judgement], "GET", url_path("submissions", submission_id, "history")).items
+        page = await self._call(api.Page[api.Judgement], "GET", url_path("submissions", submission_id, "history"))
+        return page.items

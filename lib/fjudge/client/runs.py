@@ -1,30 +1,31 @@
 """Client calls for runs on paper tasks."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import AsyncIterator, Sequence
 from typing import Literal
 
 from fjudge import api
+from fjudge.client import codec
 from fjudge.client.connection import Connection, comma_separated, key_header, url_path, without_none
 
 
 class RunCalls(Connection):
-    def start_run(self, problem: str, *, model: str, harness: str, idempotency_key: str | None = None) -> api.Run:
+    async def start_run(self, problem: str, *, model: str, harness: str, idempotency_key: str | None = None) -> api.Run:
         """Start a run. Give the returned run's `token` to the agent."""
         request = api.NewRun(problem, model, harness)
-        return self._call(api.Run, "POST", "runs", request, headers=key_header(idempotency_key))
+        return await self._call(api.Run, "POST", "runs", request, headers=key_header(idempotency_key))
 
-    def run(self, run_id: str = "current", *, wait_s: float = 0) -> api.Run:
+    async def run(self, run_id: str = "current", *, wait_s: float = 0) -> api.Run:
         """Return a run, waiting up to `wait_s` seconds for the results that you may see.
 
         With a run's own token, the id "current" names that run.
         """
-        return self._poll(api.Run, url_path("runs", run_id), wait_s, _is_judged)
+        return await self._poll(api.Run, url_path("runs", run_id), wait_s, _is_judged)
 
-    def runs(self) -> Iterator[api.Run]:
+    def runs(self) -> AsyncIterator[api.Run]:
         """List your runs, without their versions. An operator sees everyone's."""
         return self._pages(api.Page[api.Run], "runs", {})
 
-    def add_version(
+    async def add_version(
         self,
         patch: str | bytes,
         purpose: Literal["train", "store", "final"] = "train",
@@ -37,27 +38,29 @@ class RunCalls(Connection):
         "train" scores the patch on the development workloads. "store" keeps it as the fallback for a run that ends with
         no final version. "final" names it the final version, and ends the run.
         """
+        if isinstance(patch, str):
+            codec.require_unicode(patch, "patch")
         request = api.NewVersion(patch.encode() if isinstance(patch, str) else patch, purpose)
-        return self._call(
+        return await self._call(
             api.Version, "POST", url_path("runs", run_id, "versions"), request, headers=key_header(idempotency_key)
         )
 
-    def end_run(self, run_id: str, reason: str | None = None) -> api.Run:
+    async def end_run(self, run_id: str, reason: str | None = None) -> api.Run:
         """End a run. Its stored version, if it has one, becomes the final version.
 
         Give a `reason` if the harness ends the run. Leave it out if the agent has exited.
         """
-        return self._call(api.Run, "POST", url_path("runs", run_id, "end"), api.RunEnd(reason))
+        return await self._call(api.Run, "POST", url_path("runs", run_id, "end"), api.RunEnd(reason))
 
-    def cancel_run(self, run_id: str) -> api.Run:
+    async def cancel_run(self, run_id: str) -> api.Run:
         """Cancel an open run, so that it has no final version."""
-        return self._call(api.Run, "POST", url_path("runs", run_id, "cancel"))
+        return await self._call(api.Run, "POST", url_path("runs", run_id, "cancel"))
 
-    def score_other_versions(self, run_id: str) -> api.Run:
+    async def score_other_versions(self, run_id: str) -> api.Run:
         """Score an ended run's other versions on the hidden workloads, as unofficial results. Operators only."""
-        return self._call(api.Run, "POST", url_path("runs", run_id, "score-others"))
+        return await self._call(api.Run, "POST", url_path("runs", run_id, "score-others"))
 
-    def run_board(
+    async def run_board(
         self,
         problem: str | None = None,
         *,
@@ -72,7 +75,7 @@ class RunCalls(Connection):
         `problem`, which names one task. `owner`, `merge` and `gpu` work as in `leaderboard`.
         """
         filters = {"problem": problem, "owner": owner, "tasks": comma_separated(tasks), "merge": comma_separated(merge)}
-        return self._call(api.Board, "GET", "leaderboards/runs", params=without_none(filters | {"gpu": gpu}))
+        return await self._call(api.Board, "GET", "leaderboards/runs", params=without_none(filters | {"gpu": gpu}))
 
 
 def _is_judged(run: api.Run) -> bool:

@@ -163,7 +163,7 @@ class RunLifecycle:
                 await _end(db, run, "cancelled", None)
                 await db.execute("UPDATE runs SET cancelled_by = $2 WHERE id = $1", run.id, caller.role)
         if run.training:
-            await self.scheduler.cancel(run.training, run.cancelled_by or caller.role)
+            await self.scheduler.cancel([run.training], run.cancelled_by or caller.role)
 
     async def score_others(self, caller: Caller, run_id: str, key: Key) -> None:
         """Score an ended run's other versions on the hidden workloads, in a separate, unofficial group.

@@ -79,10 +79,10 @@ class _UnfinishedJob(Struct, frozen=True):
     is_shared: bool
 
 
-async def cancel(db: Connection, submission_id: str, by: api.Role) -> list[str]:
-    """Cancel a submission's open evaluations. Return the ids of the jobs that workers should drop."""
-    still_open = "SELECT id, submission FROM evaluations WHERE submission = $1 AND (finished_at IS NULL) IS TRUE"
-    return await cancel_each(db, await fetch.rows(db, OpenEvaluation, still_open, submission_id), by)
+async def cancel(db: Connection, submission_ids: Sequence[str], by: api.Role) -> list[str]:
+    """Cancel the submissions' open evaluations. Return the ids of the jobs that workers should drop."""
+    still_open = "SELECT id, submission FROM evaluations WHERE submission = ANY($1) AND (finished_at IS NULL) IS TRUE"
+    return await cancel_each(db, await fetch.rows(db, OpenEvaluation, still_open, submission_ids), by)
 
 
 async def cancel_each(db: Connection, evaluations: Sequence[OpenEvaluation], by: api.Role) -> list[str]:

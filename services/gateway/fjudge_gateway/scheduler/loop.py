@@ -89,11 +89,11 @@ class Scheduler:
         """Start the next cycle without waiting for the idle interval."""
         self._wakeup.set()
 
-    async def cancel(self, submission_id: str, by: api.Role) -> None:
-        """Cancel a submission's open evaluations, and tell workers to drop their jobs."""
-        # Cancel one at a time, or a flood of requests would take every connection just to wait for the lock.
+    async def cancel(self, submission_ids: Sequence[str], by: api.Role) -> None:
+        """Cancel the submissions' open evaluations, and tell workers to drop their jobs."""
+        # Serve one request at a time, or a flood of them would take every connection just to wait for the lock.
         async with self._cancelling, database.scheduling(self._pool) as db:
-            dropped = await closing.cancel(db, submission_id, by)
+            dropped = await closing.cancel(db, submission_ids, by)
         await self.cancel_on_workers(dropped)
         self.wake()
 

@@ -69,6 +69,13 @@ async def wait_many(call: Call, body: api.WaitRequest) -> api.Page[api.Submissio
     return api.Page(call.gateway.submissions.many(call.caller, body.ids, awaited=body.wait > 0))
 
 
+@routes.add("POST", "/api/v1/submissions/cancel", logged=True)
+async def cancel_many(call: Call, body: api.CancelRequest) -> api.Page[api.Submission]:
+    """Cancel the given submissions, and return them in that order. Those that have already ended are not changed."""
+    await cancelling.cancel(call.gateway.submissions, call.gateway.scheduler, call.caller, body.ids)
+    return api.Page(call.gateway.submissions.many(call.caller, body.ids))
+
+
 @routes.add("GET", "/api/v1/submissions")
 async def list_submissions(call: Call, query: SubmissionQuery) -> api.Page[api.Submission]:
     """List your submissions, newest first. An operator sees everyone's."""
@@ -119,7 +126,8 @@ async def get_source(call: Call) -> web.StreamResponse:
 @routes.add("POST", "/api/v1/submissions/{id}/cancel", logged=True)
 async def cancel_submission(call: Call) -> api.Submission:
     """Cancel a submission. A submission that has already ended is not changed."""
-    return await cancelling.cancel(call.gateway.submissions, call.gateway.scheduler, call.caller, call.path("id"))
+    await cancelling.cancel(call.gateway.submissions, call.gateway.scheduler, call.caller, [call.path("id")])
+    return await call.gateway.submissions.one(call.caller, call.path("id"))
 
 
 @routes.add("POST", "/api/v1/webhooks", status=201, idempotent=True)
