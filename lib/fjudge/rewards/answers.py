@@ -88,7 +88,7 @@ def _after_thinking(text: str, thinking: bool) -> str | None:
 def _is_mentioned(text: str, tag: re.Match[str], may_end_thinking: bool) -> bool:
     """Return whether a tag outside thinking is only a part of the code or the prose."""
     if tag[1]:
-        if may_end_thinking and text.startswith(("\n\n", "\r\n\r\n", "```", "\n```"), tag.end()):
+        if may_end_thinking and text.startswith(("\n", "\r\n", "```"), tag.end()):
             return False
         if _is_before_quote(text, tag.end()):
             return True

@@ -37,13 +37,15 @@ class Block:
 def split_blocks(answer: str, language: Language) -> list[Block]:
     """Return an answer's blocks, in order."""
     lines = answer.removesuffix("\n").split("\n")
-    blocks = _scan(lines, language, follow_strings=True)
+    blocks = _scan(lines, language)
     if blocks and blocks[-1].string_end:  # a string that never ends is a syntax error, and must not hide the fences
         return _scan(lines, language, follow_strings=False)
+    if blocks and not blocks[-1].closed:  # the code's last line, with the fence, may be a comment
+        return _scan(lines, language, comments_close=True)
     return blocks
 
 
-def _scan(lines: list[str], language: Language, *, follow_strings: bool) -> list[Block]:
+def _scan(lines: list[str], language: Language, *, follow_strings: bool = True, comments_close: bool = False) -> list[Block]:
     blocks: list[Block] = []
     if _starts_with_code(lines, language):  # bare code, or code whose opening fence was in the prompt
         blocks.append(Block(language.tags[0], fence=""))
@@ -63,7 +65,7 @@ def _scan(lines: list[str], language: Language, *, follow_strings: bool) -> list
             block.string_end = _open_string_after(line, block, language)
             if block.string_end or (was_in_string and not line.rstrip().endswith("```")):
                 fence = None
-        if fence and _close(block, line, fence):
+        if fence and _close(block, line, fence, comments_close):
             block = None
         else:
             block.lines.append(line)
@@ -123,7 +125,7 @@ def _starts_another(block: Block, line: str, fence: re.Match[str]) -> bool:
     return bool(_ONLY_TAG.fullmatch(line[fence.end() :].strip()))
 
 
-def _close(block: Block, line: str, fence: re.Match[str]) -> bool:
+def _close(block: Block, line: str, fence: re.Match[str], comments_close: bool) -> bool:
     """Close the block if this line ends it, keeping any code before the fence. Return whether it did."""
     if line.rstrip().endswith("```") and line[: fence.start()].strip():
         *_, fence = _FENCE.finditer(line)  # any earlier one is in the code
@@ -132,8 +134,8 @@ def _close(block: Block, line: str, fence: re.Match[str]) -> bool:
         return False
     if before.strip():
         is_text = after and (block.tag in PATCH.tags or "'" in before or "#" in before or "```" in after)
-        is_comment = before.lstrip().startswith(("//", "#", "/*", "* ")) and before.strip() != "#endif"
-        is_quoted = is_in_string_or_comment(line, fence.start()) if after else is_comment
+        is_comment = before.lstrip().startswith(("//", "#", "/*", "* "))
+        is_quoted = is_in_string_or_comment(line, fence.start()) if after else is_comment and not comments_close
         if fence[0][0] == "~" or is_text or is_quoted or (block.tag in PATCH.tags and "```" in before):
             return False
         block.lines.append(before)

@@ -34,7 +34,8 @@ PYTHON = Language(
     "Python",
     ("python", "py", "python3", "py3"),
     first_line=re.compile(
-        r"""import [\w.]+(?: as \w+)?(?:, ?[\w.]+)*|from [\w.]+ import .+|def \w+\(.*|class \w+[(:].*|#!/.*|\"""|'''"""
+        r"""import [\w.]+(?: as \w+)?(?:, ?[\w.]+)*|from [\w.]+ import .+|def \w+\(.*|class \w+[(:].*|#!/.*"""
+        r"""|(?:\w+ = )?(?:\"""|''').*"""
     ),
     marks=(
         re.compile(r"^class Solution\b", re.MULTILINE),
