@@ -9,6 +9,7 @@ from fjudge import api
 from fjudge.client import ApiError
 from fjudge_gateway.http import app
 from tests.support.challenge import PRIVATE_LIMITS, in_hours, solver, write_problem, zipped
+from tests.support.problems import SUM
 
 LEAKY = solver("print(limit); sys.exit(str(limit))", private_only=True)
 
@@ -77,6 +78,9 @@ def test_team_shares_its_daily_quota_and_a_refusal_spends_none(new_round, stack)
                 first.enter(wanted)
         with pytest.raises(ApiError, match="daily quota"):
             first.submit(contest.problems[0], solver())
+        with pytest.raises(ApiError, match="daily quota") as refusal:
+            first.submit_many([api.NewSubmission(SUM, "?"), api.NewSubmission(contest.problems[0], solver())])
+        assert refusal.value.index == 1
         wanted = contest.entry("")
         assert first.enter(wanted, idempotency_key="k").id == second.enter(wanted, idempotency_key="k").id
         with concurrent.futures.ThreadPoolExecutor() as threads:

@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.problems import ROOT
+from tests.support.repository import committed_copy
 from tests.support.stack import Stack
 
 SYSTEM_PATH = "/usr/bin:/bin"
@@ -26,13 +27,19 @@ def run_suggested_command(stack):
 
 
 @pytest.mark.long
-def test_wheel_contains_everything_that_fjudge_up_needs(tmp_path):
-    subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=ROOT, check=True)
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_package_contains_everything_that_fjudge_up_needs(tmp_path, source):
+    if source == "git":
+        package = f"git+{committed_copy(tmp_path / 'repository').as_uri()}"
+    else:
+        build = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path]
+        subprocess.run(build, cwd=ROOT, check=True)
+        (package,) = tmp_path.glob("*.whl")
     subprocess.run([sys.executable, "-m", "venv", tmp_path / "venv"], check=True)
     # With the wheel's own list of dependencies, at the versions that the checkout pins.
     pins = [line.split()[0] for line in (ROOT / "requirements/all.txt").read_text().splitlines() if "==" in line]
     (tmp_path / "pins.txt").write_text("\n".join(pins))
-    install = ["install", "-qq", "--no-compile", "-c", tmp_path / "pins.txt", *tmp_path.glob("*.whl")]
+    install = ["install", "-qq", "--no-compile", "-c", tmp_path / "pins.txt", package]
     subprocess.run([tmp_path / "venv/bin/pip", *install], check=True)
 
     (tmp_path / "elsewhere").mkdir()

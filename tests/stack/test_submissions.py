@@ -2,6 +2,7 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from msgspec.structs import replace
 from openapi_spec_validator import validate
 
 from fjudge import api
@@ -93,10 +94,29 @@ def test_batch_is_judged_and_answered_in_order(agent):
     assert {s.id for s in agent.submissions(group=batch.group)} == {result.id for result in results}
 
 
-def test_batch_with_one_bad_submission_is_refused_whole(agent):
+BAD_ITEMS = {
+    "empty": ({"source": ""}, 422, "source"),
+    "blank": ({"source": " \n"}, 422, "source"),
+    "too large": ({"source": "x" * ((2 << 20) + 1)}, 413, "source"),
+    "unknown problem": ({"problem": "algorithmic/none"}, 404, "problem"),
+    "bad base64": ({"source": "a!", "encoding": "base64"}, 422, "source"),
+    "long bad base64": ({"source": "a!" * (1 << 20), "encoding": "base64"}, 422, "source"),
+    "unknown encoding": ({"encoding": "hex"}, 422, "encoding"),
+    "long label": ({"model": "m" * 201}, 422, "model"),
+    "operators' field": ({"suite": "hidden"}, 403, "suite"),
+    "unencodable source": ({"source": "int \udc80;"}, 422, "source"),
+    "unencodable label": ({"harness": "\ud83d"}, 422, "harness"),
+    "bytes": ({"source": ADDER.encode()}, 422, "source"),
+}
+
+
+@pytest.mark.parametrize("cause", BAD_ITEMS)
+def test_batch_with_one_bad_submission_is_refused_whole_and_the_error_names_it(agent, cause):
+    changes, status, field = BAD_ITEMS[cause]
+    good = api.NewSubmission(SUM, ADDER)
     with pytest.raises(ApiError) as refusal:
-        agent.submit_many([api.NewSubmission(SUM, ADDER), api.NewSubmission(SUM, "")])
-    assert refusal.value.field == "submissions[1].source"
+        agent.submit_many([*[good] * 12, replace(good, **changes), good])
+    assert (refusal.value.status, refusal.value.index, refusal.value.field) == (status, 12, f"submissions[12].{field}")
     assert list(agent.submissions()) == []
 
 
@@ -114,6 +134,12 @@ def test_listing_pages_through_hundreds_with_no_gap_or_repeat(stack, new_problem
     assert len(list(stack.admin.submissions(problem=problem, state="done"))) == 230
 
 
+def test_problem_document_has_the_index_of_a_batchs_item_and_no_other(http):
+    empty = {"problem": SUM, "source": ""}
+    assert http.post(f"{SUBMISSIONS}/batch", json={"submissions": [empty]}).json()["index"] == 0
+    assert "index" not in http.post(SUBMISSIONS, json=empty).json()
+
+
 def test_cancelling_a_running_submission_frees_its_slot(stack, agent, slow_problem):
     sleeper = agent.submit(slow_problem, SLEEPER)
     eventually(lambda: "a" in descendants(stack.pid("judge")).values() and agent.get(sleeper.id).state == "running")
@@ -122,6 +148,32 @@ def test_cancelling_a_running_submission_frees_its_slot(stack, agent, slow_probl
     assert (cancelled.state, cancelled.score, cancelled.reward) == ("cancelled", None, None)
     eventually(lambda: not descendants(stack.pid("judge")))
     assert agent.get(sleeper.id) == cancelled
+
+
+def test_cancelling_many_stops_the_open_ones_and_keeps_the_ended(stack, agent, slow_problem):
+    done = agent.wait(agent.submit(SUM, ADDER).id)
+    ids = [each.id for each in agent.submit_many([api.NewSubmission(slow_problem, SLEEPER, model="m")] * 20).items]
+    eventually(lambda: "a" in descendants(stack.pid("judge")).values())
+
+    with pytest.raises(ApiError) as refusal:
+        agent.cancel_many([*ids, stack.admin.submit(SUM, "?").id])
+    assert refusal.value.status == 404 and not any(each.ended for each in agent.submissions(problem=slow_problem))
+
+    wanted = [ids[0], done.id, *ids]
+    results = agent.cancel_many(wanted)
+    assert [result.id for result in results] == wanted and results[1] == done
+    assert {(each.state, each.reward, each.cancelled_by) for each in results[2:]} == {("cancelled", None, "agent")}
+    eventually(lambda: not descendants(stack.pid("judge")))
+    assert stack.admin.cancel_many(wanted)[0].cancelled_by == "agent"
+    assert (agent.cancel_many(wanted), agent.cancel_many([])) == (results, [])
+    (row,) = stack.admin.leaderboard(problem=slow_problem).items
+    assert (row.score_at_1.value, row.cancelled) == (0, 20)
+
+
+def test_one_request_cancels_at_most_1000_and_the_client_any_number(agent, http, slow_problem):
+    assert http.post(f"{SUBMISSIONS}/cancel", json={"ids": ["sub_1"] * 1001}).json()["field"] == "ids"
+    ids = [agent.submit(slow_problem, SLEEPER).id] * 1000 + [agent.submit(slow_problem, SLEEPER).id]
+    assert [(each.id, each.state) for each in agent.cancel_many(ids)] == [(each, "cancelled") for each in ids]
 
 
 def test_cancelling_an_ended_submission_changes_nothing(agent):

@@ -6,7 +6,6 @@ The judge's own leaderboards then count the attempt as 0, as the batch's leaderb
 
 import base64
 import collections
-import re
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -22,7 +21,6 @@ _REQUEST_BYTES = 16 << 20  # a request takes no more files once it holds this mu
 _POLL_INTERVAL_S = 1
 _POLLED_SUBMISSIONS = 32  # most polls ask only about this many unfinished submissions
 _FULL_POLL_INTERVAL_S = 60  # how often a poll asks about all of them
-_SUBMISSION_FIELD = re.compile(r"submissions\[(?P<index>\d+)\]")
 
 
 @dataclass
@@ -165,13 +163,13 @@ class BatchJudge:
 
     def _handle_refusal(self, error: ApiError, rows: Sequence[Row]) -> str | None:
         """Adapt to a refused request for `rows`, or raise `error`. If a quota admits none, return its message."""
-        field = _SUBMISSION_FIELD.match(error.field or "")  # matches if the error is about one submission
-        if error.status in (413, 429) and not field and len(rows) > 1:
+        index = error.index
+        if error.status in (413, 429) and index is None and len(rows) > 1:
             self._submissions_per_request = len(rows) // 2
         elif error.status == 429:
             return error.detail
-        elif field and error.status in (403, 404, 413, 422):
-            self._reject_row(rows[int(field["index"])], error, cause=error.detail.removeprefix(f"{field.group()}."))
+        elif index is not None and error.status in (403, 404, 413, 422):
+            self._reject_row(rows[index], error, cause=error.detail.removeprefix(f"submissions[{index}]."))
         elif error.status == 413:  # the request held only one file
             self._reject_row(rows[0], error, cause=error.detail)
         else:

@@ -1,6 +1,7 @@
 """Types and limits that the other API records share."""
 
 import datetime
+import re
 from typing import Annotated, Generic, Literal, TypeVar
 
 from msgspec import Meta, Struct
@@ -50,4 +51,11 @@ class ErrorDocument(Struct, frozen=True, kw_only=True, omit_defaults=True):
     status: Annotated[int, doc("The HTTP status code.")]
     detail: Annotated[str, doc("The cause of the error.")]
     field: Annotated[str | None, doc("The field or header of the request that caused the error.")] = None
+    index: Annotated[int | None, doc("If `field` is in an item of a batch, that item's position, from 0.")] = None
     error: Annotated[str | None, doc("A copy of `detail` for FrontierOR's client, set only on its routes.")] = None
+
+
+def item_index(field: str | None) -> int | None:
+    """Return the position of the list item that a field's path starts with: 3 for `submissions[3].source`."""
+    item = re.match(r"\w+\[([0-9]{1,9})\]", field or "")
+    return int(item[1]) if item else None

@@ -41,8 +41,12 @@ def require_unicode(text: str, field: str) -> None:
         text.encode()
     except UnicodeEncodeError as error:
         excerpt = text[max(0, error.start - 20) : error.start + 1]
-        detail = f"{field}: text that is not valid Unicode cannot be sent: {excerpt!a}"
-        raise ApiError(_INVALID, detail, field) from None
+        raise invalid(field, f"text that is not valid Unicode cannot be sent: {excerpt!a}") from None
+
+
+def invalid(field: str, cause: str) -> ApiError:
+    """Return a refusal in the judge's form, for a value that cannot be sent to it."""
+    return ApiError(_INVALID, f"{field}: {cause}", field)
 
 
 def decode(content: bytes, shape: type[T]) -> T:

@@ -16,5 +16,5 @@ def read(name: str) -> str | None:
     """Return the text of a file in the default stack's folder, or None if it cannot be read."""
     try:
         return (folder() / name).read_text().strip()
-    except OSError:
+    except (OSError, RuntimeError):  # the latter if the user has no home folder
         return None

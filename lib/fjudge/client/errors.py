@@ -1,12 +1,10 @@
 """The errors that the client raises."""
 
-import re
 from typing import Any
 
 from fjudge import api
+from fjudge.api.basics import item_index
 from fjudge.errors import JudgeError
-
-_LIST_ITEM = re.compile(r"\w+\[(?P<index>[0-9]+)\]")
 
 
 class ApiError(JudgeError):
@@ -26,8 +24,7 @@ class ApiError(JudgeError):
     @property
     def index(self) -> int | None:
         """The position, from 0, of the batch's item that is at fault. None if no single item is."""
-        item = _LIST_ITEM.match(self.field or "")
-        return int(item["index"]) if item else None
+        return item_index(self.field)
 
     def __reduce__(self) -> tuple[Any, ...]:  # trainers pass errors between processes
         return type(self), (self.status, self.detail, self.field, self.retry_after_s)

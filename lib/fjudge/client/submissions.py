@@ -10,6 +10,7 @@ from urllib.parse import quote
 import httpx
 
 from fjudge import api
+from fjudge.client import codec
 from fjudge.client.connection import Connection, key_header, seconds_until, url_path
 from fjudge.client.endpoint import CONNECT_TIMEOUT_S
 from fjudge.client.errors import WaitTimeout
@@ -47,6 +48,10 @@ class SubmissionCalls(Connection):
         If one of them is refused, the ApiError's `index` is its position.
         """
         batch = api.NewBatch(list(submissions), name)
+        for index, submission in enumerate(batch.submissions):
+            if not isinstance(submission.source, str):  # msgspec would send bytes as base64, to be judged as source
+                cause = 'expected text; give bytes in base64, with encoding="base64"'
+                raise codec.invalid(f"submissions[{index}].source", cause)
         return await self._call(api.Batch, "POST", "submissions/batch", batch, headers=key_header(idempotency_key))
 
     async def get(self, submission_id: str) -> api.Submission:

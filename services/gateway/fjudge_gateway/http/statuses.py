@@ -9,6 +9,7 @@ import msgspec
 from aiohttp import web
 
 from fjudge import api, store
+from fjudge.api.basics import item_index
 from fjudge.errors import ProblemError, TransientError
 from fjudge.logs import describe, log
 from fjudge_gateway import refusal
@@ -48,6 +49,7 @@ class Failure:
             status=self.status,
             detail=detail,
             field=self.field,
+            index=item_index(self.field),
             error=detail if with_error_field else None,
         )
         body = msgspec.json.encode(document)

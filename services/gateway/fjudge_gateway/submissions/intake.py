@@ -126,9 +126,9 @@ class Intake:
         rows = [await self._row(incoming, versions[incoming.problem]) for incoming in batch]
 
         async def store_and_insert(claim: Claim) -> None:
-            in_rounds = [problem_id for problem_id in versions if kind_of(problem_id).in_rounds]
+            in_rounds = [incoming for incoming in batch if kind_of(incoming.problem).in_rounds]
             if in_rounds and not caller.operator:
-                await refuse_if_contested(self.pool, in_rounds)
+                await _refuse_if_contested(self.pool, in_rounds)
             if caller.has_quota:  # before storing anything, so that a refused request costs no disk
                 await quotas.check(self.pool, caller, len(rows))
             sources = [incoming.source for incoming in batch]
@@ -212,7 +212,7 @@ async def insert(
     await db.execute(_INSERT, owner, payer or owner, group_id, *fetch.columns([astuple(row) for row in rows], 10))
 
 
-async def refuse_if_contested(pool: Pool, problems: list[str]) -> None:
+async def _refuse_if_contested(pool: Pool, batch: Sequence[IncomingSubmission]) -> None:
     """Refuse if a problem is in a round that has a daily quota and has not closed.
 
     A submission outside an entry would bypass that quota.
@@ -222,8 +222,9 @@ async def refuse_if_contested(pool: Pool, problems: list[str]) -> None:
         str,
         """SELECT problem FROM rounds, unnest(problems) problem
            WHERE problem = ANY($1) AND daily_quota IS NOT NULL AND coalesce(closes_at > now(), true) LIMIT 1""",
-        problems,
+        list({incoming.problem for incoming in batch}),
     )
     if contested:
+        first = next(incoming for incoming in batch if incoming.problem == contested)
         cause = f"{contested} is in a round with a daily quota; enter that with `fjudge entries submit`"
-        raise Conflict(cause, field="problem")
+        raise Conflict(cause, field=f"{first.field_prefix}problem")

@@ -9,6 +9,7 @@ import pytest
 
 from fjudge import api
 from fjudge.client import Client, JudgeError, WaitTimeout, connection, submissions
+from fjudge.client.event_stream import EventParser
 
 KEEP_ALIVE = b":\n\n"
 
@@ -76,3 +77,12 @@ def test_response_that_is_not_an_event_stream_is_an_error_and_is_not_retried(cli
     mock_responses(monkeypatch, [b"<html>Please sign in</html>\n"], content_type="text/html")
     with pytest.raises(JudgeError, match="does not answer like a Frontier Judge"):
         list(client.events("sub_1"))
+
+
+@pytest.mark.parametrize("line_end", [b"\n", b"\r\n", b"\r"])
+def test_events_are_the_same_wherever_the_stream_is_cut(line_end):
+    stream = b": comment\n\nevent: a\ndata: 1\ndata:2\n\nid: 7\n\ndata:  3: x\n\ndata: unfinished\n"
+    stream = stream.replace(b"\n", line_end)
+    for cut in range(len(stream)):
+        parser = EventParser()
+        assert parser.feed(stream[:cut]) + parser.feed(b"") + parser.feed(stream[cut:]) == [b"1\n2", b" 3: x"]
