@@ -23,7 +23,8 @@ _BODY = "".join(f"int helper_{n}(int a, int b) {{ return a < b ? a + {n} : b; }}
 def measure(rig: Rig, judge: Judge) -> Iterator[str]:
     names = [rig.add_problem(judge, f"rewards-{n}", sum_cases(*range(_CASES))) for n in range(_PROBLEMS)]
     problems = [f"algorithmic/{names[n * _PROBLEMS // _COMPLETIONS]}" for n in range(_COMPLETIONS)]
-    sources = (_BODY + fresh_program("sum.cpp").decode() for _ in range(_COMPLETIONS))
+    # The problems share their sources. That spares the judge most builds, and spares the client nothing.
+    sources = [_BODY + fresh_program("sum.cpp").decode() for _ in range(_COMPLETIONS // _PROBLEMS)] * _PROBLEMS
     completions = [f"<think>{_THINKING}</think>\nHere it is.\n```cpp\n{source}```\nIt is fast." for source in sources]
     url, token = judge.client.url, judge.client.create_token(api.NewToken("trainer")).token
 
@@ -46,6 +47,6 @@ def _measure_step(trainer: str, step: Callable[[], Sequence[float | None]], comp
     if set(rewards) != {1}:
         raise RuntimeError(f"correct solutions earned {set(rewards)}")
     return (
-        f"a {trainer} step of {_COMPLETIONS} different completions of {len(completions[0]) // 1000} KB, on {_PROBLEMS} "
+        f"a {trainer} step of {_COMPLETIONS} completions of {len(completions[0]) // 1000} KB, on {_PROBLEMS} "
         f"problems of {_CASES} cases: {cpu_s:.2f} s of CPU in the client, over {wall_s:.0f} s"
     )

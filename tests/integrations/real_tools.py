@@ -196,7 +196,7 @@ def test_inspect_plays_an_episode_that_lands_on_the_leaderboard(stack, inspect_e
     (tmp_path / "mock.py").write_text((SCRIPTS / "inspect_mock.py").read_text())
     log = inspect_eval("mock.py", "-T", f"problems={problem}", "-T", f"solution={tmp_path / 'a.cpp'}", "--epochs", 2)
     assert scores(log) == [1, 1]
-    (row,) = stack.admin.leaderboard(problem=problem).rows
+    (row,) = stack.admin.leaderboard(problem=problem).items
     assert (row.model, row.harness, row.attempts, row.score_at_1.value) == ("mockllm/model", "inspect_ai", 2, 100)
 
 

@@ -79,7 +79,7 @@ def test_a_named_model_has_every_completion_counted(stack, judge):
     model = uuid.uuid4().hex
     assert Rewarder(**judge, model=model, batch=model).score(SUM, [ADDER, ADDER, ""]) == [1.0, 1.0, 0.0]
     stack.admin.wait_many([each.id for each in submissions(stack, judge)])
-    (row,) = stack.admin.leaderboard(batch=model).rows
+    (row,) = stack.admin.leaderboard(batch=model).items
     assert (row.model, row.attempts, row.not_generated) == (model, 3, 1)
 
 

@@ -45,7 +45,9 @@ def split_blocks(answer: str, language: Language) -> list[Block]:
     return blocks
 
 
-def _scan(lines: list[str], language: Language, *, follow_strings: bool = True, comments_close: bool = False) -> list[Block]:
+def _scan(
+    lines: list[str], language: Language, *, follow_strings: bool = True, comments_close: bool = False
+) -> list[Block]:
     blocks: list[Block] = []
     if _starts_with_code(lines, language):  # bare code, or code whose opening fence was in the prompt
         blocks.append(Block(language.tags[0], fence=""))

@@ -143,7 +143,7 @@ class Judging:
             too_large = batch[refusal.index or 0]
             if too_large.outcome:  # it has no source, so the limit admits nothing
                 raise refusal
-            self._reject_from_size(len(too_large.source.encode()), refusal)
+            self._reject_from_size(len(too_large.source.encode()))
         elif len(batch) > 1:
             self._batch_size = len(batch) // 2
         else:
@@ -153,12 +153,12 @@ class Judging:
             self._unsent.clear()
         return 0
 
-    def _reject_from_size(self, size_bytes: int, refusal: ApiError) -> None:
+    def _reject_from_size(self, refused_bytes: int) -> None:
         """Give 0 to every unsent source that is at least as large as one that the judge refused."""
         for solution in self._unsent:
-            if not solution.outcome and len(solution.source.encode()) >= size_bytes:
-                solution.source = "the code is too large for the judge"
-                solution.outcome = Outcome(0.0, Status.TOO_LARGE, f"{solution.source}: {refusal.detail}")
+            if not solution.outcome and (size_bytes := len(solution.source.encode())) >= refused_bytes:
+                solution.source = f"the code has {size_bytes} bytes, which is more than the judge takes"
+                solution.outcome = Outcome(0.0, Status.TOO_LARGE, solution.source)
         if not self._settings.model:
             self._unsent = collections.deque(solution for solution in self._unsent if not solution.outcome)
 
