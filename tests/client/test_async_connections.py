@@ -6,11 +6,14 @@ import gc
 import itertools
 import json
 import re
+import ssl
 import threading
 
 import anyio
 import pytest
+import trustme
 
+from fjudge import api
 from fjudge.client import AsyncClient, Unreachable, WaitTimeout
 from tests.support.stack import free_port
 
@@ -73,11 +76,18 @@ async def until(condition):
 
 
 @pytest.fixture
-async def server():
+async def server(request, tmp_path, monkeypatch):
     """A running server. At the end, no connection may be open, nor have been left to the garbage collector."""
     server = Server()
-    async with await asyncio.start_server(server.serve, "127.0.0.1", 0) as listener:
-        server.url = f"http://127.0.0.1:{listener.sockets[0].getsockname()[1]}"
+    scheme = getattr(request, "param", "http")
+    tls = None
+    if scheme == "https":
+        authority, tls = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        authority.issue_cert("127.0.0.1").configure_cert(tls)
+        authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+        monkeypatch.setenv("FJUDGE_CA_FILE", str(tmp_path / "ca.pem"))
+    async with await asyncio.start_server(server.serve, "127.0.0.1", 0, ssl=tls) as listener:
+        server.url = f"{scheme}://127.0.0.1:{listener.sockets[0].getsockname()[1]}"
         yield server
         gc.collect()  # which warns of any socket that it has to close
         await until(lambda: server.connections == 0)
@@ -130,7 +140,7 @@ async def test_cancelled_waits_hang_up_and_give_their_places_back(server, client
         await until(lambda: server.held == 0)
 
 
-@pytest.mark.parametrize("call", [AsyncClient.wait, follow])
+@pytest.mark.parametrize(("server", "call"), [("http", follow), ("https", AsyncClient.wait)], indirect=["server"])
 @pytest.mark.parametrize("how", ["once", "repeatedly", "by anyio"])
 async def test_cancelling_at_any_step_leaks_nothing(server, client, call, how):
     async def run(scope):
@@ -171,6 +181,20 @@ async def test_closing_the_client_ends_its_calls(server, client):
     for wait in waits:
         with pytest.raises(RuntimeError, match="has been closed"):
             await wait
+
+
+@pytest.mark.parametrize("server", ["http", "https"], indirect=True)
+async def test_closing_at_any_step_of_a_call_leaks_nothing(server):
+    for steps in itertools.count():
+        async with AsyncClient(server.url, "token") as client:
+            call = asyncio.create_task(client.get("ended"))
+            for _ in range(steps):
+                await asyncio.sleep(0)
+            had_finished = call.done()
+        (result,) = await asyncio.gather(call, return_exceptions=True)
+        assert isinstance(result, api.Submission) or "has been closed" in str(result)
+        if had_finished:
+            break
 
 
 def test_second_event_loop_is_refused_with_the_remedy():

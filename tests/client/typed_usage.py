@@ -4,7 +4,8 @@ mypy reports an `ignore` that is not needed, so each one here asserts that a mis
 """
 
 from collections.abc import Iterator
-from typing import assert_type
+
+from typing_extensions import assert_type  # noqa: UP035 (it is checked for Python 3.10)
 
 from fjudge import api
 from fjudge.client import AsyncClient, Client

@@ -36,15 +36,31 @@ class AsyncTransport:
     @contextlib.asynccontextmanager
     async def send(self, method: str, path: str, content: Content, **options: Any) -> AsyncIterator[httpx.Response]:
         self._check_loop()
+        # httpx owns a new socket only once its TLS handshake is over. Until then, closing it is up to us.
+        new_sockets = []
+
+        async def on_progress(event: str, details: dict[str, Any]) -> None:
+            if event.endswith(".connect_tcp.complete"):
+                new_sockets.append(details["return_value"])
+            elif event.endswith(".send_request_headers.started"):
+                self._check_open()
+
         async with self._turns:
+            self._check_open()
             http = self._take_connection()
             try:
                 body = as_async(content()) if callable(content) else content
-                async with http.stream(method, path, content=body, **options) as response:
+                async with http.stream(
+                    method, path, content=body, extensions={"trace": on_progress}, **options
+                ) as response:
                     yield response
             except BaseException:
-                await http.aclose()
-                self._open.discard(http)
+                try:
+                    await http.aclose()
+                    self._open.discard(http)
+                finally:  # also if the task is cancelled again meanwhile
+                    for socket in new_sockets:
+                        await socket.aclose()
                 raise
             self._idle.append(http)
 
@@ -84,13 +100,15 @@ class AsyncTransport:
             self._open.discard(http)
 
     def _take_connection(self) -> httpx.AsyncClient:
-        if self._is_closed:
-            raise RuntimeError("this AsyncClient has been closed")
         if self._idle:
             return self._idle.pop()
         http = httpx.AsyncClient(**self._endpoint.http_options)
         self._open.add(http)
         return http
+
+    def _check_open(self) -> None:
+        if self._is_closed:
+            raise RuntimeError("this AsyncClient has been closed")
 
     def _check_loop(self) -> None:
         loop = asyncio.get_running_loop()
