@@ -4,7 +4,6 @@ Arguments: a problem, and a solution that earns a full score on it. Run it with 
 """
 
 import asyncio
-import contextlib
 import gc
 import importlib.util
 import sys
@@ -44,9 +43,9 @@ async def use_async_client():
             call = asyncio.ensure_future(judge.get(submitted.id))
             for _ in range(steps):
                 await asyncio.sleep(0)
-            call.cancel()
-            with contextlib.suppress(asyncio.CancelledError):
-                await call
+            was_running = call.cancel()
+            await asyncio.wait([call])
+            assert call.cancelled() == was_running, f"a cancellation after {steps} steps was lost"
         assert await judge.source(submitted.id) == SOURCE.encode()
 
 

@@ -10,6 +10,7 @@ import httpx
 from fjudge.client.endpoint import Endpoint
 from fjudge.client.transport import Content, as_async
 
+_CANCEL_AGAIN_S = 0.02
 _MIN_PAUSE_S = 0.25
 _POLLS_PER_S = 100  # about how often the calls that have no connection to wait on ask the judge, all together
 
@@ -30,6 +31,7 @@ class AsyncTransport:
         self._pausing = 0
         self._open: set[httpx.AsyncClient] = set()
         self._idle: list[httpx.AsyncClient] = []
+        self._discarding: set[asyncio.Task[None]] = set()
         self._loop: asyncio.AbstractEventLoop | None = None
         self._is_closed = False
 
@@ -37,7 +39,7 @@ class AsyncTransport:
     async def send(self, method: str, path: str, content: Content, **options: Any) -> AsyncIterator[httpx.Response]:
         self._check_loop()
         # httpx owns a new socket only once its TLS handshake is over. Until then, closing it is up to us.
-        new_sockets = []
+        new_sockets: list[Any] = []
 
         async def on_progress(event: str, details: dict[str, Any]) -> None:
             if event.endswith(".connect_tcp.complete"):
@@ -47,20 +49,23 @@ class AsyncTransport:
 
         async with self._turns:
             self._check_open()
+            body = as_async(content()) if callable(content) else content
+            options |= {"content": body, "extensions": {"trace": on_progress}}
             http = self._take_connection()
+            # The request is sent by a task of its own. anyio, which httpx connects with, can swallow a cancellation
+            # that arrives just as a connection is made, and the caller's must not be lost.
+            sending = asyncio.create_task(_send(http, method, path, options))
             try:
-                body = as_async(content()) if callable(content) else content
-                async with http.stream(
-                    method, path, content=body, extensions={"trace": on_progress}, **options
-                ) as response:
-                    yield response
+                await asyncio.wait([sending])
+                response = sending.result()
+                yield response
+                await response.aclose()
             except BaseException:
-                try:
-                    await http.aclose()
-                    self._open.discard(http)
-                finally:  # also if the task is cancelled again meanwhile
-                    for socket in new_sockets:
-                        await socket.aclose()
+                # This is a task too, so that it finishes even if the caller is cancelled again.
+                discarding = asyncio.create_task(self._discard(http, sending, new_sockets))
+                self._discarding.add(discarding)
+                discarding.add_done_callback(self._discarding.discard)
+                await asyncio.wait([discarding])
                 raise
             self._idle.append(http)
 
@@ -98,6 +103,21 @@ class AsyncTransport:
         for http in list(self._open):
             await http.aclose()
             self._open.discard(http)
+        if self._discarding:
+            await asyncio.wait(self._discarding)
+
+    async def _discard(
+        self, http: httpx.AsyncClient, sending: asyncio.Task[httpx.Response], sockets: list[Any]
+    ) -> None:
+        """Stop a request, however far it has come, and close its connection."""
+        while sending.cancel():
+            await asyncio.wait([sending], timeout=_CANCEL_AGAIN_S)
+        if not sending.cancelled() and not sending.exception():
+            await sending.result().aclose()
+        await http.aclose()
+        self._open.discard(http)
+        for socket in sockets:
+            await socket.aclose()
 
     def _take_connection(self) -> httpx.AsyncClient:
         if self._idle:
@@ -118,3 +138,7 @@ class AsyncTransport:
                 "this AsyncClient belongs to another event loop, the one in which it was first used. "
                 "Create a client in each loop, such as inside each asyncio.run(), or use the blocking Client"
             )
+
+
+async def _send(http: httpx.AsyncClient, method: str, path: str, options: dict[str, Any]) -> httpx.Response:
+    return await http.send(http.build_request(method, path, **options), stream=True)
