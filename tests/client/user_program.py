@@ -8,10 +8,9 @@ import gc
 import importlib.util
 import sys
 
-from fjudge.rewards import score
-
 from fjudge import api
 from fjudge.client import ApiError, AsyncClient, Client
+from fjudge.rewards import score
 
 PROBLEM, SOURCE = sys.argv[1:]
 
