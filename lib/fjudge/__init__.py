@@ -1,3 +1,3 @@
-"""Frontier Judge. The public Python surface is `fjudge.client` and `fjudge.api`; the rest is internal."""
+"""Frontier Judge. The public Python surface is `client`, `api`, `rewards` and `integrations`; the rest is internal."""
 
 __version__ = "0.1.0"
