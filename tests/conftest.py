@@ -11,7 +11,7 @@ from tests.support.problems import TEST_PROBLEMS, write_problem
 from tests.support.receiver import Receiver
 from tests.support.stack import Stack
 
-pytest_plugins = ["tests.support.lanes", "tests.support.busy_host"]
+pytest_plugins = ["tests.support.lanes", "tests.support.busy_host", "tests.support.browser"]
 
 # A shell's background job ignores SIGINT, and its children inherit that. Some tests need to interrupt a command.
 if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:

@@ -1,70 +1,22 @@
-"""These tests drive the console in headless Chromium. CONSOLE_SHOTS names a folder for a screenshot of each page."""
+"""These tests drive the console in headless Chromium."""
 
-import os
 import re
-import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from tests.support import papers
+from tests.support.browser import assert_shows, follow_links, sign_in
 from tests.support.episodes import Player
+from tests.support.hostile import HOSTILE
 from tests.support.problems import ADDER, SUM
 
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-HOSTILE = "<img src=x onerror=alert(1)><script>alert(2)</script>"
 STATEMENT = f"""# Title
 {HOSTILE} [link](javascript:alert(3)) ![image](http://127.0.0.1:9/x.png)
 
 Find $\\frac{{a}}{{b}}$ and \\(x^2\\), not $\\text{{{HOSTILE}}}$ or $\\href{{javascript:alert(4)}}{{y}}$ or $\\frac{{$.
 """
-
-pytestmark = pytest.mark.skipif(not CHROMIUM, reason="there is no chromium on the PATH")
-expect.set_options(timeout=60_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM, args=["--disable-background-networking"])
-
-
-@pytest.fixture
-def console(stack, browser, request):
-    """Yield a signed-in page. Fail on a script error, an injected script or a request to another origin."""
-    page, troubles = browser.new_page(viewport={"width": 1360, "height": 860}), []
-    page.on("pageerror", troubles.append)
-    page.on(
-        "dialog",
-        lambda dialog: dialog.accept() if dialog.type == "confirm" else (troubles.append(dialog), dialog.dismiss()),
-    )
-    page.on("console", lambda message: "Content Security Policy" in message.text and troubles.append(message.text))
-    page.on("request", lambda made: stack.url in made.url or troubles.append(made.url))
-    page.goto(f"{stack.url}/console")
-    sign_in(page, stack.token)
-    expect(page.locator("h1")).to_have_text("Overview")
-    yield page
-    page.close()
-    assert troubles == []
-
-
-def sign_in(page, token):
-    page.locator("input[name=token]").fill(token)
-    page.get_by_role("button", name="Sign in").click()
-
-
-def follow_links(page, *links):
-    for name in links:
-        page.get_by_role("link", name=name, exact=True).first.click()
-
-
-def assert_shows(page, *texts):
-    for text in texts:
-        expect(page.locator("main")).to_contain_text(text)
-    assert page.locator("main script, main [onerror], main [href^=javascript], main img:not(.figure)").count() == 0
-    if folder := os.environ.get("CONSOLE_SHOTS"):
-        page.screenshot(path=f"{folder}/{re.sub(r'\W+', '-', page.url.partition('#')[2])[:60]}.png", full_page=True)
 
 
 def test_only_an_operator_can_sign_in(stack, console):
@@ -143,6 +95,3 @@ def test_console_shows_runs_their_checks_and_the_api_reference(stack, console, t
     follow_links(console, "Runs", run.id[:12])
     assert_shows(console, "Checks on the hidden workloads")
     expect(console.locator("tr", has_text="latency <= 0.96")).to_have_text(re.compile("secret0.*97100-1fail"))
-    follow_links(console, "API reference")
-    console.get_by_text("Submit one solution").click()
-    assert_shows(console, "/api/v1/rejudges", "Idempotency-Key")

@@ -17,7 +17,19 @@ from fjudge.api.basics import (
 )
 from fjudge.api.challenge import Clock, Entry, NewEntry, Round, RoundPlan, Standing, Team, TeamPlan
 from fjudge.api.episodes import Episode, NewCall, NewEpisode, Tool, ToolCall, ToolResult
-from fjudge.api.operating import Action, Backlog, Collected, Minute, NewToken, ProblemFaults, Quota, Step, Token, Worker
+from fjudge.api.operating import (
+    Action,
+    Backlog,
+    Collected,
+    FilterValue,
+    Minute,
+    NewToken,
+    ProblemFaults,
+    Quota,
+    Step,
+    Token,
+    Worker,
+)
 from fjudge.api.problems import Imported, Problem
 from fjudge.api.reports import Change, Convention, Estimate, Judgement, Leaderboard, LeaderboardRow, NewRejudge, Rejudge
 from fjudge.api.runs import Board, BoardRow, NewRun, NewVersion, Run, RunEnd, Version
@@ -55,6 +67,7 @@ __all__ = [
     "Episode",
     "ErrorDocument",
     "Estimate",
+    "FilterValue",
     "Imported",
     "Isolation",
     "Judgement",

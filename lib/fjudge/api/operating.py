@@ -109,6 +109,13 @@ class ProblemFaults(Struct, frozen=True):
     scored: Annotated[int, doc("Submissions that got a score, although the problem's checker failed on them.")]
 
 
+class FilterValue(Struct, frozen=True):
+    """A value by which submissions can be filtered."""
+
+    value: Annotated[str, doc("The exact value: a problem's id, a model's or a batch's name, or a token's id.")]
+    label: Annotated[str, doc("A token's name. For the other filters, the same as `value`.")]
+
+
 class Action(Struct, frozen=True, kw_only=True):
     """An entry in the audit log: a request in which an operator changed something, or tried to."""
 

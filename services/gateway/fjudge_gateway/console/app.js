@@ -1,53 +1,28 @@
-// The console's entry point: signs the operator in, and shows the page that the URL names (#/PAGE/ID?PARAMS).
+// The console's entry point: shows the page that the URL names (#/PAGE/ID?PARAMS), and how fresh it is.
 //
 // Each module of pages/ exports a `title` and `renderList`, and may export `renderDetail` for URLs with an id.
-// Both are async functions that take { id, params, keepRefreshing } and return the page's content.
-// A page that calls `keepRefreshing()` is rendered again after REFRESH_MS.
+// loading.js says what these take.
 
-import { ApiError, get, session } from "./api.js";
-import { notice } from "./components.js";
-import { h } from "./dom.js";
+import { Outcome } from "./actions.js";
+import { ApiError, session } from "./api.js";
+import { badge, brand, notice } from "./components.js";
+import { h, render } from "./dom.js";
+import { Visit } from "./loading.js";
 import * as episodes from "./pages/episodes.js";
 import * as leaderboards from "./pages/leaderboards.js";
 import * as log from "./pages/log.js";
 import * as overview from "./pages/overview.js";
 import * as problems from "./pages/problems.js";
-import * as reference from "./pages/reference.js";
 import * as runs from "./pages/runs.js";
 import * as submissions from "./pages/submissions.js";
+import { SignIn } from "./sign-in.js";
 
-const PAGES = { overview, submissions, problems, leaderboards, runs, episodes, log, reference };
-const REFRESH_MS = 2000;
+const PAGES = { overview, submissions, problems, leaderboards, runs, episodes, log };
 
-const main = h("main");
-const errorBox = h("div.page-error", { role: "alert" });
-let latestRender = 0; // Renders are numbered, so that a slow one cannot overwrite a later one.
-let refreshTimer;
-
-const brand = () => h("div.brand", h("img", { src: "/console/logo.svg", alt: "" }), "Frontier Judge");
-
-// Forget the token and show the sign-in form, with an error message if there is one.
-function showSignIn(errorMessage) {
-  async function onsubmit(event) {
-    event.preventDefault();
-    session.open(event.target.token.value.trim());
-    // Only operators may list the workers, so this request checks the token's role.
-    await get("workers").then(() => showPage(), (error) => showSignIn(error.message));
-  }
-  session.close();
-  document.body.replaceChildren(h("form.card.sign-in", { onsubmit },
-    brand(),
-    h("label", "Operator token", h("input", { name: "token", type: "password", required: true, autofocus: true })),
-    h("small", h("code", "fjudge up"), " writes this token to the file admin.token in its data folder."),
-    errorMessage && notice("bad", errorMessage),
-    h("button.primary", "Sign in")));
-}
-
-function navigation(currentName) {
-  const links = Object.entries(PAGES).map(([name, page]) =>
-    h("a", { href: `#/${name}`, "aria-current": name === currentName }, page.title));
-  return h("nav", brand(), links, h("button", { onclick: () => showSignIn() }, "Sign out"));
-}
+let place; // the parsed URL
+let visit;
+// What the page showed under its previous parameters. It stays until they have loaded, so that its form stays in use.
+let earlierContent;
 
 // Split the URL's fragment into the page's name, the id (still escaped) and the query parameters.
 function parseLocation() {
@@ -59,43 +34,78 @@ function parseLocation() {
   };
 }
 
-// Say whether replacing the content would lose the operator's typing, an expanded section or selected text.
-const isPageInUse = () => main.querySelector("input:focus, select:focus, details[open]") || !getSelection().isCollapsed;
-
-// Render the page that the URL names. A periodic refresh keeps the old content if it fails or the page is in use.
-async function showPage({ isRefresh = false } = {}) {
-  const thisRender = ++latestRender;
-  clearTimeout(refreshTimer);
-  if (!session.token) {
-    if (!document.querySelector(".sign-in")) showSignIn();
-    return;
-  }
-
-  const { name, escapedId, params } = parseLocation();
-  const page = PAGES[name];
-  const render = escapedId && page.renderDetail ? page.renderDetail : page.renderList;
-  let needsRefresh = false;
-  const keepRefreshing = () => { needsRefresh = true; };
-  if (!isRefresh) document.body.replaceChildren(navigation(name), h("div.content", errorBox, main));
-
+function unescapeId(escapedId) {
   try {
-    const content = await render({ id: decodeURIComponent(escapedId), params, keepRefreshing });
-    if (thisRender !== latestRender) return;
-    if (!isRefresh || !isPageInUse()) main.replaceChildren(h("div.stack", content));
-    errorBox.replaceChildren();
-    document.title = `${page.title} · Frontier Judge`;
-  } catch (error) {
-    if (thisRender !== latestRender) return;
-    if (error.status === 401) return showSignIn(error.message);
-    if (!isRefresh) main.replaceChildren();
-    const message = error instanceof ApiError ? error.message : `The gateway did not respond: ${error.message}`;
-    errorBox.replaceChildren(notice("bad", message));
-    const isClientError = error instanceof ApiError && error.status < 500;
-    needsRefresh = !isClientError;
+    return decodeURIComponent(escapedId);
+  } catch {
+    throw new ApiError(400, "the address is malformed");
   }
-  if (needsRefresh) refreshTimer = setTimeout(() => showPage({ isRefresh: true }), REFRESH_MS);
 }
 
-addEventListener("hashchange", () => showPage());
-addEventListener("refresh", () => showPage()); // sent by actionButton
-showPage();
+const keyOf = ({ name, escapedId }) => `${name}/${escapedId}`;
+
+function signOut() {
+  history.replaceState(null, "", location.pathname);
+  session.close();
+}
+
+function navigation() {
+  const links = Object.entries(PAGES).map(([name, page]) =>
+    h("a", { href: `#/${name}`, "aria-current": name === place.name ? "page" : null }, page.title));
+  return h("nav", brand(), links,
+    h("a.elsewhere", { href: "/problems" }, "Participants' pages"),
+    h("a", { href: "/api/docs" }, "API reference"),
+    h("button", { onClick: signOut }, "Sign out"));
+}
+
+// Say whether the content is kept current, and if not, how old it is.
+function freshness() {
+  const { loadedAt, error, isOverdue, refreshMs } = visit;
+  const age = loadedAt && h("small", `as of ${loadedAt.toLocaleTimeString("sv")}`);
+  if (!loadedAt) return error ? badge("failed", "not loaded") : badge("waiting", "loading");
+  if (error || isOverdue) return [age, badge(error ? "failed" : "warning", "stale")];
+  if (refreshMs) return badge("ready", "live");
+  return [age, h("button", { onClick: () => visit.reload() }, "Refresh")];
+}
+
+function failure() {
+  const { loadedAt, error, refreshMs } = visit;
+  return error && notice("bad",
+    `This page could not be ${loadedAt ? "refreshed" : "loaded"}: ${error.message}. `, refreshMs && "Trying again.");
+}
+
+function draw() {
+  const isSuperseded = !visit.loadedAt && (visit.error || visit.isOverdue);
+  render([
+    navigation(),
+    h("div.content",
+      h("div.freshness", freshness()),
+      h("div.page-error", { role: "alert" }, failure()),
+      h("main.stack", { key: keyOf(place), "aria-busy": !visit.loadedAt, "data-superseded": isSuperseded ? "" : null },
+        visit.content ?? earlierContent)),
+    h(Outcome),
+  ], document.body);
+}
+
+function openLocation() {
+  if (!session.token) return render(h(SignIn, { onSignedIn: openLocation }), document.body);
+  const previous = place;
+  place = parseLocation();
+  const { name, escapedId, params } = place;
+  const isSamePage = previous && keyOf(previous) === keyOf(place);
+  earlierContent = isSamePage ? visit.content ?? earlierContent : null;
+  if (!isSamePage || previous.params.cursor !== params.cursor) scrollTo(0, 0);
+
+  const page = PAGES[name];
+  const renderPage = escapedId && page.renderDetail ? page.renderDetail : page.renderList;
+  visit?.stop();
+  visit = new Visit((tools) => renderPage({ id: unescapeId(escapedId), params, ...tools }), draw);
+  document.title = `${page.title} · Frontier Judge`;
+  draw();
+  visit.reload();
+}
+
+addEventListener("hashchange", openLocation);
+addEventListener("refresh", () => visit.reload()); // sent by actionButton
+document.body.replaceChildren();
+openLocation();

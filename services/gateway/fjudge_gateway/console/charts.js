@@ -1,6 +1,6 @@
 // Small SVG charts that stretch to fill their box. The name of a series is also the CSS class that colours it.
 
-import { h, svg } from "./dom.js";
+import { h } from "./dom.js";
 
 const HEIGHT = 100;
 const TRACK_WIDTH = 1000;
@@ -8,7 +8,7 @@ const MIN_BAR_WIDTH = 6; // keeps a very short range visible
 
 function frame(width, label, shapes) {
   const viewBox = `0 0 ${width} ${HEIGHT}`;
-  return svg("svg", { class: "chart", viewBox, preserveAspectRatio: "none", role: "img", "aria-label": label }, shapes);
+  return h("svg", { class: "chart", viewBox, preserveAspectRatio: "none", role: "img", "aria-label": label }, shapes);
 }
 
 // Draw one area for each series. The chart has room for `width` values, and the newest is at its right edge.
@@ -17,9 +17,9 @@ export function areaChart(series, width, label) {
   const areas = Object.entries(series).map(([name, values]) => {
     const left = width - values.length;
     const points = values.map((value, index) => `${left + index},${HEIGHT * (1 - value / yMax)}`).join(" ");
-    return svg("g", { class: name },
-      svg("polygon", { points: `${left},${HEIGHT} ${points} ${width - 1},${HEIGHT}` }),
-      svg("polyline", { points }));
+    return h("g", { class: name },
+      h("polygon", { points: `${left},${HEIGHT} ${points} ${width - 1},${HEIGHT}` }),
+      h("polyline", { points }));
   });
   return frame(width - 1, label, areas);
 }
@@ -33,8 +33,8 @@ export function perMinuteChart(minutes, fields, tooltip, label) {
     return fields.map((field) => {
       const height = HEIGHT * minute[field] / yMax;
       y -= height;
-      const segment = svg("rect", { x: index + 0.12, y, width: 0.76, height }, svg("title", {}, tooltip(minute)));
-      return svg("g", { class: field }, segment);
+      const segment = h("rect", { x: index + 0.12, y, width: 0.76, height }, h("title", {}, tooltip(minute)));
+      return h("g", { class: field }, segment);
     });
   });
   return h("div.plot", h("small", `${yMax} a minute`), frame(minutes.length, label, bars));
@@ -43,6 +43,6 @@ export function perMinuteChart(minutes, fields, tooltip, label) {
 // Draw a horizontal track that is filled from `start` to `end`, which are both between 0 and 1.
 export function rangeBar(start, end, name) {
   const width = Math.max(MIN_BAR_WIDTH, TRACK_WIDTH * (end - start));
-  const bar = svg("rect", { x: TRACK_WIDTH * start, width, height: HEIGHT });
-  return h("div.track", frame(TRACK_WIDTH, name, svg("g", { class: name }, bar)));
+  const bar = h("rect", { x: TRACK_WIDTH * start, width, height: HEIGHT });
+  return h("div.track", frame(TRACK_WIDTH, name, h("g", { class: name }, bar)));
 }

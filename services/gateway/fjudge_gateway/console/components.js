@@ -1,4 +1,4 @@
-// The building blocks that the pages share: badges, links, cards, tables and forms.
+// The building blocks that the pages share: badges, links, cards and tables.
 
 import { queryString } from "./api.js";
 import { h } from "./dom.js";
@@ -22,11 +22,12 @@ export function badge(state, label = state?.replaceAll("_", " ")) {
 
 // Link to one item of a page. Nothing is shown if there is no id.
 export const link = (page, id, label = id) => id && h("a", { href: `#/${page}/${encodeURIComponent(id)}` }, label);
-export const idLink = (page, id) => id && link(page, id, h("code", shortId(id)));
+export const idLink = (page, id) => id && link(page, id, h("code.id", shortId(id)));
 
 // Show a timestamp in local time. The Swedish locale writes it as YYYY-MM-DD HH:MM:SS.
 export const timestamp = (time) => time && h("time", { title: time }, new Date(time).toLocaleString("sv"));
 
+export const brand = () => h("div.brand", h("img", { src: "/console/logo.svg", alt: "" }), "Frontier Judge");
 export const heading = (title, ...aside) => h("header.page", h("h1", title), h("div.aside", aside));
 export const card = (title, ...content) => h("section.card", title && h("h2", title), content);
 export const notice = (tone, ...content) => h(`div.notice.${tone}`, content);
@@ -42,50 +43,26 @@ export function textBlock(content) {
 // Show labelled values, leaving out the empty ones.
 export function definitionList(values) {
   const nonEmpty = Object.entries(values).filter(([, value]) => value || value === 0);
-  return h("dl", nonEmpty.map(([label, value]) => h("div", h("dt", label), h("dd", value))));
+  return h("dl", nonEmpty.map(([label, value]) => h("div", h("dt", label), h("dd", {}, value))));
 }
 
 // Show rows as a table. `columns` maps each header to a function from (row, index) to the cell's content.
 // A header that starts with # marks a column of numbers, which is aligned to the right.
+// A row with an `id` keeps its elements when it moves. On a narrow screen, each row becomes a list of labelled values.
 export function table(rows, columns, emptyMessage = "Nothing to show.") {
   if (!rows.length) return h("p.empty", emptyMessage);
   const headers = Object.keys(columns);
-  const cell = (tag, header, content) => h(header.startsWith("#") ? `${tag}.number` : tag, content);
-  const head = h("tr", headers.map((header) => cell("th", header, header.replace(/^#/, ""))));
-  const body = rows.map((row, index) => h("tr", headers.map((header) => cell("td", header, columns[header](row, index)))));
-  return h("div.scroll", h("table", h("thead", head), h("tbody", body)));
-}
-
-function filterInput(name, choices, value) {
-  if (!choices) return h("input", { name, value, autocomplete: "off" });
-  const options = choices.map((choice) => h("option", { value: choice, selected: choice === value }, choice || "any"));
-  return h("select", { name }, options);
-}
-
-// Show a form that sets a page's query parameters. `fields` maps each one to its choices, or to null for free text.
-export function filterForm(page, params, fields) {
-  function apply(event) {
-    event.preventDefault();
-    location.hash = `#/${page}${queryString(Object.fromEntries(new FormData(event.currentTarget)))}`;
-  }
-  const inputs = Object.entries(fields).map(([name, choices]) =>
-    h("label", name.replace("_", " "), filterInput(name, choices, params[name])));
-  return h("form.filters", { onsubmit: apply, onchange: apply }, inputs, h("button", "Filter"));
+  const labelOf = (header) => header.replace(/^#/, "");
+  const cell = (tag, header, ...rest) => h(header.startsWith("#") ? `${tag}.number` : tag, ...rest);
+  const head = h("tr", headers.map((header) => cell("th", header, labelOf(header))));
+  const body = rows.map((row, index) => h("tr", { key: row.id }, headers.map((header) =>
+    cell("td", header, { "data-label": labelOf(header) }, columns[header](row, index)))));
+  return h("div.scroll", h("table.rows", h("thead", head), h("tbody", body)));
 }
 
 // Link to the next page of a listing, if there is one.
 export function nextPageLink(page, params, cursor) {
   return cursor && h("a.more", { href: `#/${page}${queryString({ ...params, cursor })}` }, "Older →");
-}
-
-// Show a button that asks for confirmation, calls `action`, and then renders the page again.
-export function actionButton(label, question, action) {
-  async function onclick() {
-    if (!confirm(question)) return;
-    await action().catch((error) => alert(error.message));
-    dispatchEvent(new Event("refresh"));
-  }
-  return h("button", { type: "button", onclick }, label);
 }
 
 // Show the checks of a paper task, which compare the submission with the reference.

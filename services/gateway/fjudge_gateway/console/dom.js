@@ -1,7 +1,9 @@
-// Builds DOM elements. Every string becomes a text node, so submitted text is never parsed as HTML.
+// Describes elements for Preact, which changes only the parts of the page that differ from its last description.
+// Every string becomes a text node, so submitted text is never parsed as HTML.
 
-const SVG_NAMESPACE = "http://www.w3.org/2000/svg";
-const MATH_NAMESPACE = "http://www.w3.org/1998/Math/MathML";
+import { createElement } from "./vendor/preact-11.3.0/preact.mjs";
+
+export { Component, createRef, render } from "./vendor/preact-11.3.0/preact.mjs";
 
 // The tags and attributes that a problem's statement may use.
 const PROSE_TAGS = new Set(
@@ -10,47 +12,33 @@ const MATH_TAGS =
   /^m(ath|row|i|n|o|text|space|frac|sqrt|root|sub|sup|subsup|under|over|underover|table|tr|td|style|padded|phantom)$/;
 const SAFE_ATTRIBUTES = /^(start|display|displaystyle|mathvariant|stretchy|fence|form|accent|linethickness|columnalign)$/;
 
-// Give an element its attributes and children. A function becomes an event handler. Children may be nested arrays,
-// and falsy ones other than 0 are left out, so a caller can write `condition && child`.
-function fill(element, attributes, children) {
-  for (const [name, value] of Object.entries(attributes)) {
-    if (typeof value === "function") element[name] = value;
-    else if (value !== false && value != null) element.setAttribute(name, value);
-  }
-  element.append(...children.flat(Infinity).filter((child) => child || child === 0));
-  return element;
+// A falsy child other than 0 shows nothing but keeps its place, so its siblings are not rebuilt when it appears.
+function normalise(child) {
+  if (Array.isArray(child)) return child.map(normalise);
+  return child || child === 0 ? child : null;
 }
 
-// Create an HTML element: h("td.number", { title: "..." }, ...children). The attributes are optional.
-export function h(selector, ...children) {
-  const [tag, ...classes] = selector.split(".");
+// Describe an HTML or SVG element, or a component: h("td.number", { title: "..." }, ...children).
+// The attributes are optional, and children may be nested arrays. Give a `key` to each item of a list that can change.
+export function h(type, ...children) {
   const attributes = children[0]?.constructor === Object ? children.shift() : {};
-  return fill(document.createElement(tag), { class: classes.join(" ") || null, ...attributes }, children);
+  if (typeof type !== "string") return createElement(type, attributes, ...normalise(children));
+  const [tag, ...classes] = type.split(".");
+  return createElement(tag, { class: classes.join(" ") || null, ...attributes }, ...normalise(children));
 }
 
-export function svg(tag, attributes, ...children) {
-  return fill(document.createElementNS(SVG_NAMESPACE, tag), attributes, children);
-}
-
-// Copy a node with only the allowed tags and attributes. Any other element is replaced by its children.
+// Describe a node with only the allowed tags and attributes. Any other element is replaced by its children.
 function safeCopy(node) {
   if (node.nodeType === Node.TEXT_NODE) return node.data;
   if (node.nodeType !== Node.ELEMENT_NODE) return null;
   const tag = node.localName;
   const children = [...node.childNodes].map(safeCopy);
+  if (!MATH_TAGS.test(tag) && !PROSE_TAGS.has(tag)) return children;
   const safe = [...node.attributes].filter(({ name }) => SAFE_ATTRIBUTES.test(name));
-  const attributes = Object.fromEntries(safe.map(({ name, value }) => [name, value]));
-  if (MATH_TAGS.test(tag)) return fill(document.createElementNS(MATH_NAMESPACE, tag), attributes, children);
-  if (PROSE_TAGS.has(tag)) return h(tag, attributes, children);
-  return children;
+  return h(tag, Object.fromEntries(safe.map(({ name, value }) => [name, value])), children);
 }
 
-// Turn the HTML of a problem's statement into elements, keeping only prose and formulas.
+// Describe the HTML of a problem's statement, keeping only prose and formulas.
 export function sanitize(html) {
   return h("div.prose", safeCopy(new DOMParser().parseFromString(html, "text/html").body));
-}
-
-// Have the browser save a blob as a file.
-export function download(blob, fileName) {
-  h("a", { href: URL.createObjectURL(blob), download: fileName }).click();
 }

@@ -18,3 +18,9 @@ export const secondsBetween = (start, end) => ((end ? new Date(end) : Date.now()
 export const countOf = (number, noun) => `${number} ${noun}${number === 1 ? "" : "s"}`;
 
 export const shortId = (id) => id.slice(0, 12);
+
+// Return the start of a text's first line, with an ellipsis if the line is longer.
+export function excerpt(text, maxLength) {
+  const [line] = text.split("\n", 1);
+  return line.length > maxLength ? `${line.slice(0, maxLength)}…` : line;
+}

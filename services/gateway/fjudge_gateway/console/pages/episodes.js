@@ -5,13 +5,13 @@ import {
   badge, card, collapsible, definitionList, heading, idLink, link, nextPageLink, notice, table, textBlock, timestamp,
 } from "../components.js";
 import { h } from "../dom.js";
-import { formatDuration, formatNumber, secondsBetween } from "../format.js";
+import { excerpt, formatDuration, formatNumber, secondsBetween } from "../format.js";
 
 export const title = "Episodes";
 
 export async function renderList({ params, keepRefreshing }) {
   const page = await get("episodes", params);
-  if (!params.cursor) keepRefreshing();
+  keepRefreshing();
   const episodes = table(page.items, {
     "Episode": (episode) => idLink("episodes", episode.id),
     "Problem": (episode) => link("problems", episode.problem),
@@ -30,7 +30,7 @@ function callCard({ number, tool, input, result, created_at, finished_at }) {
   const summary = Object.entries(otherArguments).map(([name, value]) => `${name}=${JSON.stringify(value)}`).join(" ");
   return h("section.card.call",
     h("h2", `${number}. ${tool}`,
-      h("code.clip", summary),
+      h("code", excerpt(summary, 200)),
       !result && badge("running"),
       result?.is_error && badge("failed"),
       h("small", formatDuration(secondsBetween(created_at, finished_at)))),

@@ -1,16 +1,18 @@
 // The leaderboards: models by score, runs on paper tasks by pass rate, and the standings of each round.
 
-import { get, path, queryString, request } from "../api.js";
-import { card, collapsible, filterForm, heading, link, notice, table } from "../components.js";
-import { download, h } from "../dom.js";
+import { downloadButton } from "../actions.js";
+import { get, getBlob, path, queryString } from "../api.js";
+import { card, collapsible, heading, link, notice, table } from "../components.js";
+import { h } from "../dom.js";
+import { filterForm, known, resolveFilters } from "../filters.js";
 import { formatNumber, shortId } from "../format.js";
 
 export const title = "Leaderboards";
 
 const FILTERS = {
   problem: null,
-  batch: null,
-  owner: null,
+  batch: known("batch"),
+  owner: known("token"),
   merge: null,
   convention: ["by_model", "avg_scores"],
   isolation: ["isolated", "in_process"],
@@ -76,16 +78,16 @@ const versionsTable = (versionsByProblem) => table(Object.entries(versionsByProb
 });
 
 async function modelsCard(pageParams) {
-  const { runs_gpu, ...params } = pageParams;
-  const fetchExport = async (format) => (await request("GET", `leaderboards/models/${format}`, params)).blob();
-  const [board, chart] = await Promise.all([get("leaderboards/models", params), fetchExport("svg")]);
+  const { exact: { runs_gpu, ...params }, remarks } = await resolveFilters("leaderboards", pageParams, FILTERS);
+  const [board, chart] = await Promise.all([get("leaderboards/models", params), getBlob("leaderboards/models/svg", params)]);
   const downloadButtons = EXPORT_FORMATS.map((format) =>
-    h("button", { onclick: async () => download(await fetchExport(format), `leaderboard.${format}`) }, format));
+    downloadButton(format, `leaderboard.${format}`, `leaderboards/models/${format}`, params));
   URL.revokeObjectURL(chartUrl);
   chartUrl = URL.createObjectURL(chart);
   const subtitle = h("small", `as of ${board.date}, with 95% confidence intervals${gpuSuffix(board)}`);
   return card(["Models", subtitle, downloadButtons],
-    filterForm("leaderboards", params, FILTERS),
+    filterForm("leaderboards", pageParams, FILTERS),
+    remarks,
     otherGpusNotice(board, pageParams, "gpu"),
     modelsTable(board.items),
     board.in_process_left_out > 0 &&

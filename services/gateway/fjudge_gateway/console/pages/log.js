@@ -18,7 +18,7 @@ export async function renderList({ params }) {
     "Time": (action) => timestamp(action.at),
     "Operator": (action) => action.operator,
     "Request": (action) => h("code", `${action.method} ${action.path}`),
-    "Subject": (action) => h("small.clip", { title: action.subject }, action.subject),
+    "Subject": (action) => h("small", action.subject),
     "HTTP status": statusBadge,
   });
   return [heading(title), card(null, actions, nextPageLink("log", params, page.next))];

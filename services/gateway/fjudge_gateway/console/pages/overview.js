@@ -1,8 +1,9 @@
 // The overview: the current state of the queues and workers, and alerts for whatever needs attention.
 
+import { actionButton } from "../actions.js";
 import { get, path, post } from "../api.js";
 import { areaChart, perMinuteChart, rangeBar } from "../charts.js";
-import { actionButton, badge, card, heading, notice, table } from "../components.js";
+import { badge, card, heading, notice, table } from "../components.js";
 import { h } from "../dom.js";
 import { countOf, formatDuration } from "../format.js";
 import { fetchProblemsWithHealth } from "./problems.js";
@@ -14,7 +15,6 @@ const MAX_LINKED_PROBLEMS = 5;
 const PROBLEM_CACHE_MS = 10_000;
 
 const samplesByQueue = {}; // each refresh adds one sample to each queue's chart
-let problemCache = { fetchedAt: 0 };
 
 // Count the jobs that no worker has started, whether they wait in the database or in the broker.
 const waitingJobs = (queue) => queue.waiting + queue.sent;
@@ -34,7 +34,7 @@ function queueCard(queue) {
   const series = recordSample(queue);
   const longestWait = queue.oldest_waiting_s ? ` · longest wait ${formatDuration(queue.oldest_waiting_s)}` : "";
   const chartLabel = `${queue.queue}: jobs waiting and running since this page was opened`;
-  return h("section.card.queue",
+  return h("section.card.queue", { key: queue.queue },
     h("h2", queue.queue, !queue.slots && badge(waiting ? "error" : "closed", "no worker")),
     h("p.big", waiting, h("small", " waiting")),
     h("small", `${queue.running} of ${queue.slots} slots busy${longestWait}`),
@@ -85,6 +85,11 @@ function loadBar({ jobs, slots }) {
   return rangeBar(0, share, jobs ? "running" : "idle");
 }
 
+async function drain(id) {
+  await post(path`workers/${id}/drain`);
+  return { tone: "good", text: `${id} was asked to finish its jobs and exit.` };
+}
+
 const workersTable = (workers) => table(workers, {
   "Worker": (worker) => h("code", worker.id),
   "Queues": (worker) => [worker.queue, ...worker.other_queues].join(", "),
@@ -96,22 +101,20 @@ const workersTable = (workers) => table(workers, {
     worker.limitations.map((limitation) => h("small.line", limitation)),
   ],
   "# ": ({ id }) =>
-    actionButton("Drain", `Drain ${id}? It will finish its current jobs and exit.`, () => post(path`workers/${id}/drain`)),
+    actionButton("Drain", `Drain ${id}? It will finish its current jobs and exit.`, () => drain(id)),
 }, "No workers are running.");
 
-export async function renderList({ keepRefreshing }) {
-  if (Date.now() - problemCache.fetchedAt > PROBLEM_CACHE_MS) {
-    problemCache = { fetchedAt: Date.now(), problems: await fetchProblemsWithHealth() };
-  }
-  const [queues, workers, activity, deadLetters] = await Promise.all([
+export async function renderList({ keepRefreshing, cached }) {
+  const [queues, workers, activity, deadLetters, problems] = await Promise.all([
     get("queues"), get("workers"), get("activity"), get("dead-letters"),
+    cached("problems", fetchProblemsWithHealth, PROBLEM_CACHE_MS),
   ]);
   keepRefreshing();
   return [
-    heading(title, h("span.legend.waiting", "waiting"), h("span.legend.running", "running"), badge("ready", "live")),
+    heading(title, h("span.legend.waiting", "waiting"), h("span.legend.running", "running")),
     queueAlerts(queues.items),
     deadLetterAlert(deadLetters),
-    problemAlerts(problemCache.problems),
+    problemAlerts(problems),
     h("div.tiles", queues.items.map(queueCard)),
     activityCard(activity.items),
     card("Workers", workersTable(workers.items)),

@@ -1,13 +1,16 @@
 // The list of problems, least healthy first, and the page of one problem with its statement.
 
-import { get, getAll, queryString } from "../api.js";
-import { badge, card, definitionList, filterForm, heading, link, notice, table, textBlock } from "../components.js";
+import { get, getAll, queryString, segments } from "../api.js";
+import { badge, card, definitionList, heading, link, notice, table, textBlock } from "../components.js";
 import { h, sanitize } from "../dom.js";
+import { filterForm, known } from "../filters.js";
 import { countOf, formatBytes, formatDuration, shortId } from "../format.js";
+import { materialCards } from "./problem-materials.js";
 import { submissionsTable } from "./submissions.js";
 
 export const title = "Problems";
 
+const REFRESH_MS = 10_000;
 const HEALTH_WORST_FIRST = ["broken", "faults", "lacking", "preparing", "ready"];
 
 // Add `health` and `note` to a problem. Its health is its status, or "faults" if it is ready but its code has failed.
@@ -29,18 +32,20 @@ function byHealthThenId(a, b) {
   return healthOrder || a.id.localeCompare(b.id, "en", { numeric: true });
 }
 
-export async function renderList({ params }) {
-  const matches = ({ id, health }) => id.includes(params.name ?? "") && (!params.health || health === params.health);
+export async function renderList({ params, keepRefreshing }) {
+  const name = (params.name ?? "").toLowerCase();
+  const matches = ({ id, health }) => id.toLowerCase().includes(name) && (!params.health || health === params.health);
   const problems = (await fetchProblemsWithHealth()).filter(matches).sort(byHealthThenId);
+  keepRefreshing(REFRESH_MS);
   return [
     heading(title, h("small", `${problems.length} shown`)),
     card(null,
-      filterForm("problems", params, { name: null, health: ["", ...HEALTH_WORST_FIRST] }),
+      filterForm("problems", params, { name: known("problem"), health: ["", ...HEALTH_WORST_FIRST] }),
       table(problems, {
         "Problem": (problem) => link("problems", problem.id),
         "Health": (problem) => badge(problem.health),
         "Note": (problem) => problem.note,
-        "Version": (problem) => h("code", shortId(problem.version)),
+        "Version": (problem) => h("code.id", shortId(problem.version)),
       }, "No problems match.")),
   ];
 }
@@ -54,15 +59,17 @@ function formatLimit([name, value]) {
   return [label, value];
 }
 
-export async function renderDetail({ id }) {
-  const route = `problems/${id.split("/").map(encodeURIComponent).join("/")}`;
-  const [details, faults, statement, affected] = await Promise.all([
+export async function renderDetail({ id, keepRefreshing, cached }) {
+  const route = `problems/${segments(id)}`;
+  const [details, faults, affected] = await Promise.all([
     get(route),
     get("problem-faults"),
-    get(`${route}/-/statement`),
     get("submissions", { problem: id, problem_fault: "true", limit: 10 }),
   ]);
+  const [statement, materials] = await cached(details.version, () =>
+    Promise.all([get(`${route}/-/statement`), materialCards(details)]));
   const problem = withHealth(details, faults);
+  keepRefreshing(REFRESH_MS);
   const submissionsLink = h("a", { href: `#/submissions${queryString({ problem: id })}` }, "See its submissions");
   return [
     heading(problem.id, badge(problem.health), submissionsLink),
@@ -72,9 +79,10 @@ export async function renderDetail({ id }) {
       ...Object.fromEntries(Object.entries(problem.limits).map(formatLimit)),
       ...problem.settings,
       feedback: problem.feedback,
-      version: h("code", shortId(problem.version)),
+      version: h("code.id", shortId(problem.version)),
     })),
     affected.items.length > 0 && card("Submissions on which the problem was at fault", submissionsTable(affected.items)),
     card(null, sanitize(statement.html)),
+    materials,
   ];
 }

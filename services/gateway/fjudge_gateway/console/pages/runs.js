@@ -17,8 +17,9 @@ function resultBadge({ passed, score, verdict, state }) {
 const resultLink = (submission) => submission && link("submissions", submission.id, resultBadge(submission));
 const endingBadge = (run) => badge(run.ending ?? "running");
 
-export async function renderList({ params }) {
+export async function renderList({ params, keepRefreshing }) {
   const page = await get("runs", params);
+  keepRefreshing();
   const runs = table(page.items, {
     "Run": (run) => idLink("runs", run.id),
     "Task": (run) => link("problems", run.problem),

@@ -1,13 +1,15 @@
 // The list of submissions, and the page of one submission: why it waits or failed, its jobs, cases and source.
 
-import { get, path, post, request } from "../api.js";
+import { actionButton, downloadButton } from "../actions.js";
+import { get, getBlob, path, post } from "../api.js";
 import { rangeBar } from "../charts.js";
 import {
-  actionButton, badge, card, checksTable, collapsible, definitionList, filterForm, heading, idLink, link, nextPageLink,
+  badge, card, checksTable, collapsible, definitionList, heading, idLink, link, nextPageLink,
   notice, table, textBlock, timestamp,
 } from "../components.js";
-import { download, h } from "../dom.js";
-import { formatBytes, formatDuration, formatNumber, secondsBetween, shortId } from "../format.js";
+import { h } from "../dom.js";
+import { filterForm } from "../filters.js";
+import { excerpt, formatBytes, formatDuration, formatNumber, secondsBetween, shortId } from "../format.js";
 
 export const title = "Submissions";
 
@@ -26,8 +28,6 @@ const FILTERS = {
 };
 const MAX_EXPLAINED_JOBS = 3;
 
-const firstLine = (text) => text.split("\n")[0];
-
 const resultBadges = (submission) => [
   badge(submission.verdict ?? submission.state),
   submission.problem_fault && badge("faults", "problem's fault"),
@@ -39,7 +39,7 @@ export const submissionsTable = (submissions) => table(submissions, {
   "Model or token": ({ model, owner }) => [model ?? owner, model && h("small.line", owner)],
   "Result": resultBadges,
   "#Score": (submission) => formatNumber(submission.score),
-  "Message": (submission) => h("small.clip", firstLine(submission.message)),
+  "Message": (submission) => h("small", excerpt(submission.message, 80)),
   "Submitted": (submission) => timestamp(submission.created_at),
 }, "No submissions match.");
 
@@ -124,7 +124,7 @@ function caseDetailsCell(testCase) {
   const summary = caseSummary(testCase);
   const details = Object.entries(testCase.details ?? {}).filter(([, value]) => value);
   if (!details.length) return summary;
-  return collapsible(firstLine(summary).slice(0, 100) || "details",
+  return collapsible(excerpt(summary, 100) || "details",
     details.map(([name, value]) => [h("small", name), textBlock(value)]));
 }
 
@@ -145,11 +145,10 @@ const historyCard = (results) => card("Result history", table(results, {
 }));
 
 async function sourceCard(id) {
-  const response = await request("GET", path`submissions/${id}/source`);
-  const blob = await response.blob();
+  const blob = await getBlob(path`submissions/${id}/source`);
   const text = await blob.text();
   const preview = text.includes("\0") ? h("p.empty", `A binary file of ${blob.size} bytes.`) : textBlock(text);
-  return card(["Source", h("button", { onclick: () => download(blob, id) }, "Download")], preview);
+  return card(["Source", downloadButton("Download", id, path`submissions/${id}/source`)], preview);
 }
 
 function scoreText({ score, score_unbounded }) {

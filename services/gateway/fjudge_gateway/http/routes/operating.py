@@ -13,6 +13,7 @@ from fjudge_gateway.http.routing import Access, Call, Routes
 from fjudge_gateway.operating import actions, backlog, faults
 from fjudge_gateway.refusal import Conflict, NotFound
 from fjudge_gateway.scheduler import workers
+from fjudge_gateway.submissions import filter_values
 
 routes = Routes()
 
@@ -102,6 +103,15 @@ async def retry_submission(call: Call) -> api.Submission:
 async def list_problem_faults(call: Call) -> api.Page[api.ProblemFaults]:
     """List the problems whose current version has caused a fault in judging."""
     return api.Page(await faults.count_by_problem(call.gateway.pool))
+
+
+@routes.add("GET", "/api/v1/filter-values/{filter}", access=Access.OPERATOR)
+async def list_filter_values(call: Call, query: filter_values.ValuesQuery) -> api.Page[api.FilterValue]:
+    """List the values of the filter `problem`, `model`, `token` or `batch`, with the closest to `text` first."""
+    if call.path("filter") not in filter_values.VALUES:
+        raise NotFound(f"expected one of {', '.join(filter_values.VALUES)}", field="filter")
+    values = await filter_values.matching(call.gateway.pool, call.path("filter"), query.text, closest=query.closest)
+    return api.Page(values[: query.limit])
 
 
 @routes.add("GET", "/api/v1/actions", access=Access.OPERATOR)
