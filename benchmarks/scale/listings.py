@@ -35,6 +35,9 @@ _FILTERS = {
         *("verdict=wrong_answer", "verdict=time_limit", "verdict=memory_limit", "verdict=none"),
         *("problem_fault=true", "problem_fault=false"),
         *("model=main&verdict=none", "model=rare&state=done", "batch=training&state=error"),
+        *("token=busy", "token=quiet", "id=sub_7777", "id=sub_", "id=ffff", "queue=judge", "queue=eval.gpu"),
+        *(f"{text}&match=closest" for text in ("model=RARE", "model=a", "model=none", "token=u", "batch=FIR")),
+        *(f"{text}&match=closest" for text in ("problem=p29", "problem=algorithmic", "model=a&verdict=none")),
     ],
     "busy": ["", "state=queued", "state=error", "model=rare", "problem=none", "batch=none"],
     "quiet": ["", "state=queued", "state=done", "model=main", "problem=algorithmic/p7", "batch=training"],
@@ -105,6 +108,8 @@ def _submission_lists(plane: ControlPlane, history: History, agents: _Agents, co
             for caller, queries in _FILTERS.items()
             for query in queries
         }
+        for name in ("problem", "model", "token", "batch"):
+            costs[f"filter-values/{name}"] = _cpu_ms_of_get(reader, f"/api/v1/filter-values/{name}?text=a")
         return costs | {"activity": _cpu_ms_of_get(reader, "/api/v1/activity")}
 
 

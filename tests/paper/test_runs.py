@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from fjudge.client import ApiError
+from fjudge_cli.run_display import format_run_result
 from fjudge_gateway.http import app
 from tests.support.papers import RUN, TASK, diff, patch, tarred, write_task
 from tests.support.stack import eventually
@@ -33,6 +34,8 @@ def test_only_the_final_version_counts_and_the_others_can_be_scored_unofficially
     assert player.add_version(OVERFIT, "final").number == player.add_version(OVERFIT, "final").number == 2
     with pytest.raises(ApiError, match="has ended"):
         player.add_version(GOOD, "final")
+    stack.admin.run(player.run_id, wait_s=100)
+    before = (player.run(), agent.run(player.run_id), stack.admin.run_board(task))
     stack.admin.score_other_versions(player.run_id)
     stack.admin.score_other_versions(player.run_id)
     run = stack.admin.run(player.run_id, wait_s=100)
@@ -41,6 +44,10 @@ def test_only_the_final_version_counts_and_the_others_can_be_scored_unofficially
     assert [each.model for each in stack.admin.submissions(problem=task)].count(model) == 3
     (row,) = stack.admin.run_board(task).items
     assert (row.passes, row.counted) == (0, 1)
+    assert (player.run(), agent.run(player.run_id), stack.admin.run_board(task)) == before
+    shown = stack.cli("runs", "show", run.id, "--checks").stdout
+    assert re.search(r"\n1 +- +52.50 pass +52.50 pass +-\n2 +final +62.50 pass +25.00 fail +secret0: latency", shown)
+    assert re.search(r"version 3, hidden workloads\nworkload +latency.*\nsecret0 +pass \(80, needs 96\) +pass", shown)
 
     hidden = [run.result.id, run.versions[0].unofficial.id]
     names = ["current", run.id, task, *hidden, f"verification_{hidden[0][4:]}", "judge/checks.toml", "repo/run.sh"]
@@ -76,6 +83,8 @@ def test_board_counts_each_ending_for_a_model_with_its_harness(stack, new_task, 
     assert row.endings == dict.fromkeys(("final_named", "stored_final", "no_final", "ended_by_harness", "cancelled"), 1)
     assert abs(board.date - row.date) <= datetime.timedelta(days=1)
     assert "2/4" in stack.cli("runs", "board", "--problem", task).stdout
+    results = [format_run_result(stack.admin.run(each.run_id)) for each in (named, silent, cancelled)]
+    assert results == ["52.50 pass", "0.00 fail (no final version)", "not counted (cancelled by an operator)"]
 
 
 def test_run_can_be_played_through_the_frontiercs2_protocol(stack, new_task, new_run):

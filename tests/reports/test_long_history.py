@@ -23,6 +23,15 @@ FILTERS = {
     "verdict": ["accepted"],
     "problem_fault": [True, False],
 }
+# Texts that stand for several values, and what passes each.
+SEARCHES = {
+    ("problem", "A/B"): lambda each: "a/b" in each.attempt.problem,
+    ("token", "A"): lambda each: each.attempt.owner in ("ANN", "CAT"),
+    ("batch", "S"): lambda each: each.group is not None,
+    ("model", "N"): lambda each: each.attempt.model == "n",
+    ("id", "SUB_0_1"): lambda each: each.id.startswith("sub_0_1"),
+    ("state", "error"): lambda each: each.attempt.state == "error",
+}
 ADD_SUBMISSIONS = """
     WITH added AS (INSERT INTO submissions (id, owner, problem, model, group_id)
                    SELECT gen_random_uuid(), 'ann', 'algorithmic/1', 'm', 'g1' FROM generate_series(1, $1) RETURNING id)
@@ -62,10 +71,22 @@ async def test_pages_hold_exactly_the_submissions_that_pass_each_pair_of_filters
             assert len(pages) == max(1, -(-len(expected) // 25)), filters
 
 
+async def test_pages_hold_exactly_the_submissions_that_pass_each_pair_of_searches(pool, monkeypatch):
+    monkeypatch.setattr(filtering, "_FIRST_BUDGET", 8)
+    stored = await add_random_submissions(pool, 200)
+    for searches in map(dict, itertools.combinations_with_replacement(SEARCHES, 2)):
+        pages = [await page(pool, limit=25, match="closest", **searches)]
+        while pages[-1].next:
+            pages.append(await page(pool, limit=25, match="closest", cursor=pages[-1].next, **searches))
+        expected = [each.id for each in stored[::-1] if all(SEARCHES[search](each) for search in searches.items())]
+        assert [row.id for each in pages for row in each.rows] == expected, searches
+
+
 async def test_page_reads_a_small_part_of_a_long_history_with_old_plans_and_with_new(pool, monkeypatch):
     monkeypatch.setattr(filtering, "_FIRST_BUDGET", 100)
     queries = [{name: value} for name, values in FILTERS.items() for value in values]
     queries += [{"owner": "ann", "state": "queued"}, {"owner": "bob", "model": "m"}, {"owner": "ann", "model": "n"}]
+    queries += [{name: text, "match": "closest"} for name, text in SEARCHES] + [{"queue": "judge"}, {"id": "g"}]
     await add_random_submissions(pool, 50)
     async with pool.acquire() as db:
         for query in queries:

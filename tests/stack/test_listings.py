@@ -8,7 +8,7 @@ from fjudge import api
 from fjudge_gateway.db.paging import PageQuery
 from fjudge_gateway.http import app
 
-PAGED = [route.path for route in app.API if route.query_type is PageQuery and "{" not in route.path]
+PAGED = [route.path for route in app.API if issubclass(route.query_type or object, PageQuery) and "{" not in route.path]
 
 
 @pytest.mark.parametrize("path", PAGED)

@@ -20,6 +20,9 @@ BATCH_BY_GROUP = {"g1": "first", "g2": "first", "g3": "second", None: None}
 _START = datetime.datetime(2026, 1, 1, tzinfo=datetime.UTC)
 _TOKEN = "INSERT INTO tokens (id, name, role, secret_hash) VALUES ($1, upper($1), 'agent', convert_to($1, 'UTF8'))"
 _VERSION = "INSERT INTO problem_versions (problem, version, manifest, in_process) VALUES ($1, $2, '{}', $3)"
+_CURRENT_VERSIONS = (
+    "INSERT INTO problems (id, version_id) SELECT problem, id FROM problem_versions WHERE version = 'v1'"
+)
 _GROUP = "INSERT INTO groups (id, kind, owner, name, created_at) VALUES ($1, 'batch', $2, $3, $4)"
 # Each submission also gets an evaluation that is not official, which nothing may count.
 _SUBMISSION = """
@@ -54,6 +57,7 @@ async def empty_database(stack):
     async with await database.connect(url) as pool:
         await pool.executemany(_TOKEN, [(owner,) for owner in OWNERS])
         await pool.executemany(_VERSION, [(p, v, v == "v3") for p in PROBLEMS for v in ("v1", "v2", "v3")])
+        await pool.execute(_CURRENT_VERSIONS)
         groups = [(group, OWNERS[0], batch, _START) for group, batch in BATCH_BY_GROUP.items() if group]
         await pool.executemany(_GROUP, groups)
         yield pool

@@ -8,7 +8,8 @@ from fjudge import api
 from fjudge.client import Client
 from fjudge_cli import display
 from fjudge_cli.commands.options import gpu_option, json_option, merge_option
-from fjudge_cli.result_display import print_result, report_result
+from fjudge_cli.result_display import report_result
+from fjudge_cli.run_display import format_run_result, print_run
 
 _WAIT_TIMEOUT_S = 24 * 3600
 
@@ -123,13 +124,15 @@ def cancel(run_id: str) -> None:
     is_flag=True,
     help="First score an ended run's other versions on the hidden workloads, unofficially.",
 )
+@click.option("--checks", is_flag=True, help="Also print each version's checks, with a row for each workload.")
 @click.option("--wait", is_flag=True, help="Wait for the run's results before printing.")
 @json_option
-def show(run_id: str, score_others: bool, wait: bool, as_json: bool) -> None:
+def show(run_id: str, score_others: bool, checks: bool, wait: bool, as_json: bool) -> None:
     """Print a run's versions and their scores.
 
     RUN is an id from `runs start` or `runs list`. Leave it out if FJUDGE_TOKEN is the run's own token. An operator also
-    sees the final version's result, with its table of checks.
+    sees the final version's result with its checks, and after --score-others, what each version would have scored if it
+    had been named final.
     """
     with Client() as client:
         if score_others:
@@ -137,22 +140,8 @@ def show(run_id: str, score_others: bool, wait: bool, as_json: bool) -> None:
         run = client.run(run_id, wait_s=_WAIT_TIMEOUT_S if wait or score_others else 0)
     if as_json:
         display.print_json(run)
-        return
-    roles = {run.stored: "stored", run.final: "final"}
-    rows = (
-        (
-            version.number,
-            roles.get(version.number),
-            _format_result(version.development),
-            _format_result(version.unofficial),
-        )
-        for version in run.versions
-    )
-    display.print_table(("version", "is", "development", "hidden, unofficial"), rows)
-    status = run.ending or f"open until {run.deadline:%F %T %Z}"
-    display.say(f"{run.id}: {status}: {run.reason}" if run.reason else f"{run.id}: {status}")
-    if run.result:
-        print_result(run.result)
+    else:
+        print_run(run, with_checks=checks)
 
 
 @runs.command("list")
@@ -162,8 +151,7 @@ def list_(as_json: bool) -> None:
     with Client() as client:
         all_runs = list(client.runs())
     rows = (
-        (run.id, run.problem, run.model, run.harness, run.ending or "open", _format_result(run.result))
-        for run in all_runs
+        (run.id, run.problem, run.model, run.harness, run.ending or "open", format_run_result(run)) for run in all_runs
     )
     display.print_records(all_runs, as_json, ("id", "problem", "model", "harness", "ending", "result"), rows)
 
@@ -218,16 +206,6 @@ def _add_version(patch: BinaryIO, purpose: Literal["store", "final"], run_id: st
     with Client() as client:
         number = client.add_version(patch.read(), purpose, run_id=run_id).number
     display.say(f"version {number} is {'stored' if purpose == 'store' else 'final'}")
-
-
-def _format_result(result: api.Result | None) -> str | None:
-    if result is None:
-        return None
-    if result.score is None:
-        return result.state
-    if result.passed is None:
-        return f"{result.score:.2f}"
-    return f"{result.score:.2f} {'pass' if result.passed else 'fail'}"
 
 
 def _format_pass_rate(row: api.BoardRow) -> str | None:

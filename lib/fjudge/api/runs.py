@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from msgspec import Struct
 
-from fjudge.api.basics import Ending, GpusLeftOut, Label, ModelsLeftOut, RankedGpu, doc
+from fjudge.api.basics import Ending, GpusLeftOut, Label, ModelsLeftOut, RankedGpu, Role, doc
 from fjudge.api.submissions import Submission
 
 
@@ -62,6 +62,7 @@ class Run(Struct, frozen=True, kw_only=True):
     ended_at: datetime.datetime | None = None
     ending: Annotated[Ending | None, doc("How the run ended. Null while it is open.")] = None
     reason: Annotated[str | None, doc("The reason that the harness gave for ending the run.")] = None
+    cancelled_by: Annotated[Role | None, doc("Who cancelled the run. One that an operator did is not counted.")] = None
     stored: Annotated[int | None, doc("The number of the version that is stored as the fallback.")] = None
     final: Annotated[int | None, doc("The number of the final version.")] = None
     versions: Annotated[list[Version], doc("The run's patches. Listings leave them out.")] = []

@@ -13,11 +13,12 @@ import * as leaderboards from "./pages/leaderboards.js";
 import * as log from "./pages/log.js";
 import * as overview from "./pages/overview.js";
 import * as problems from "./pages/problems.js";
+import * as rejudges from "./pages/rejudges.js";
 import * as runs from "./pages/runs.js";
 import * as submissions from "./pages/submissions.js";
 import { SignIn } from "./sign-in.js";
 
-const PAGES = { overview, submissions, problems, leaderboards, runs, episodes, log };
+const PAGES = { overview, submissions, problems, leaderboards, runs, episodes, rejudges, log };
 
 let place; // the parsed URL
 let visit;
@@ -75,6 +76,7 @@ function failure() {
 }
 
 function draw() {
+  if (!session.token) return; // the console is being loaded anew
   const isSuperseded = !visit.loadedAt && (visit.error || visit.isOverdue);
   render([
     navigation(),

@@ -2,15 +2,15 @@
 
 import { queryString } from "./api.js";
 import { h } from "./dom.js";
-import { formatNumber, shortId } from "./format.js";
+import { shortId } from "./format.js";
 
 // The states and verdicts that get each colour of console.css. All others, such as wrong_answer, get "wrong".
 const TONES = {
-  good: ["accepted", "done", "ready", "pass", "open", "final_named"],
+  good: ["accepted", "done", "ready", "pass", "open", "final_named", "applied"],
   caution: ["partial", "lacking", "draining", "stored_final", "warning", "faults"],
   busy: ["queued", "running", "preparing", "waiting", "sent", "starting", "judging"],
   bad: ["error", "broken", "failed", "fail", "checker_failed"],
-  muted: ["cancelled", "closed", "not_run", "not_generated"],
+  muted: ["cancelled", "closed", "not_run", "not_generated", "discarded"],
 };
 const MAX_TEXT_LENGTH = 200_000;
 
@@ -23,6 +23,8 @@ export function badge(state, label = state?.replaceAll("_", " ")) {
 // Link to one item of a page. Nothing is shown if there is no id.
 export const link = (page, id, label = id) => id && h("a", { href: `#/${page}/${encodeURIComponent(id)}` }, label);
 export const idLink = (page, id) => id && link(page, id, h("code.id", shortId(id)));
+export const submissionsLink = (params, label = "See its submissions") =>
+  h("a", { href: `#/submissions${queryString(params)}` }, label);
 
 // Show a timestamp in local time. The Swedish locale writes it as YYYY-MM-DD HH:MM:SS.
 export const timestamp = (time) => time && h("time", { title: time }, new Date(time).toLocaleString("sv"));
@@ -48,31 +50,21 @@ export function definitionList(values) {
 
 // Show rows as a table. `columns` maps each header to a function from (row, index) to the cell's content.
 // A header that starts with # marks a column of numbers, which is aligned to the right.
+// Headers that come from data are given as a list of [header, function] instead, and are shown as they are.
 // A row with an `id` keeps its elements when it moves. On a narrow screen, each row becomes a list of labelled values.
 export function table(rows, columns, emptyMessage = "Nothing to show.") {
   if (!rows.length) return h("p.empty", emptyMessage);
-  const headers = Object.keys(columns);
-  const labelOf = (header) => header.replace(/^#/, "");
-  const cell = (tag, header, ...rest) => h(header.startsWith("#") ? `${tag}.number` : tag, ...rest);
-  const head = h("tr", headers.map((header) => cell("th", header, labelOf(header))));
-  const body = rows.map((row, index) => h("tr", { key: row.id }, headers.map((header) =>
-    cell("td", header, { "data-label": labelOf(header) }, columns[header](row, index)))));
+  const described = Array.isArray(columns)
+    ? columns.map(([label, content]) => ({ label, content, style: ".given" }))
+    : Object.entries(columns).map(([header, content]) =>
+      ({ label: header.replace(/^#/, ""), content, style: header.startsWith("#") ? ".number" : "" }));
+  const head = h("tr", described.map(({ label, style }) => h(`th${style}`, label)));
+  const body = rows.map((row, index) => h("tr", { key: row.id }, described.map(({ label, content, style }) =>
+    h(`td${style}`, { "data-label": label }, content(row, index)))));
   return h("div.scroll", h("table.rows", h("thead", head), h("tbody", body)));
 }
 
 // Link to the next page of a listing, if there is one.
-export function nextPageLink(page, params, cursor) {
-  return cursor && h("a.more", { href: `#/${page}${queryString({ ...params, cursor })}` }, "Older →");
-}
-
-// Show the checks of a paper task, which compare the submission with the reference.
-export function checksTable(checks) {
-  return table(checks, {
-    "Workload": (check) => check.workload,
-    "Check": (check) => check.check,
-    "#Candidate": (check) => formatNumber(check.candidate),
-    "#Reference": (check) => formatNumber(check.reference),
-    "#Margin": (check) => formatNumber(check.margin),
-    "Result": (check) => badge(check.passed ? "pass" : "fail"),
-  });
+export function nextPageLink(page, params, cursor, label = "Older →") {
+  return cursor && h("a.more", { href: `#/${page}${queryString({ ...params, cursor })}` }, label);
 }

@@ -52,7 +52,7 @@ function field(name, takes) {
   if (takes?.valuesOf) return h(KnownInput, { name, filter: takes.valuesOf });
   if (!takes) return h("input", { name, maxLength: 200, autocomplete: "off" });
   return h("select", { name, "aria-label": labelOf(name) },
-    takes.map((choice) => h("option", { key: choice, value: choice }, labelOf(choice) || "any")));
+    takes.map((choice) => h("option", { key: choice, value: choice }, choice || "any")));
 }
 
 // The fields own their text. One is overwritten only when its parameter is changed from outside, as by a link.
@@ -65,10 +65,9 @@ class FilterForm extends Component {
   }
 
   componentDidUpdate(previous) {
+    if (previous.params === this.props.params) return; // a refresh, or the page's content until its new URL has loaded
     for (const name in this.props.fields) {
-      const value = this.props.params[name] ?? "";
-      const isChanged = value !== (previous.params[name] ?? "") || !(name in previous.fields);
-      if (isChanged && value !== this.inForm[name]) this.receive(name);
+      if ((this.props.params[name] ?? "") !== this.inForm[name]) this.receive(name);
     }
   }
 

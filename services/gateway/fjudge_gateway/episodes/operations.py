@@ -5,12 +5,14 @@ import datetime
 import functools
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
+from typing import Annotated
 
 import msgspec
 from msgspec import Struct
-from sqlalchemy import bindparam, select
+from sqlalchemy import any_, bindparam, select
 
 from fjudge import api
+from fjudge.api.basics import doc
 from fjudge.kinds.registry import KINDS
 from fjudge.logs import log
 from fjudge.records import Feedback
@@ -37,6 +39,11 @@ _CALL_STATUS = """
     SELECT c.number, result, c.created_at, finished_at, state AS episode_state, submission
     FROM episode_calls c JOIN episodes e ON id = episode WHERE episode = $1 AND c.number = $2"""
 _episodes = tables.episodes.alias("e")
+_WAITING = "ARRAY(SELECT number FROM episodes WHERE ended_at IS NULL AND state = 'starting')"
+
+
+class EpisodeQuery(PageQuery, frozen=True, kw_only=True):
+    waiting: Annotated[bool, doc("List only the episodes that are waiting for a workspace.")] = False
 
 
 class _EpisodeRow(Struct, frozen=True):
@@ -153,9 +160,11 @@ class Episodes:
         episode = await self._view(caller, row)
         return msgspec.structs.replace(episode, prompt=msgspec.json.decode(prompt, type=str), tools=TOOLS)
 
-    async def listing(self, caller: Caller, query: PageQuery) -> api.Page[api.Episode]:
+    async def listing(self, caller: Caller, query: EpisodeQuery) -> api.Page[api.Episode]:
         """List the episodes that the caller may see, newest first, without their prompts and tools."""
         visible = _ALL_EPISODES if caller.operator else _ALL_EPISODES.where(_episodes.c.owner == caller.id)
+        if query.waiting:
+            visible = visible.where(_episodes.c.number == any_(compose.raw(_WAITING)))
         page = await paging.newest_first(self.pool, _EpisodeRow, visible, _episodes.c.number, query)
         return page.of_large_items(functools.partial(self._view, caller))
 

@@ -65,7 +65,7 @@ async def _serve(gateway: Gateway, route: Route, request: web.Request) -> web.St
     call = Call(gateway, request, caller, key, Scratch())
     try:
         if caller.operator and route.is_logged:
-            async with _logged_as_action(gateway.pool, caller, route, request.path, arguments.get("body")):
+            async with _logged_as_action(gateway.pool, caller, route, request, arguments.get("body")):
                 result = await route.handler(call=call, **arguments)
         else:
             result = await route.handler(call=call, **arguments)
@@ -95,9 +95,12 @@ async def _authorise(gateway: Gateway, route: Route, secret: str | None) -> Call
 
 
 @contextlib.asynccontextmanager
-async def _logged_as_action(pool: Pool, caller: Caller, route: Route, path: str, body: object) -> AsyncIterator[None]:
+async def _logged_as_action(
+    pool: Pool, caller: Caller, route: Route, request: web.Request, body: object
+) -> AsyncIterator[None]:
     """Add an operator's request to the log of actions before it is carried out, and add its status afterwards."""
-    action_number = await actions.add(pool, caller, route.method, path, body)
+    path = request.path
+    action_number = await actions.add(pool, caller, route.method, path, [*request.match_info.values()], body)
     status = route.status
     try:
         yield

@@ -1,6 +1,7 @@
 """The log of what operators have changed. An action is recorded before it is carried out."""
 
 import datetime
+from collections.abc import Sequence
 
 from msgspec import Struct
 from sqlalchemy import select
@@ -35,9 +36,12 @@ class _ActionRow(Struct, frozen=True):
         )
 
 
-async def add(pool: Pool, caller: Caller, method: str, path: str, body: object) -> int:
-    """Add a request that an operator is making to the log, and return its number."""
-    subject = _subject_of(body)[:_MAX_SUBJECT_CHARACTERS]
+async def add(pool: Pool, caller: Caller, method: str, path: str, named: Sequence[str], body: object) -> int:
+    """Add a request that an operator is making to the log, and return its number.
+
+    `named` has the parameters of its path, such as the id of the submission that it cancels.
+    """
+    subject = " ".join([*named, _subject_of(body)]).strip()[:_MAX_SUBJECT_CHARACTERS]
     insert = "INSERT INTO actions (token, method, path, subject) VALUES ($1, $2, $3, $4) RETURNING number"
     return await fetch.value(pool, int, insert, caller.id, method, path, subject)
 

@@ -175,6 +175,7 @@ class Runs:
             ended_at=run.ended_at,
             ending=run.ending,
             reason=run.reason,
+            cancelled_by=run.cancelled_by,
             stored=run.stored,
             final=run.final,
             versions=versions,

@@ -3,12 +3,13 @@
 import datetime
 import functools
 from collections.abc import Sequence
-from typing import Literal
+from typing import Annotated, Literal
 
 from msgspec import Struct
 from sqlalchemy import any_, bindparam, select
 
 from fjudge import api
+from fjudge.api.basics import doc
 from fjudge_gateway.auth.tokens import Caller
 from fjudge_gateway.db import compose, fetch, tables
 from fjudge_gateway.db.database import Pool
@@ -39,14 +40,26 @@ _WAITING_JOB = f"""
 
 
 class SubmissionQuery(PageQuery, frozen=True, kw_only=True):
-    problem: api.Label | None = None
-    state: api.State | None = None
-    group: api.Label | None = None
-    cases: bool = False
-    batch: api.Label | None = None
-    model: api.Label | None = None
-    verdict: api.Label | None = None
-    problem_fault: bool | None = None
+    problem: Annotated[api.Label | None, doc("Only submissions to the problem with this id.")] = None
+    state: Annotated[api.State | None, doc("Only submissions in this state.")] = None
+    group: Annotated[api.Label | None, doc("Only those of the batch, entry, run or episode with this id.")] = None
+    cases: Annotated[bool, doc("Whether to include each submission's cases.")] = False
+    batch: Annotated[api.Label | None, doc("Only those of the batches with this name.")] = None
+    model: Annotated[api.Label | None, doc("Only those that name this model.")] = None
+    verdict: Annotated[api.Label | None, doc("Only those with this verdict. For operators.")] = None
+    problem_fault: Annotated[bool | None, doc("Only those on which the problem failed, or did not. For operators.")] = (
+        None
+    )
+    id: Annotated[api.Label | None, doc("Only those whose id, or whose group's id, starts with this.")] = None
+    token: Annotated[api.Label | None, doc("Only those of the tokens with this name or id. For operators.")] = None
+    queue: Annotated[api.Label | None, doc("Only those with a job that waits in this queue. For operators.")] = None
+    match: Annotated[
+        Literal["exact", "closest"],
+        doc(
+            "With `closest`, a `problem`, `model`, `token` or `batch` that equals no value stands for those that equal "
+            "it ignoring case, or else for those that contain it. For operators."
+        ),
+    ] = "exact"
 
 
 class WaitingJob(Struct, frozen=True):

@@ -91,6 +91,8 @@ class Submissions:
     async def listing(self, caller: Caller, query: SubmissionQuery) -> api.Page[api.Submission]:
         if not caller.operator and (query.verdict or query.problem_fault is not None):  # feedback levels hide them
             raise Forbidden("only an operator may filter by verdict or by problem_fault")
+        if not caller.operator and (query.token or query.queue or query.match != "exact"):
+            raise Forbidden("only an operator may filter by token, by queue or with match=closest")
         page = await filtering.page(self.pool, caller, query)
         return page.of_large_items_in_bulk(lambda rows: self.iterate(caller, [row.id for row in rows], query.cases))
 

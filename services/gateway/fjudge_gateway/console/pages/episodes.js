@@ -5,6 +5,7 @@ import {
   badge, card, collapsible, definitionList, heading, idLink, link, nextPageLink, notice, table, textBlock, timestamp,
 } from "../components.js";
 import { h } from "../dom.js";
+import { filterForm } from "../filters.js";
 import { excerpt, formatDuration, formatNumber, secondsBetween } from "../format.js";
 
 export const title = "Episodes";
@@ -20,15 +21,16 @@ export async function renderList({ params, keepRefreshing }) {
     "#Tool calls": (episode) => episode.calls,
     "#Reward": (episode) => formatNumber(episode.reward, 4),
     "Started": (episode) => timestamp(episode.created_at),
-  }, "There are no episodes yet.");
-  return [heading(title), card(null, episodes, nextPageLink("episodes", params, page.next))];
+  }, params.waiting ? "No episode is waiting for a workspace." : "There are no episodes yet.");
+  const filter = filterForm("episodes", params, { waiting: ["", "true"] });
+  return [heading(title), card(null, filter, episodes, nextPageLink("episodes", params, page.next))];
 }
 
 // Show one tool call. A command or a file's content gets a block of its own; other arguments go in the header.
 function callCard({ number, tool, input, result, created_at, finished_at }) {
   const { command, content, ...otherArguments } = input;
   const summary = Object.entries(otherArguments).map(([name, value]) => `${name}=${JSON.stringify(value)}`).join(" ");
-  return h("section.card.call",
+  return h("section.card.call", { key: number },
     h("h2", `${number}. ${tool}`,
       h("code", excerpt(summary, 200)),
       !result && badge("running"),

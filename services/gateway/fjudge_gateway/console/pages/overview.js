@@ -3,7 +3,7 @@
 import { actionButton } from "../actions.js";
 import { get, path, post } from "../api.js";
 import { areaChart, perMinuteChart, rangeBar } from "../charts.js";
-import { badge, card, heading, notice, table } from "../components.js";
+import { badge, card, heading, notice, submissionsLink, table } from "../components.js";
 import { h } from "../dom.js";
 import { countOf, formatDuration } from "../format.js";
 import { fetchProblemsWithHealth } from "./problems.js";
@@ -18,6 +18,11 @@ const samplesByQueue = {}; // each refresh adds one sample to each queue's chart
 
 // Count the jobs that no worker has started, whether they wait in the database or in the broker.
 const waitingJobs = (queue) => queue.waiting + queue.sent;
+
+// Link to what waits in a queue. The workspace queue holds episodes, and the others hold submissions' jobs.
+function waitingLink({ queue }, label = "See what waits") {
+  return queue === "workspace" ? h("a", { href: "#/episodes?waiting=true" }, label) : submissionsLink({ queue }, label);
+}
 
 // Add a queue's current counts to its samples, and return the samples.
 function recordSample(queue) {
@@ -36,7 +41,7 @@ function queueCard(queue) {
   const chartLabel = `${queue.queue}: jobs waiting and running since this page was opened`;
   return h("section.card.queue", { key: queue.queue },
     h("h2", queue.queue, !queue.slots && badge(waiting ? "error" : "closed", "no worker")),
-    h("p.big", waiting, h("small", " waiting")),
+    h("p.big", waiting, " ", h("small", waiting > 0 ? waitingLink(queue, "waiting") : "waiting")),
     h("small", `${queue.running} of ${queue.slots} slots busy${longestWait}`),
     areaChart(series, Math.max(10, series.waiting.length), chartLabel));
 }
@@ -47,16 +52,17 @@ function queueAlerts(queues) {
   return [
     unserved.map((queue) => notice("bad",
       `No worker serves ${queue.queue}, which holds ${countOf(waitingJobs(queue), "job")}. `,
-      h("a", { href: "#/submissions?state=queued" }, "See the queued submissions"))),
+      waitingLink(queue))),
     stalled.map((queue) => notice("bad",
-      `The ${queue.queue} queue is stalled: its jobs do not reach its idle workers. Check the broker (RabbitMQ).`)),
+      `The ${queue.queue} queue is stalled: its jobs do not reach its idle workers. Check the broker (RabbitMQ). `,
+      waitingLink(queue))),
   ];
 }
 
 function deadLetterAlert({ items, next }) {
   return items.length > 0 && notice("bad",
     `The judge failed on ${countOf(items.length, "submission")}${next ? " or more" : ""} and stopped retrying. `,
-    h("a", { href: "#/submissions?state=error&problem_fault=false" }, "See these dead letters"));
+    submissionsLink({ state: "error", problem_fault: "false" }, "See these dead letters"));
 }
 
 function problemAlerts(problems) {

@@ -1,21 +1,26 @@
 // The list of submissions, and the page of one submission: why it waits or failed, its jobs, cases and source.
 
 import { actionButton, downloadButton } from "../actions.js";
-import { get, getBlob, path, post } from "../api.js";
+import { get, getBlob, path, post, segments } from "../api.js";
 import { rangeBar } from "../charts.js";
+import { checksTable } from "../checks.js";
 import {
-  badge, card, checksTable, collapsible, definitionList, heading, idLink, link, nextPageLink,
-  notice, table, textBlock, timestamp,
+  badge, card, collapsible, definitionList, heading, idLink, link, nextPageLink, notice, submissionsLink, table, textBlock,
+  timestamp,
 } from "../components.js";
 import { h } from "../dom.js";
-import { filterForm } from "../filters.js";
+import { filterForm, known } from "../filters.js";
 import { excerpt, formatBytes, formatDuration, formatNumber, secondsBetween, shortId } from "../format.js";
+import { startRejudge } from "./rejudges.js";
 
 export const title = "Submissions";
 
 const FILTERS = {
-  problem: null,
-  model: null,
+  id: null,
+  problem: known("problem"),
+  model: known("model"),
+  token: known("token"),
+  batch: known("batch"),
   state: ["", "queued", "running", "done", "error", "cancelled"],
   verdict: [
     "", "accepted", "partial", "wrong_answer", "time_limit", "memory_limit", "output_limit", "runtime_error",
@@ -23,34 +28,43 @@ const FILTERS = {
     "objective_mismatch", "rejected", "rule_broken", "not_generated",
   ],
   problem_fault: ["", "true", "false"],
-  batch: null,
-  group: null,
 };
 const MAX_EXPLAINED_JOBS = 3;
+const MEND_CHECK_MS = 5000; // how often the page of an error looks for a new version of its problem
 
 const resultBadges = (submission) => [
   badge(submission.verdict ?? submission.state),
   submission.problem_fault && badge("faults", "problem's fault"),
 ];
 
-export const submissionsTable = (submissions) => table(submissions, {
+// A run's own token is named after the run.
+const ownerCell = ({ owner, group }) => (owner === group ? ["run ", idLink("runs", group)] : owner);
+
+export const submissionsTable = (submissions, emptyMessage = "No submissions match.") => table(submissions, {
   "Submission": (submission) => idLink("submissions", submission.id),
   "Problem": (submission) => link("problems", submission.problem),
-  "Model or token": ({ model, owner }) => [model ?? owner, model && h("small.line", owner)],
+  "Model and token": (submission) => [submission.model, h("small.line", ownerCell(submission))],
   "Result": resultBadges,
   "#Score": (submission) => formatNumber(submission.score),
   "Message": (submission) => h("small", excerpt(submission.message, 80)),
   "Submitted": (submission) => timestamp(submission.created_at),
-}, "No submissions match.");
+}, emptyMessage);
 
-export async function renderList({ params, keepRefreshing }) {
-  const page = await get("submissions", { ...params, limit: 50 });
-  if (!params.cursor) keepRefreshing();
+export async function renderList({ params, keepRefreshing, cached }) {
+  const [page, queues] = await Promise.all([
+    get("submissions", { ...params, match: "closest", limit: 50 }),
+    cached("queues", () => get("queues")),
+  ]);
+  keepRefreshing();
+  const jobQueues = queues.items.map(({ queue }) => queue).filter((queue) => queue !== "workspace");
+  const fields = { ...FILTERS, queue: [...new Set(["", ...jobQueues, params.queue ?? ""])] };
+  const emptyMessage = params.queue &&
+    `No submission that matches waits in ${params.queue}. A queue also holds problems' builds and rejudges' jobs.`;
   return [
     heading(title),
     card(null,
-      filterForm("submissions", params, FILTERS),
-      submissionsTable(page.items),
+      filterForm("submissions", params, fields),
+      submissionsTable(page.items, emptyMessage || undefined),
       nextPageLink("submissions", params, page.next)),
   ];
 }
@@ -139,8 +153,9 @@ const casesCard = (cases) => card("Cases", table(cases, {
 
 const historyCard = (results) => card("Result history", table(results, {
   "Ended": (result) => timestamp(result.finished_at),
-  "Problem version": (result) => h("code", shortId(result.problem_version)),
+  "Problem version": (result) => h("code.id", shortId(result.problem_version)),
   "Result": (result) => [badge(result.verdict ?? result.state), result.official && badge("ready", "official")],
+  "Rejudge": (result) => idLink("rejudges", result.rejudge),
   "#Score": (result) => formatNumber(result.score),
 }));
 
@@ -160,8 +175,9 @@ const summaryCard = (submission) => card(null, definitionList({
   "Score": scoreText(submission),
   "Score with no claim checked": submission.score_upstream == null ? null : formatNumber(submission.score_upstream),
   "Problem": link("problems", submission.problem),
-  "Problem version": h("code", shortId(submission.problem_version)),
-  "Token": submission.owner,
+  "Problem version": h("code.id", shortId(submission.problem_version)),
+  "Token": ownerCell(submission),
+  "Submitted with": submission.group && submissionsLink({ id: submission.group }, h("code.id", shortId(submission.group))),
   "Model": submission.model,
   "Harness": submission.harness,
   "Attempt": submission.attempt,
@@ -173,25 +189,57 @@ const summaryCard = (submission) => card(null, definitionList({
   "Limitations": submission.limitations.join("; "),
 }));
 
-export async function renderDetail({ id, keepRefreshing }) {
+// The route leaves a submission that has ended as it is, and succeeds.
+async function cancel(id) {
+  const { state, verdict } = await post(path`submissions/${id}/cancel`);
+  if (state === "cancelled") return { tone: "good", text: "The submission is cancelled." };
+  return { tone: "caution", text: `Too late to cancel: the submission had already ended (${verdict ?? state}). Its result stands.` };
+}
+
+async function retry(id) {
+  await post(path`submissions/${id}/retry`);
+  return { tone: "good", text: "The submission is being judged again." };
+}
+
+// Offer to judge, on a problem's current version, the submissions that failed like this one on its old version.
+function rejudgeOffer({ problem, problem_version, state }, current) {
+  const [verdict, affected] = state === "error" ? ["error", "ended in error"] : ["checker_failed", "met a failing checker"];
+  const question = `Judge again, on the current version of ${problem}, every submission that ${affected} on this one? ` +
+    "You can review the new results before they count.";
+  return notice("busy",
+    `The problem has changed since this was judged. Its current version, ${shortId(current.version)}, is ${current.status}. `,
+    actionButton("Rejudge on the current version", question, () => startRejudge({ problem, version: problem_version, verdict })));
+}
+
+export async function renderDetail({ id, keepRefreshing, cached }) {
   const route = path`submissions/${id}`;
-  const [submission, jobs, history, queues] = await Promise.all([
-    get(route), get(`${route}/timeline`), get(`${route}/history`), get("queues"),
-  ]);
+  const submission = await get(route); // read first, so that the jobs and history of a finished one are complete
   const isFinished = Boolean(submission.finished_at);
+  const hasFailed = submission.state === "error" || submission.problem_fault;
+  const [jobs, history, queues, problem, source] = await Promise.all([
+    get(`${route}/timeline`),
+    get(`${route}/history`),
+    !isFinished && get("queues"),
+    hasFailed && get(`problems/${segments(submission.problem)}`),
+    cached("source", () => sourceCard(id)).catch((error) => card("Source", h("p.empty", error.message))),
+  ]);
   if (!isFinished) keepRefreshing();
-  const cancelButton = actionButton("Cancel", "Cancel this submission?", () => post(`${route}/cancel`));
-  const retryButton = actionButton("Retry", "Judge it again, on the same problem version?", () => post(`${route}/retry`));
+  else if (submission.state === "error") keepRefreshing(MEND_CHECK_MS);
+  const isOutdated = hasFailed && problem.version !== submission.problem_version;
+  // A retry keeps the problem's version, so it would repeat a fault that has been mended since.
+  const canRetry = submission.state === "error" && !(isOutdated && submission.problem_fault);
   return [
     heading(h("code", submission.id), resultBadges(submission),
-      !isFinished && cancelButton, submission.state === "error" && retryButton),
+      !isFinished && actionButton("Cancel", "Cancel this submission?", () => cancel(id)),
+      canRetry && actionButton("Retry", "Judge it again, on the same problem version?", () => retry(id))),
     summaryCard(submission),
+    isOutdated && rejudgeOffer(submission, problem),
     isFinished ? explainResult(submission) : explainWait(jobs.items, queues.items),
     timelineCard(submission, jobs.items),
     submission.checks.length > 0 && card("Checks", checksTable(submission.checks)),
     submission.cases.length > 0 && casesCard(submission.cases),
     submission.metrics && card("The evaluator's metrics", textBlock(submission.metrics)),
     history.items.length > 1 && historyCard(history.items),
-    await sourceCard(id).catch((error) => card("Source", h("p.empty", error.message))),
+    source,
   ];
 }

@@ -8,6 +8,7 @@ from aiohttp import web
 from fjudge import api
 from fjudge_gateway.db.paging import PageQuery
 from fjudge_gateway.episodes.calls import IncomingCall
+from fjudge_gateway.episodes.operations import EpisodeQuery
 from fjudge_gateway.http import bodies, responses
 from fjudge_gateway.http.parameters import WaitQuery
 from fjudge_gateway.http.routing import Call, Routes
@@ -26,7 +27,7 @@ async def start_episode(call: Call, body: api.NewEpisode) -> api.Episode:
 
 
 @routes.add("GET", "/api/v1/episodes")
-async def list_episodes(call: Call, query: PageQuery) -> api.Page[api.Episode]:
+async def list_episodes(call: Call, query: EpisodeQuery) -> api.Page[api.Episode]:
     """List your episodes, newest first. An operator sees everyone's."""
     return await call.gateway.episodes.listing(call.caller, query)
 
