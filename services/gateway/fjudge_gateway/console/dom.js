@@ -7,10 +7,11 @@ export { Component, createRef, render } from "./vendor/preact-11.3.0/preact.mjs"
 
 // The tags and attributes that a problem's statement may use.
 const PROSE_TAGS = new Set(
-  "p br hr h1 h2 h3 h4 h5 h6 ul ol li em strong code pre blockquote table thead tbody tr th td".split(" "));
+  "p br hr h1 h2 h3 h4 h5 h6 ul ol li em strong del sub sup code pre blockquote table thead tbody tr th td".split(" "));
 const MATH_TAGS =
   /^m(ath|row|i|n|o|text|space|frac|sqrt|root|sub|sup|subsup|under|over|underover|table|tr|td|style|padded|phantom)$/;
-const SAFE_ATTRIBUTES = /^(start|display|displaystyle|mathvariant|stretchy|fence|form|accent|linethickness|columnalign)$/;
+const SAFE_ATTRIBUTES = new Set(`start colspan rowspan display displaystyle mathvariant stretchy fence form accent
+  linethickness columnalign movablelimits width minsize maxsize lspace rspace`.split(/\s+/));
 
 // A falsy child other than 0 shows nothing but keeps its place, so its siblings are not rebuilt when it appears.
 function normalise(child) {
@@ -33,12 +34,14 @@ function safeCopy(node) {
   if (node.nodeType !== Node.ELEMENT_NODE) return null;
   const tag = node.localName;
   const children = [...node.childNodes].map(safeCopy);
+  const href = node.getAttribute("href");
+  if (tag === "a" && /^https?:\/\//i.test(href)) return h("a", { href, rel: "noreferrer" }, children);
   if (!MATH_TAGS.test(tag) && !PROSE_TAGS.has(tag)) return children;
-  const safe = [...node.attributes].filter(({ name }) => SAFE_ATTRIBUTES.test(name));
+  const safe = [...node.attributes].filter(({ name }) => SAFE_ATTRIBUTES.has(name));
   return h(tag, Object.fromEntries(safe.map(({ name, value }) => [name, value])), children);
 }
 
-// Describe the HTML of a problem's statement, keeping only prose and formulas.
+// Describe the HTML of a problem's statement, keeping only prose, formulas and links to the web.
 export function sanitize(html) {
   return h("div.prose", safeCopy(new DOMParser().parseFromString(html, "text/html").body));
 }

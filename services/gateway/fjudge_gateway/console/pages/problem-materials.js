@@ -52,6 +52,7 @@ export async function materialCards(problem) {
   const packages = await fetchPackages(problem);
   const facts = flatten(others).filter(([label]) => !Object.hasOwn(SCHEMA_TITLES, label.replaceAll(" ", "_")));
   return [
+    card(null, collapsible("The statement as written", textBlock(problem.statement))),
     facts.length > 0 && card("About", definitionList(Object.fromEntries(facts))),
     Object.entries(SCHEMA_TITLES).map(([name, title]) => others[name] && card(title, textBlock(others[name]))),
     packages && card("Packages", h("p", packages.length ? h("code", packages.join(", ")) : "None is added to the base environment.")),
