@@ -1,6 +1,6 @@
 """Takes snapshots of what users and stored data depend on. `python -m tests.snapshots.take` records them again.
 
-The snapshots leave out help texts and descriptions, except those of an episode's tools, which agents read.
+The snapshots leave out help texts, examples and descriptions, except those of an episode's tools, which agents read.
 """
 
 import inspect
@@ -27,22 +27,25 @@ from fjudge.kinds.research.jobs import EVALUATE, FIND_GPU
 from fjudge.workspaces import tools
 from fjudge_cli.importing import examples_folder
 from fjudge_cli.main import fjudge
-from fjudge_gateway.http import app, console, openapi
+from fjudge_gateway.http import app, console
+from fjudge_gateway.http.openapi import document, viewer
 from fjudge_gateway.submissions.intake import Group
 
 RECORDED = Path(__file__).with_name("recorded")
 
 
 def openapi_document():
-    document = _without_prose(openapi._document(app.API))
-    paths = document["paths"]
+    described = _without_prose(document.generate(app.API))
+    paths = described["paths"]
     operations = {f"{method.upper()} {path}": paths[path][method] for path in paths for method in paths[path]}
-    return operations | document["components"]["schemas"] | document["components"]["securitySchemes"]
+    for operation in operations.values():  # all errors have the same body, so only their statuses are recorded
+        operation["responses"] = {status: part if status < "400" else {} for status, part in operation["responses"].items()}
+    return operations | described["components"]["schemas"] | described["components"]["securitySchemes"]
 
 
 def routes():
     """Every route, the adapters' included, with who may call it and its status on success."""
-    every = (*app.API, *app.ADAPTERS, *console.routes)
+    every = (*app.API, *viewer.routes, *app.ADAPTERS, *console.routes)
     return {f"{route.method} {route.path}": f"{route.access.name} {route.status}" for route in every}
 
 
@@ -122,7 +125,7 @@ def _without_prose(part):
     if not isinstance(part, dict):
         return part
     prose = [key for key in ("summary", "description") if isinstance(part.get(key), str)]
-    return {key: _without_prose(value) for key, value in part.items() if key not in prose}
+    return {key: _without_prose(value) for key, value in part.items() if key not in (*prose, "example")}
 
 
 def _fields(value):

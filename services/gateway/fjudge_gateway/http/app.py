@@ -15,8 +15,9 @@ from fjudge_gateway.db import database
 from fjudge_gateway.db.database import Pool
 from fjudge_gateway.db.idempotency import Key
 from fjudge_gateway.gateway import Gateway
-from fjudge_gateway.http import bodies, console, decoding, openapi, parameters, responses, statuses
+from fjudge_gateway.http import bodies, console, decoding, parameters, responses, statuses
 from fjudge_gateway.http.adapters import frontiercs, frontiercs2, frontieror, harbor, ors
+from fjudge_gateway.http.openapi import document, viewer
 from fjudge_gateway.http.routes import challenge, episodes, operating, problems, reports, runs, submissions
 from fjudge_gateway.http.routing import Access, Call, Route
 from fjudge_gateway.operating import actions
@@ -40,7 +41,7 @@ _ANONYMOUS = Caller("", operator=False)
 def make_app(gateway: Gateway) -> web.Application:
     """Return the application that serves the API, its OpenAPI document, the adapters and the console."""
     app = web.Application(middlewares=[_finish_response])
-    for route in (*API, openapi.document_route(API), *ADAPTERS, *console.routes):
+    for route in (*API, document.route_for(API), *viewer.routes, *ADAPTERS, *console.routes):
         app.router.add_route(route.method, route.path, functools.partial(_serve, gateway, route))
     return app
 

@@ -12,6 +12,7 @@ from aiohttp import web
 from fjudge_gateway.auth.tokens import Caller
 from fjudge_gateway.db.idempotency import Key
 from fjudge_gateway.gateway import Gateway
+from fjudge_gateway.refusal import Refusal
 from fjudge_gateway.streaming.scratch import Scratch
 
 
@@ -41,6 +42,7 @@ class Call:
 
 
 type Handler = Callable[..., Awaitable[object]]
+type Causes = Mapping[str, Refusal]  # a sentence that says when a request is refused, and an example of that refusal
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,8 @@ class Route:
 
     A handler takes `call`. It may also take `query` and `body`: the URL's query and the JSON body are then decoded into
     the types that those parameters are annotated with. It returns a record, which is sent as JSON, or a response that
-    it made itself. Its name and its docstring are the operation's id and summary in the OpenAPI document.
+    it made itself. In the OpenAPI document, its name is the operation's id, and its docstring's first sentence the
+    summary.
     """
 
     method: str
@@ -61,11 +64,14 @@ class Route:
     idempotent: bool = False  # the handler creates something, and so passes its call's `key` to `idempotency.once`
     long_poll: bool = False  # it only reads, and waiting clients repeat it, so `KnownCallers` authenticates it
     logged: bool | None = None  # overrides `is_logged`
-    # The remaining fields are only for the OpenAPI document. They describe a body that the handler reads itself, and a
-    # response that it builds itself.
+    # The remaining fields are only for the OpenAPI document.
+    refuses: Causes = field(default_factory=dict)  # the errors that `openapi/errors.py` cannot derive from the rest
+    # These describe a body that the handler reads itself, and a response that it builds itself.
     raw_json_body: Any = None  # the type of the JSON body
     other_bodies: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # JSON Schemas, by media type
     raw_response: Any = None  # a type if the response is JSON, and otherwise a media type
+    # Further statuses that come with no error document, each with its cause and an example of its body, or None.
+    other_responses: Mapping[int, tuple[str, object]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         parameters = inspect.signature(self.handler).parameters.keys()

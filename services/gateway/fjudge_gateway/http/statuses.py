@@ -14,6 +14,7 @@ from fjudge.logs import describe, log
 from fjudge_gateway import refusal
 from fjudge_gateway.db import database
 
+PROBLEM_JSON = "application/problem+json"
 AUTH_CHALLENGE = {"WWW-Authenticate": "Bearer"}
 _STATUS_BY_CAUSE: Mapping[type[refusal.Refusal], int] = {
     refusal.Malformed: 400,
@@ -39,10 +40,10 @@ class Failure:
     field: str | None = None
     headers: Mapping[str, str] | None = None
 
-    def response(self, *, with_error_field: bool) -> web.Response:
+    def document(self, *, with_error_field: bool = False) -> api.ErrorDocument:
         """Return the problem document. `with_error_field` repeats the detail as `error`, for FrontierOR's client."""
         detail = self.detail.encode(errors="replace").decode()  # it may quote a lone surrogate from the request
-        document = api.ErrorDocument(
+        return api.ErrorDocument(
             type="about:blank",
             title=HTTPStatus(self.status).phrase,
             status=self.status,
@@ -50,10 +51,21 @@ class Failure:
             field=self.field,
             error=detail if with_error_field else None,
         )
-        body = msgspec.json.encode(document)
-        return web.Response(
-            body=body, status=self.status, content_type="application/problem+json", headers=self.headers
-        )
+
+    def response(self, *, with_error_field: bool) -> web.Response:
+        body = msgspec.json.encode(self.document(with_error_field=with_error_field))
+        return web.Response(body=body, status=self.status, content_type=PROBLEM_JSON, headers=self.headers)
+
+
+GATEWAY_FAILED = Failure(500, "the gateway failed; its log has the cause")
+
+
+def unavailable(service: str) -> Failure:
+    return Failure(503, f"{service} is unavailable; try again", headers={"Retry-After": "1"})
+
+
+def explain_refusal(error: refusal.Refusal) -> Failure:
+    return Failure(_refusal_status(error), error.detail, error.field, _refusal_headers(error))
 
 
 def status_of(error: Exception) -> int:
@@ -72,7 +84,7 @@ def explain(request: web.Request, error: Exception) -> Failure:
     """Decide what to tell the client about an error. Log the error if it is the judge's own fault."""
     status = status_of(error)
     if isinstance(error, refusal.Refusal):
-        return Failure(status, error.detail, error.field, _refusal_headers(error))
+        return explain_refusal(error)
     if isinstance(error, web.HTTPError):  # raised by aiohttp's router
         headers = {"Allow": error.headers["Allow"]} if "Allow" in error.headers else {}
         return Failure(status, f"there is no route {request.method} {request.path[:200]!r}", headers=headers)
@@ -87,9 +99,9 @@ def explain(request: web.Request, error: Exception) -> Failure:
     if status == 503:
         log.warning("request failed", path=request.path, cause=describe(error))
         service = "the store or the broker" if isinstance(error, TransientError) else "the database or the disk"
-        return Failure(status, f"{service} is unavailable; try again", headers={"Retry-After": "1"})
+        return unavailable(service)
     log.exception("request failed", path=request.path)
-    return Failure(status, "the gateway failed; its log has the cause")
+    return GATEWAY_FAILED
 
 
 def _refusal_status(error: refusal.Refusal) -> int:
