@@ -39,7 +39,9 @@ def openapi_document():
     paths = described["paths"]
     operations = {f"{method.upper()} {path}": paths[path][method] for path in paths for method in paths[path]}
     for operation in operations.values():  # all errors have the same body, so only their statuses are recorded
-        operation["responses"] = {status: part if status < "400" else {} for status, part in operation["responses"].items()}
+        operation["responses"] = {
+            status: part if status < "400" else {} for status, part in operation["responses"].items()
+        }
     return operations | described["components"]["schemas"] | described["components"]["securitySchemes"]
 
 

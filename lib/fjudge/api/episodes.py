@@ -11,7 +11,7 @@ from fjudge.api.basics import CreatedAt, HarnessName, Label, ModelName, ProblemN
 class NewEpisode(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     """A request to start an episode."""
 
-    problem: Annotated[Label, doc("The id of the problem to work on, such as `algorithmic/43`.")]
+    problem: Annotated[Label, doc("The id of an algorithmic or a research problem, such as `algorithmic/43`.")]
     model: Annotated[Label | None, doc("The model that plays the episode. Leaderboards require it.")] = None
     harness: Annotated[Label | None, doc("The agent framework that runs the model.")] = None
     network: Annotated[

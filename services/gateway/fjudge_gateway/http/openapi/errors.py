@@ -5,11 +5,32 @@ from fjudge_gateway.http import statuses
 from fjudge_gateway.http.openapi import paths
 from fjudge_gateway.http.routing import Access, Causes, Route
 from fjudge_gateway.http.statuses import Failure
-from fjudge_gateway.refusal import Conflict, Forbidden, Invalid, Malformed, TooLarge, Unauthenticated, UnsupportedFormat
+from fjudge_gateway.refusal import (
+    Conflict,
+    Forbidden,
+    Invalid,
+    Malformed,
+    NotFound,
+    OverQuota,
+    TooLarge,
+    Unauthenticated,
+    UnsupportedFormat,
+)
 
 HEADERS = {
     "Retry-After": {"description": "How many seconds to wait before trying again.", "schema": {"type": "integer"}},
     "WWW-Authenticate": {"description": "Always `Bearer`.", "schema": {"type": "string"}},
+}
+# Several routes have these in their `refuses`.
+OVER_QUOTA: Causes = {
+    "The request would exceed the token's quota.": OverQuota(
+        "this token may have 600 submissions a minute", retry_after_s=1
+    )
+}
+UNKNOWN_PROBLEM: Causes = {
+    "There is no such problem, or it has not been released.": NotFound(
+        "there is no problem 'algorithmic/x'", field="problem"
+    )
 }
 _NOT_A_LABEL = "expected 1 to 200 characters of UTF-8 on one line"
 _NO_VALID_TOKEN = {"The token is missing, unknown, revoked or expired.": Unauthenticated("the token is not known")}

@@ -68,8 +68,8 @@ MANIFEST = Manifest(
     id="algorithmic/echo",
     statement="Read one integer, and print it.",
     limits={**_LIMITS, "cases": 1, "interactive": False},
-    suites={"tests": Feedback.CASES},
-    official_suite="tests",
+    suites={"hidden": Feedback.CASES},
+    official_suite="hidden",
     files={"chk.cc": Blob.of_bytes(Bucket.CHECKERS, CHECKER), "1.in": TEST_FILE, "1.ans": TEST_FILE},
     spec={
         "interactive": False,

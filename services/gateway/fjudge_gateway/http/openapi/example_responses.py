@@ -45,7 +45,7 @@ _QUEUED = api.Submission(
     model=asked.MODEL,
     harness=asked.HARNESS,
     digest=hashlib.sha256(asked.SOURCE.encode()).hexdigest(),
-    suite="tests",
+    suite="hidden",
     created_at=_START,
 )
 _DONE = _scored(
@@ -73,7 +73,13 @@ _OPEN_ENTRY = api.Entry(
     expires_at=_after(6 * 3600),
 )
 _SOLVER = replace(
-    _QUEUED, problem=asked.OPTIMIZATION_PROBLEM, group=asked.ENTRY_ID, suite="main", model=None, harness=None, digest=None
+    _QUEUED,
+    problem=asked.OPTIMIZATION_PROBLEM,
+    group=asked.ENTRY_ID,
+    suite="main",
+    model=None,
+    harness=None,
+    digest=None,
 )
 _MAIN_ENTRY = replace(_OPEN_ENTRY, track="main", state="queued", submissions=[_SOLVER], instances=[], expires_at=None)
 
@@ -201,7 +207,7 @@ _RECORDS = (
     api.Backlog(queue="judge", waiting=240, sent=1, running=8, oldest_waiting_s=31.4, workers=1, slots=8),
     api.Minute(_START, done=118, errors=0),
     api.Step(
-        name="build",
+        name="solution",
         queue="compile",
         state="done",
         tries=1,
@@ -221,7 +227,9 @@ _BY_HANDLER: dict[str, object] = {
     "submit": _QUEUED,
     "retry_submission": _QUEUED,
     "list_submissions": api.Page([replace(_DONE, cases=[], message="")], next=str(_DONE.number)),
-    "cancel_submission": replace(_QUEUED, state="cancelled", cancelled_by="agent", finished_at=_after(1)),
+    "cancel_submission": replace(
+        _QUEUED, state="cancelled", message="cancelled", cancelled_by="agent", finished_at=_after(1)
+    ),
     "follow_submission": "".join(
         f"event: {submission.state}\ndata: {msgspec.json.encode(submission).decode()}\n\n"
         for submission in (_QUEUED, _DONE)

@@ -9,8 +9,10 @@ from fjudge import api
 from fjudge_gateway.db.paging import PageQuery
 from fjudge_gateway.episodes.calls import IncomingCall
 from fjudge_gateway.http import bodies, responses
+from fjudge_gateway.http.openapi import errors
 from fjudge_gateway.http.parameters import WaitQuery
 from fjudge_gateway.http.routing import Call, Routes
+from fjudge_gateway.refusal import Conflict, Unavailable
 
 routes = Routes()
 
@@ -18,7 +20,23 @@ _EPISODE = "/api/v1/episodes/{id}"
 _JSON_LINES = "application/jsonl"
 
 
-@routes.add("POST", "/api/v1/episodes", status=201, idempotent=True)
+@routes.add(
+    "POST",
+    "/api/v1/episodes",
+    status=201,
+    idempotent=True,
+    refuses={
+        **errors.UNKNOWN_PROBLEM,
+        **errors.OVER_QUOTA,
+        "The problem is `broken` or `lacking`, or its kind has no episodes.": Conflict(
+            "paper problems have no episodes", field="problem"
+        ),
+        "`network` is true, and the judge cannot provide it.": Conflict(
+            "this judge's workspaces have no network egress", field="network"
+        ),
+        "No worker offers workspaces.": Unavailable("no workspace worker is running", retry_after_s=2),
+    },
+)
 async def start_episode(call: Call, body: api.NewEpisode) -> api.Episode:
     """Start an episode. The response has its prompt and its tools."""
     episode_id = await call.gateway.episodes.start(call.caller, body, call.key)

@@ -8,13 +8,16 @@ from msgspec.structs import replace
 from fjudge import api
 from fjudge_gateway.db.paging import PageQuery
 from fjudge_gateway.http import large_bodies
+from fjudge_gateway.http.openapi import errors
 from fjudge_gateway.http.parameters import WaitQuery
 from fjudge_gateway.http.routing import Access, Call, Routes
 from fjudge_gateway.leaderboards import runs
+from fjudge_gateway.refusal import Conflict, OverQuota, TooLarge
 
 routes = Routes()
 
 _RUN = "/api/v1/runs/{id}"
+_RUN_ENDED = {"The run has ended.": Conflict("the run has ended: final_named")}
 
 
 class _NewVersion(Struct, frozen=True, forbid_unknown_fields=True):
@@ -24,7 +27,19 @@ class _NewVersion(Struct, frozen=True, forbid_unknown_fields=True):
     purpose: Literal["train", "store", "final"] = "train"
 
 
-@routes.add("POST", "/api/v1/runs", status=201, idempotent=True)
+@routes.add(
+    "POST",
+    "/api/v1/runs",
+    status=201,
+    idempotent=True,
+    refuses={
+        **errors.UNKNOWN_PROBLEM,
+        **errors.OVER_QUOTA,
+        "The problem is not a paper task, or it `lacks` something.": Conflict(
+            "only paper tasks have runs", field="problem"
+        ),
+    },
+)
 async def start_run(call: Call, body: api.NewRun) -> api.Run:
     """Start a run. Only this response contains the run's token."""
     run_id, secret = await call.gateway.run_lifecycle.start(call.caller, body, call.key)
@@ -50,7 +65,23 @@ async def get_run(call: Call, query: WaitQuery) -> api.Run:
 
 
 @routes.add(
-    "POST", f"{_RUN}/versions", access=Access.TOKEN_OR_RUN, status=202, raw_json_body=api.NewVersion, idempotent=True
+    "POST",
+    f"{_RUN}/versions",
+    access=Access.TOKEN_OR_RUN,
+    status=202,
+    raw_json_body=api.NewVersion,
+    idempotent=True,
+    refuses={
+        **_RUN_ENDED,
+        "The run has no train calls or train time left.": Conflict("quota_exhausted: the run has no train calls left"),
+        "The run has as many versions as it may.": Conflict("a run may have 2000 versions; name one of them final"),
+        "The patch is over the task's size limit.": TooLarge(
+            "it has 70000 bytes, and the task's limit is 65536", field="patch"
+        ),
+        "Another train call is still being judged. The version is kept.": OverQuota(
+            "quota_exhausted: one train call runs at a time", retry_after_s=2
+        ),
+    },
 )
 async def add_version(call: Call) -> api.Version:
     """Add a patch to be scored on the development workloads (train), kept as the fallback (store), or made final."""
@@ -70,14 +101,21 @@ async def end_run(call: Call, body: api.RunEnd) -> api.Run:
     return await call.gateway.runs.get(call.caller, call.path("id"))
 
 
-@routes.add("POST", f"{_RUN}/cancel", logged=True)
+@routes.add("POST", f"{_RUN}/cancel", logged=True, refuses=_RUN_ENDED)
 async def cancel_run(call: Call) -> api.Run:
     """End a run without a final version. The run counts as a fail unless an operator cancels it."""
     await call.gateway.run_lifecycle.cancel(call.caller, call.path("id"))
     return await call.gateway.runs.get(call.caller, call.path("id"))
 
 
-@routes.add("POST", f"{_RUN}/score-others", access=Access.OPERATOR, status=202, idempotent=True)
+@routes.add(
+    "POST",
+    f"{_RUN}/score-others",
+    access=Access.OPERATOR,
+    status=202,
+    idempotent=True,
+    refuses={"The run is still open.": Conflict("the run has not ended")},
+)
 async def score_other_versions(call: Call) -> api.Run:
     """Score an ended run's other versions on the hidden workloads. Its official result does not change."""
     await call.gateway.run_lifecycle.score_others(call.caller, call.path("id"), call.key)

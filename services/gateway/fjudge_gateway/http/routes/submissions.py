@@ -9,9 +9,10 @@ from fjudge.kinds.registry import kind_of
 from fjudge.records import NO_SOLUTION
 from fjudge_gateway.db import database, small_sources
 from fjudge_gateway.http import bodies, decoding, large_bodies, parameters, responses
+from fjudge_gateway.http.openapi import errors
 from fjudge_gateway.http.parameters import WaitQuery
 from fjudge_gateway.http.routing import Call, Routes
-from fjudge_gateway.refusal import Invalid, Refusal
+from fjudge_gateway.refusal import Conflict, Forbidden, Gone, Invalid, NotFound, Refusal, TooLarge
 from fjudge_gateway.streaming import lazy
 from fjudge_gateway.streaming.uploads import Upload
 from fjudge_gateway.submissions import cancelling
@@ -26,9 +27,26 @@ _FORM_SCHEMA = {
     "type": "object",
     "required": ["problem", "source"],
     "properties": {
-        "source": {"type": "string", "format": "binary"},
-        **{name: {"type": "string"} for name in _LABEL_FIELDS},
+        "problem": {"type": "string", "description": "The problem's id, such as `algorithmic/43`."},
+        "source": {
+            "type": "string",
+            "format": "binary",
+            "description": "The solution's file. The part may also be named `file`.",
+        },
+        "model": {"type": "string", "description": "The model that wrote the solution. Leaderboards require it."},
+        "harness": {"type": "string", "description": "The agent framework that ran the model."},
     },
+}
+_INTAKE_REFUSES = {
+    **errors.UNKNOWN_PROBLEM,
+    **errors.OVER_QUOTA,
+    "An agent chose a `suite`.": Forbidden("only an operator may choose the suite", field="suite"),
+    "The problem is in a round with a daily quota, so an agent must enter that round.": Conflict(
+        "optimization/example-cargo is in a round with a daily quota; enter that with `fjudge entries submit`",
+        field="problem",
+    ),
+    "A source is over the size limit.": TooLarge("it has 3000000 bytes, and the limit is 2097152", field="source"),
+    "A source is blank or invalid base64, or the suite does not take files.": Invalid("it is empty", field="source"),
 }
 
 
@@ -39,6 +57,7 @@ _FORM_SCHEMA = {
     raw_json_body=api.NewSubmission,
     other_bodies={bodies.MULTIPART: _FORM_SCHEMA},
     idempotent=True,
+    refuses=_INTAKE_REFUSES,
 )
 async def submit(call: Call) -> api.Submission:
     """Submit one solution."""
@@ -51,7 +70,14 @@ async def submit(call: Call) -> api.Submission:
     return await call.gateway.intake.submit(call.caller, incoming, call.key)
 
 
-@routes.add("POST", "/api/v1/submissions/batch", status=202, raw_json_body=api.NewBatch, idempotent=True)
+@routes.add(
+    "POST",
+    "/api/v1/submissions/batch",
+    status=202,
+    raw_json_body=api.NewBatch,
+    idempotent=True,
+    refuses=_INTAKE_REFUSES,
+)
 async def submit_many(call: Call) -> api.Batch:
     """Submit many solutions as one group. Either all of them are accepted for judging, or none is."""
     body = await large_bodies.read_json_with_files(call, call.gateway.settings.max_batch_bytes, api.NewBatch)
@@ -62,14 +88,31 @@ async def submit_many(call: Call) -> api.Batch:
     return await call.gateway.intake.submit_batch(call.caller, incoming, call.key, body.record.name)
 
 
-@routes.add("POST", "/api/v1/submissions/wait", long_poll=True)
+@routes.add(
+    "POST",
+    "/api/v1/submissions/wait",
+    long_poll=True,
+    refuses={
+        "One of the submissions does not exist, or this token may not see it.": NotFound(
+            "you have no submission 'sub_0'"
+        )
+    },
+)
 async def wait_many(call: Call, body: api.WaitRequest) -> api.Page[api.Submission]:
     """Wait until all, or any, of the given submissions have ended. Return them in the order given."""
     await call.gateway.submissions.until_ended(call.caller, body.ids, body.wait, body.until)
     return api.Page(call.gateway.submissions.many(call.caller, body.ids, awaited=body.wait > 0))
 
 
-@routes.add("GET", "/api/v1/submissions")
+@routes.add(
+    "GET",
+    "/api/v1/submissions",
+    refuses={
+        "An agent used a filter that is for operators.": Forbidden(
+            "only an operator may filter by verdict or by problem_fault"
+        )
+    },
+)
 async def list_submissions(call: Call, query: SubmissionQuery) -> api.Page[api.Submission]:
     """List your submissions, newest first. An operator sees everyone's."""
     return await call.gateway.submissions.listing(call.caller, query)
@@ -103,7 +146,16 @@ async def follow_submission(call: Call) -> web.StreamResponse:
     return stream
 
 
-@routes.add("GET", "/api/v1/submissions/{id}/source", raw_response=responses.BINARY)
+@routes.add(
+    "GET",
+    "/api/v1/submissions/{id}/source",
+    raw_response=responses.BINARY,
+    refuses={
+        "The file's retention period is over.": Gone(
+            "the submission's files were deleted at the end of this judge's retention period"
+        )
+    },
+)
 async def get_source(call: Call) -> web.StreamResponse:
     """Download the submitted file, byte for byte. The uploads of a Self-hosted entry come as a zip archive."""
     submission = await call.gateway.submissions.one(call.caller, call.path("id"))
@@ -122,7 +174,22 @@ async def cancel_submission(call: Call) -> api.Submission:
     return await cancelling.cancel(call.gateway.submissions, call.gateway.scheduler, call.caller, call.path("id"))
 
 
-@routes.add("POST", "/api/v1/webhooks", status=201, idempotent=True)
+@routes.add(
+    "POST",
+    "/api/v1/webhooks",
+    status=201,
+    idempotent=True,
+    refuses={
+        "The URL's origin is not allowed.": Forbidden(
+            "the operator has not listed this origin in FJUDGE_WEBHOOK_ALLOW", field="url"
+        ),
+        "The token already has as many webhooks as it may.": Conflict("a token may have 10 webhooks"),
+        "The key created a webhook that has since been deleted.": Gone(
+            "this key made the webhook hook_0, which has been deleted", field="Idempotency-Key"
+        ),
+        "The URL is not of the required form.": Invalid("expected an http or https URL with no user part", field="url"),
+    },
+)
 async def create_webhook(call: Call, body: api.NewWebhook) -> api.Webhook:
     """Create a webhook, which posts each of your submissions to a URL when the submission ends."""
     return await call.gateway.webhooks.create(call.caller, body.url, call.key)
