@@ -6,6 +6,7 @@ import uuid
 
 import pytest
 
+from tests.support.documented import assert_statuses_are_documented
 from tests.support.index import Index
 from tests.support.problems import TEST_PROBLEMS, write_problem
 from tests.support.receiver import Receiver
@@ -38,6 +39,7 @@ def stack(tmp_path_factory, receiver, index):
     with Stack(tmp_path_factory.mktemp("shared") / "data", env=env) as running:
         running.import_problems(TEST_PROBLEMS)
         yield running
+        assert_statuses_are_documented(running)
 
 
 @pytest.fixture

@@ -51,6 +51,7 @@ def generate(routes: Sequence[Route]) -> dict[str, Any]:
     """Return the OpenAPI document of `routes`."""
     types = _json_types(routes)
     references, components = msgspec.json.schema_components(types, ref_template="#/components/schemas/{name}")
+    _type_enums(components)
     schemas = dict(zip(types, references, strict=True))
     operations: dict[str, dict[str, Any]] = {}
     for route in routes:
@@ -72,6 +73,17 @@ def _json_types(routes: Sequence[Route]) -> list[Any]:
             if content and not isinstance(content, str) and content not in types:  # a string is a media type
                 types.append(content)
     return types
+
+
+def _type_enums(schema: object) -> None:
+    """Give each choice of strings its type. msgspec leaves it out, and viewers then show the type as "any"."""
+    if isinstance(schema, dict):
+        if isinstance(choices := schema.get("enum"), list) and all(isinstance(choice, str) for choice in choices):
+            schema["type"] = "string"
+        _type_enums(list(schema.values()))
+    elif isinstance(schema, list):
+        for part in schema:
+            _type_enums(part)
 
 
 def _operation(route: Route, schemas: Mapping[Any, Any]) -> dict[str, Any]:
@@ -149,6 +161,7 @@ def _parameters(route: Route) -> list[dict[str, Any]]:
         parameters.append(_KEY_PARAMETER)
     if route.query_type:
         query = msgspec.json.schema(route.query_type)["$defs"][route.query_type.__name__]
+        _type_enums(query)
         for name, field in query["properties"].items():
             schema = _without_null(field)
             parameter = {"name": name, "in": "query", "description": schema.pop("description", ""), "schema": schema}
