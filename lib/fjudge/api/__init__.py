@@ -18,7 +18,7 @@ from fjudge.api.basics import (
 from fjudge.api.challenge import Clock, Entry, NewEntry, Round, RoundPlan, Standing, Team, TeamPlan
 from fjudge.api.episodes import Episode, NewCall, NewEpisode, Tool, ToolCall, ToolResult
 from fjudge.api.operating import Action, Backlog, Collected, Minute, NewToken, ProblemFaults, Quota, Step, Token, Worker
-from fjudge.api.problems import Imported, Problem
+from fjudge.api.problems import CheckState, Finding, Imported, Problem
 from fjudge.api.reports import Change, Convention, Estimate, Judgement, Leaderboard, LeaderboardRow, NewRejudge, Rejudge
 from fjudge.api.runs import Board, BoardRow, NewRun, NewVersion, Run, RunEnd, Version
 from fjudge.api.submissions import (
@@ -47,6 +47,7 @@ __all__ = [
     "Case",
     "Change",
     "Check",
+    "CheckState",
     "Clock",
     "Collected",
     "Convention",
@@ -55,6 +56,7 @@ __all__ = [
     "Episode",
     "ErrorDocument",
     "Estimate",
+    "Finding",
     "Imported",
     "Isolation",
     "Judgement",

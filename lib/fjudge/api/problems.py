@@ -6,15 +6,33 @@ from msgspec import Struct
 
 from fjudge.api.basics import doc
 
+CheckState = Literal["unchecked", "waiting", "checking", "checked"]
+
+
+class Finding(Struct, frozen=True):
+    """A fault that the problem check has found in a version of a problem."""
+
+    level: Annotated[
+        Literal["broken", "warning"],
+        doc("`broken` for a fault that the problem's author should mend. A `warning` may be harmless."),
+    ]
+    check: Annotated[str, doc("The name of the check that found it, such as `checker_fails`.")]
+    message: Annotated[str, doc("What was found, as plain text.")]
+    voids_scores: Annotated[
+        bool, doc("Whether the problem's scores mean nothing because of it. Leaderboards then leave the problem out.")
+    ] = False
+
 
 class Problem(Struct, frozen=True, kw_only=True):
     """The public description of a problem. A problem accepts submissions whatever its status."""
 
-    id: str
+    id: Annotated[str, doc("The kind, a slash and a name, such as `algorithmic/43`.")]
     kind: Annotated[str, doc("`algorithmic`, `research`, `optimization` or `paper`.")]
     version: Annotated[str, doc("A digest of the problem's files and settings.")]
-    statement: str
-    limits: dict[str, int | bool]
+    statement: Annotated[str, doc("The statement as its author wrote it, usually in Markdown.")]
+    limits: Annotated[
+        dict[str, int | bool], doc("The limits on a solution, which depend on the kind. Each name ends in its unit.")
+    ]
     feedback: Annotated[str, doc("How much of a result its submitter sees: `full`, `cases`, `score` or `none`.")]
     status: Annotated[
         Literal["preparing", "ready", "broken", "lacking"],
@@ -30,11 +48,28 @@ class Problem(Struct, frozen=True, kw_only=True):
     settings: Annotated[dict[str, str], doc("The settings that an operator has changed.")] = {}
     files: Annotated[list[str], doc("The names of the problem's public files.")] = []
     about: Annotated[dict[str, Any], doc("Further facts that depend on the kind, such as schemas.")] = {}
+    check_state: Annotated[
+        CheckState,
+        doc(
+            "How far the background check of this version has got. It is `unchecked` if none was asked for, and "
+            "`waiting` until its turn comes, or while the problem lacks something."
+        ),
+    ] = "unchecked"
+    findings: Annotated[
+        list[Finding],
+        doc(
+            "What the last finished check of this version found. Only operators see the findings themselves, which "
+            "can quote hidden data or show how to cheat. Others see a summary of those that affect scores."
+        ),
+    ] = []
 
 
 class Imported(Struct, frozen=True):
     """The result of importing or amending a problem."""
 
-    id: str
-    version: str
-    change: Literal["created", "updated", "unchanged"]
+    id: Annotated[str, doc("The problem's id.")]
+    version: Annotated[str, doc("The digest of the version that is now current.")]
+    change: Annotated[
+        Literal["created", "updated", "unchanged"],
+        doc("Whether the problem is new, has another version than before, or has the same one."),
+    ]

@@ -15,6 +15,7 @@ from fjudge.kinds.registry import kind_of
 from fjudge_gateway.db import fetch
 from fjudge_gateway.db.database import Pool
 from fjudge_gateway.db.versions import ProblemVersion, VersionCache
+from fjudge_gateway.problems import findings
 from fjudge_gateway.scheduler import jobs
 
 _PROBLEMS_PER_QUERY = 50
@@ -22,12 +23,14 @@ _MAX_CACHED_BYTES = 16 << 20  # of descriptions as JSON
 _MAX_BYTES_EACH = 256 << 10
 _PREPARATIONS = """
     SELECT version_id, name, state, result FROM preparations JOIN jobs ON id = job WHERE version_id = ANY($1)"""
-# A description depends only on the version and on its preparations. The stamp changes whenever one of those does.
-_STAMPS = """
-    SELECT v.problem, v.id AS version_id,
+# Apart from its check, a description depends only on the version and on its preparations. The stamp changes whenever
+# one of those does.
+_STAMPS = f"""
+    SELECT v.problem, v.id AS version_id, {findings.COLUMNS},
            concat_ws(' ', v.id, (SELECT string_agg(concat_ws(' ', name, job, state, ended_at), ' ' ORDER BY name)
                                  FROM preparations JOIN jobs j ON j.id = job WHERE version_id = v.id)) AS stamp
     FROM unnest($1::bigint[]) WITH ORDINALITY wanted (id, position) JOIN problem_versions v USING (id)
+    {findings.JOIN}
     ORDER BY position"""
 _STAMPS_PER_QUERY = 500
 
@@ -43,7 +46,7 @@ class Description(Struct, frozen=True):
     queues: Sequence[str]
 
     def view(self, served_queues: Container[str], *, operator: bool) -> api.Problem:
-        problem = self.problem if operator else replace(self.problem, detail=None)
+        problem = self.problem if operator else _without_secrets(self.problem)
         unserved = (queue for queue in self.queues if queue not in served_queues)
         missing = [*problem.lacks, *filter(None, map(describe_required_gpu, unserved))]
         if not missing or problem.status == "broken":
@@ -51,7 +54,11 @@ class Description(Struct, frozen=True):
         return replace(problem, lacks=missing, status="lacking", message=f"it lacks {'; '.join(missing)}")
 
 
-class _Stamped(Struct, frozen=True):
+def _without_secrets(problem: api.Problem) -> api.Problem:
+    return replace(problem, detail=None, findings=findings.public_summary(problem.findings))
+
+
+class _Stamped(findings.CheckRow, frozen=True):
     problem: str
     version_id: int
     stamp: str
@@ -84,8 +91,8 @@ class Descriptions:
             for batch in itertools.batched(rows, _PROBLEMS_PER_QUERY):
                 cached = [entry.description if (entry := self._entry(row)) else None for row in batch]
                 fresh = self._read([row for row, description in zip(batch, cached, strict=True) if not description])
-                for description in cached:
-                    yield description or await anext(fresh)
+                for row, description in zip(batch, cached, strict=True):
+                    yield _with_check(description or await anext(fresh), row.decode())
 
     async def count_broken(self, version_ids: Sequence[int]) -> int:
         count = 0
@@ -127,6 +134,10 @@ class Descriptions:
             self._cached_bytes += size
         else:
             self._entries[row.problem] = _Entry(row.stamp, is_broken)
+
+
+def _with_check(description: Description, check: findings.VersionCheck) -> Description:
+    return replace(description, problem=replace(description.problem, check_state=check.state, findings=check.findings))
 
 
 def _describe(version: ProblemVersion, preparation: Sequence[jobs.NamedJob]) -> Description:
