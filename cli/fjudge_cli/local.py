@@ -6,7 +6,7 @@ import functools
 import shutil
 import socket
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import IO
 
@@ -14,6 +14,7 @@ from fjudge import __version__, trees
 from fjudge.errors import HostError
 from fjudge.jobs import JobSpec, describe_required_gpu, gpu_queue
 from fjudge.kinds.algorithmic.jobs import BUILD, DIAGNOSE, GRADE
+from fjudge.kinds.algorithmic.probes import PROBE
 from fjudge.kinds.base import Plan, ProblemDraft, Results, SubmittedSolution
 from fjudge.kinds.gpu_models import matching_models
 from fjudge.kinds.registry import kind_of
@@ -29,10 +30,9 @@ from fjudge_gpu_eval.gpus import discovery
 from fjudge_gpu_eval.gpus.pool import GpuPool
 from fjudge_gpu_eval.gpus.settings import GpuSettings
 from fjudge_judge import handlers as judge
-from fjudge_judge.algorithmic import helper_probing
 
 # These jobs' jails need no /proc or /sys, so they work even on a host that cannot mount those.
-_CPP_ACTIONS = {job_type.name for job_type in (BUILD, GRADE, DIAGNOSE, helper_probing.PROBE)}
+_CPP_ACTIONS = {job_type.name for job_type in (BUILD, GRADE, DIAGNOSE, PROBE)}
 
 
 class NoGpu(HostError):
@@ -119,25 +119,25 @@ class LocalJudge:
         step = functools.partial(
             kind.step, draft.problem, SubmittedSolution(suite, {kind.submission_file: source_blob})
         )
-        with tempfile.NamedTemporaryFile(dir=self._executor.scratch, buffering=0) as file:
-            file.write(source)
-            draft = dataclasses.replace(draft, paths={**draft.paths, source_blob: Path(file.name)})
-            outcome, _ = await self._run_steps(draft, step)
+        outcome, _ = await self._run_steps(draft, {source_blob: source}, step)
         assert outcome
         return outcome
 
-    async def run_jobs(self, draft: ProblemDraft, plan: Plan) -> Results:
-        """Run the jobs of one plan on a problem's files, and return their results."""
-        _, results = await self._run_steps(draft, lambda results: None if results.keys() >= plan.keys() else plan)
+    async def run_jobs(self, draft: ProblemDraft, plan: Plan, sources: Mapping[Blob, bytes] | None = None) -> Results:
+        """Run the jobs of one plan on a problem's files and on submitted `sources`, and return their results."""
+        _, results = await self._run_steps(draft, sources or {}, lambda results: None if results.keys() >= plan.keys() else plan)
         return results
 
     async def _run_steps(
-        self, draft: ProblemDraft, step: Callable[[Results], Plan | Outcome | None]
+        self, draft: ProblemDraft, sources: Mapping[Blob, bytes], step: Callable[[Results], Plan | Outcome | None]
     ) -> tuple[Outcome | None, Results]:
         """Run the jobs that `step` plans, until it returns an outcome or None. Return that, and the jobs' results."""
         results: dict[str, bytes] = {}
         with tempfile.TemporaryDirectory(dir=self._executor.scratch) as folder:
             originals = self._cached_files | {blob.digest: path for blob, path in draft.paths.items()}
+            for blob, source in sources.items():
+                originals[blob.digest] = Path(folder, f"source-{blob.digest}")
+                originals[blob.digest].write_bytes(source)
             while True:
                 plan = step(results)
                 if plan is None or isinstance(plan, Outcome):

@@ -21,7 +21,7 @@ POSTS = {route.path: route for route in (*app.API, *app.ADAPTERS) if route.metho
 # The POST routes that need no key, named by the last segment of their paths.
 ONLY_READ = {"wait", "missing", "code", "create_session", "tasks", "task_range", "num_tasks", "task"}
 SET_A_STATE = {"cancel", "end", "finish", "close", "delete", "delete_session", "revoke", "drain", "apply", "discard"}
-SET_A_STATE |= {"ping", "gc", "{instance}"}
+SET_A_STATE |= {"ping", "gc", "check", "{instance}"}
 KEYED_BY_THEIR_PROTOCOL = {route.path for route in ors.routes if route.path.endswith(("/create", "/call"))}
 KEYED_BY_THEIR_PROTOCOL |= {route.path for route in harbor.routes if route.method == "POST"}
 WAITING = "SELECT count(DISTINCT pid) FROM pg_locks WHERE NOT granted"

@@ -108,7 +108,8 @@ class ExtraService:
 class Stack:
     """A `fjudge up` process with its own data folder and port. `admin` is a client with the operator's token.
 
-    A `child` is one of the processes that it supervises, such as "gateway", "judge" or "postgres".
+    A `child` is one of the processes that it supervises, such as "gateway", "judge" or "postgres". Problems are
+    checked only on request, unless `env` says otherwise.
     """
 
     def __init__(self, data, *, env=None, command=FJUDGE, flags=(), **popen_options):
@@ -116,7 +117,7 @@ class Stack:
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.output = self.data.with_name(f"{self.data.name}.out")
-        self._env = clean_env(**env or {})
+        self._env = clean_env(**{"FJUDGE_CHECK_PROBLEMS": "false"} | (env or {}))
         self._command = command
         self._flags = flags
         self._popen_options = popen_options

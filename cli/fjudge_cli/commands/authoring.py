@@ -6,17 +6,15 @@ import sys
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
+from fjudge.api import Finding
 from fjudge.errors import JudgeError
 from fjudge_cli import display
 from fjudge_cli.commands.options import EXISTING_FOLDER, include_option, json_option
 from fjudge_cli.commands.selecting import select_folders
-
-if TYPE_CHECKING:
-    from fjudge_cli.problem_check.findings import Finding
+from fjudge_cli.finding_display import format_findings, summarise
 
 # For each kind: the example that a new problem is copied from, and the folder that holds the example's solutions.
 _TEMPLATES = {
@@ -88,7 +86,7 @@ def check(
     should not be published.
     """
     from fjudge_cli.local import LocalJudge
-    from fjudge_cli.problem_check.checking import check_problem
+    from fjudge_cli.local_check import check_problem
 
     folders = select_folders(path, only)
     unchecked = iter(folders.items())  # shared by the concurrent loops below, so each problem is checked once
@@ -98,7 +96,7 @@ def check(
     async def check_remaining(judge: LocalJudge) -> None:
         for problem_id, folder in unchecked:
             findings[problem_id] = await check_problem(judge, problem_id, folder, include, solutions, max_solutions)
-            print_progress(_format_findings(problem_id, findings[problem_id]))
+            print_progress(format_findings(problem_id, findings[problem_id]))
 
     async def check_all(judge: LocalJudge) -> None:
         async with asyncio.TaskGroup() as group:
@@ -110,26 +108,14 @@ def check(
     _report({problem_id: findings[problem_id] for problem_id in folders}, strict, as_json)
 
 
-def _format_findings(problem_id: str, findings: list["Finding"]) -> str:
-    if not findings:
-        return f"{'ok':<8}{problem_id}"
-    return "\n".join(f"{finding.level:<8}{problem_id}: {finding.message}" for finding in findings)
-
-
-def _report(by_problem: Mapping[str, list["Finding"]], strict: bool, as_json: bool) -> None:
+def _report(by_problem: Mapping[str, list[Finding]], strict: bool, as_json: bool) -> None:
     """Print the summary of a check, and exit with its status."""
-    broken = [
-        problem_id
-        for problem_id, findings in by_problem.items()
-        if any(finding.level == "broken" for finding in findings)
-    ]
-    warned_count = sum(bool(findings) for findings in by_problem.values()) - len(broken)
     if as_json:
         display.print_json([{"id": problem_id, "findings": findings} for problem_id, findings in by_problem.items()])
     else:
-        summary = f"{len(by_problem)} checked, {warned_count} with warnings, {len(broken)} broken"
-        display.say(f"{summary}: {', '.join(broken)}" if broken else summary)
-    sys.exit(1 if broken or (strict and warned_count) else 0)
+        display.say(summarise(by_problem))
+    found = [finding for findings in by_problem.values() for finding in findings]
+    sys.exit(1 if any(strict or finding.level == "broken" for finding in found) else 0)
 
 
 PROBLEM_SUBCOMMANDS = [check, new]

@@ -16,6 +16,7 @@ from fjudge.errors import ProblemError
 from fjudge_cli import display
 from fjudge_cli.commands.options import EXISTING_FOLDER, image_option, include_option, json_option
 from fjudge_cli.commands.selecting import group_names, select_folders, select_problems
+from fjudge_cli.finding_display import format_check, summarise
 
 if TYPE_CHECKING:
     from fjudge_cli.amendments import AmendmentDraft
@@ -26,8 +27,8 @@ if TYPE_CHECKING:
 def problems() -> None:
     """Create, check, import and read problems.
 
-    `new` and `check` work on local folders, and need no running judge. `import`, `fetch`, `attach` and `set` need an
-    operator's token.
+    `new` and `check` work on local folders, and need no running judge. `import`, `recheck`, `fetch`, `attach` and `set`
+    need an operator's token.
     """
 
 
@@ -75,12 +76,50 @@ def list_(as_json: bool) -> None:
     with Client() as client:
         all_problems = list(client.problems())
     rows = (
-        (problem.id, problem.version[:12], problem.status, problem.message or _format_limits(problem.limits))
+        (problem.id, problem.version[:12], problem.status, _remark(problem))
         for problem in all_problems
     )
     display.print_records(all_problems, as_json, ("id", "version", "status", ""), rows)
     if not as_json:
         _suggest_fetch([problem.id for problem in all_problems if problem.fetchable])
+        _note_checks(all_problems)
+
+
+@problems.command()
+@click.argument("problem_ids", metavar="[PROBLEM[,PROBLEM]]", required=False)
+@json_option
+def findings(problem_ids: str | None, as_json: bool) -> None:
+    """Show what the judge's own checks have found, and which problems they have yet to finish.
+
+    PROBLEM is an id, or a group such as algorithmic. Without one, problems that were found sound are only counted.
+    Only an operator sees the findings in full.
+    """
+    with Client() as client:
+        described = {problem.id: problem for problem in client.problems()}
+    selected = [described[key] for key in (select_problems(problem_ids, described) if problem_ids else described)]
+    if as_json:
+        fields = ("id", "version", "check_state", "check_message", "findings")
+        display.print_json([{field: getattr(problem, field) for field in fields} for problem in selected])
+        return
+    for problem in selected:
+        if problem_ids or problem.findings or problem.check_state != "checked":
+            display.say(format_check(problem))
+    display.say(summarise({problem.id: problem.findings for problem in selected if problem.check_state == "checked"}))
+    if unfinished := sum(problem.check_state != "checked" for problem in selected):
+        display.say(f"{unfinished} not checked yet")
+
+
+@problems.command()
+@click.argument("problem_ids", metavar="PROBLEM[,PROBLEM]")
+def recheck(problem_ids: str) -> None:
+    """Have the judge check problems again, in the background.
+
+    PROBLEM is an id, or a group such as algorithmic. This also builds the environments that would otherwise wait for a
+    first submission. `problems findings` shows the progress and the results.
+    """
+    with Client() as client:
+        for problem_id in select_problems(problem_ids, [problem.id for problem in client.problems()]):
+            display.say(f"{client.check_problem(problem_id).check_state} {problem_id}")
 
 
 @problems.command()
@@ -98,7 +137,8 @@ def show(problem_id: str, as_json: bool) -> None:
     else:
         heading = f"{problem.id} ({problem.status}): {_format_limits(problem.limits)}"
         settings = " ".join(f"{key}={value}" for key, value in problem.settings.items())
-        sections = (heading, settings, problem.message, problem.detail, problem.statement)
+        check = format_check(problem) if problem.findings or problem.check_message else ""
+        sections = (heading, settings, problem.message, problem.detail, check, problem.statement)
         display.say("\n\n".join(section for section in sections if section))
         _suggest_fetch([problem.id] if problem.fetchable else [])
 
@@ -248,6 +288,19 @@ def _suggest_fetch(problem_ids: Sequence[str]) -> None:
     display.note("note: to download what is lacking, an operator can run:")
     for name, count in group_names(problem_ids).items():
         display.note(f"  {program} problems fetch {name}" + (f"    # {count} tasks" if count > 1 else ""))
+
+
+def _note_checks(all_problems: Sequence[api.Problem]) -> None:
+    with_findings = sum(bool(problem.findings) for problem in all_problems)
+    unfinished = sum(problem.check_state in ("waiting", "checking") for problem in all_problems)
+    if with_findings or unfinished:
+        display.note(f"note: {with_findings} with findings, {unfinished} still to be checked; see `problems findings`")
+
+
+def _remark(problem: api.Problem) -> str:
+    if not problem.message and any(finding.voids_scores for finding in problem.findings):
+        return "its scores are void"
+    return problem.message or _format_limits(problem.limits)
 
 
 def _format_limits(limits: dict[str, int | bool]) -> str:

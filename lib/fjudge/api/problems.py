@@ -51,10 +51,11 @@ class Problem(Struct, frozen=True, kw_only=True):
     check_state: Annotated[
         CheckState,
         doc(
-            "How far the background check of this version has got. It is `unchecked` if none was asked for, and "
-            "`waiting` until its turn comes, or while the problem lacks something."
+            "How far the background check of this version has got. It is `unchecked` if none was asked for, `waiting` "
+            "while the problem is being built or lacks something, and `checking` while its jobs are queued or running."
         ),
     ] = "unchecked"
+    check_message: Annotated[str, doc("Why the check is `waiting`, if not for a build. Only operators see it.")] = ""
     findings: Annotated[
         list[Finding],
         doc(

@@ -5,6 +5,7 @@ import contextlib
 from collections.abc import Callable
 
 from fjudge.errors import TransientError
+from fjudge.jobs import describe_required_gpu
 from fjudge.worker.cores import CorePool, CoreRequester
 from fjudge.worker.held_jobs import HeldJob, HeldJobs
 
@@ -47,11 +48,19 @@ class Slots:
         return sum(not held.requester.background for held in self._jobs)
 
     def _preempt_background_jobs(self) -> None:
-        """Abandon the background jobs that hold cores, if a submission's job on this host is waiting for cores."""
+        """Abandon the background jobs that hold cores, if a submission's job is waiting for cores or for a GPU."""
         running = [held for held in self._jobs if held.requester.background and held.requester.holds_cores]
-        if running and self._pool.longest_wait_s() > _NOTICEABLE_WAIT_S:
+        if running and (self._pool.longest_wait_s() > _NOTICEABLE_WAIT_S or self._may_wait_for_a_gpu()):
             for held in running:
                 self._jobs.abandon(held)
+
+    def _may_wait_for_a_gpu(self) -> bool:
+        """Return whether a submission's job needs a GPU and is not running. A job leases its GPU before its cores."""
+        return any(
+            describe_required_gpu(held.job.spec.queue) and not held.requester.background
+            for held in self._jobs
+            if not held.requester.holds_cores
+        )
 
     def _make_room_for_a_short_job(self) -> None:
         """Offer one extra slot while a long job waits for cores and a core is idle.

@@ -16,6 +16,7 @@ from fjudge_gateway.operating.garbage import GarbageCollector
 from fjudge_gateway.operating.health import Health
 from fjudge_gateway.operating.rejudges import Rejudges
 from fjudge_gateway.problems.catalog import Catalog
+from fjudge_gateway.problems.checker import ProblemChecker
 from fjudge_gateway.problems.importing import Importer
 from fjudge_gateway.runs.lifecycle import RunLifecycle
 from fjudge_gateway.runs.reading import Runs
@@ -48,7 +49,10 @@ class Gateway:
             on_served_queues_changed=self.changes.announce_progress_of_all,
         )
         self.catalog = Catalog(pool, self.versions)
-        self.importer = Importer(pool, store, self.versions, self.scheduler.wake)
+        self.importer = Importer(pool, store, self.versions, self.scheduler.wake, settings.check_problems)
+        self.problem_checker = ProblemChecker(
+            pool, self.versions, self.changes, self.scheduler.wake, settings.check_problems
+        )
         self.submissions = Submissions(pool, self.versions, self.changes, OpenRows(pool, self.changes))
         self.intake = Intake(
             pool, store, self.catalog, self.versions, self.submissions, self.scheduler.wake, settings.max_source_bytes

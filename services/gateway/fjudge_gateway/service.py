@@ -76,6 +76,7 @@ def _background_loops(gateway: Gateway) -> list[Callable[[], Coroutine[None, Non
         gateway.changes.listen,
         gateway.webhook_sender.run,
         gateway.garbage_collector.run,
+        gateway.problem_checker.run,
         gateway.self_hosted_entries.close_expired,
         gateway.run_lifecycle.end_expired,
         gateway.episode_driver.run,

@@ -38,6 +38,7 @@ class GatewaySettings:
     max_batch_bytes: int
     max_file_bytes: int
     lease_s: float
+    check_problems: bool  # whether each new problem version is checked without being asked
 
     webhook_origins: list[str]  # the origins that webhooks may be sent to
     webhook_retry_s: float  # the delay after the first failed delivery
@@ -69,6 +70,7 @@ class GatewaySettings:
             max_batch_bytes=settings.number("MAX_BATCH_BYTES", 64 << 20),
             max_file_bytes=settings.number("MAX_FILE_BYTES", 64 << 30),
             lease_s=settings.number("LEASE_S", 15.0),
+            check_problems=settings.switch("CHECK_PROBLEMS", True),
             webhook_origins=settings.listed("WEBHOOK_ALLOW"),
             webhook_retry_s=settings.number("WEBHOOK_RETRY_S", 2.0),
             ca_file=settings.text("CA_FILE", "") or None,

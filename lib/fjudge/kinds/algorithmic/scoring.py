@@ -86,6 +86,14 @@ def apply_diagnosis(spec: Spec, outcome: Outcome, diagnosis: Diagnosis) -> Outco
     )
 
 
+def describe_exit_code(exit_code: int) -> str:
+    """Return the `solution_ending` or `checker_ending` of a program that exited by itself with this status.
+
+    A stored result has the exit status only in this form. To test for one, compare with what this function returns.
+    """
+    return f"exited with {exit_code}"
+
+
 def _find_ratio(pattern: re.Pattern[bytes], message: bytes) -> float | None:
     match = pattern.search(message)
     if not match:

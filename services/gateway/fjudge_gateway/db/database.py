@@ -25,6 +25,7 @@ ENTRY_LOCK = 0x666A04
 # Notification channels. The payload is an id.
 CHANGES = "submission_changed"  # a submission has ended or been reopened, or an episode or a token has changed
 PROGRESS = "submission_progressed"  # an open submission's state, or what it waits for, may have changed
+CHECKS_ID = "problem_checks"  # stands for an id on PROGRESS, if a problem's check may be able to move on
 
 MAKE_DURABLE = "set_config('synchronous_commit', NULL, true)"  # restores the server's setting for this transaction
 

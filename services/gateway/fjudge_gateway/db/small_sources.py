@@ -5,7 +5,7 @@ needs. Each submission has its own row, which a trigger deletes when the retenti
 """
 
 import itertools
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 
 from fjudge.records import Blob, Bucket
 from fjudge_gateway.db import fetch
@@ -33,6 +33,12 @@ async def add(db: Connection, sources: Iterable[tuple[str, Upload]]) -> None:
     for batch in itertools.batched(small, _ROWS_PER_STATEMENT):
         rows = [(source.blob.digest, key, b"".join(chunks_of(source.content))) for key, source in batch]
         await db.execute(_ADD, *fetch.columns(rows, 3))
+
+
+async def add_own(db: Connection, sources: Mapping[Blob, bytes]) -> None:
+    """Keep sources that the judge itself submits, to check problems. They are few, so they are never deleted."""
+    if rows := [(blob.digest, "", content) for blob, content in sources.items()]:
+        await db.execute(f"{_ADD} ON CONFLICT DO NOTHING", *fetch.columns(rows, 3))
 
 
 async def read(db: Connection | Pool, blobs: Collection[Blob]) -> dict[Blob, bytes]:

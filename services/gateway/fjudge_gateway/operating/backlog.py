@@ -13,15 +13,16 @@ from fjudge_gateway.refusal import NotFound
 from fjudge_gateway.scheduler import jobs, workers
 
 # An episode counts as a job of the workspace queue. Waiting jobs can be many, so they are counted from an index alone.
+# The jobs of problem checks are left out, because they use only idle workers and must not cause more to be started.
 _OPEN_JOBS = f"""
     SELECT queue, sum(waiting)::bigint AS waiting, sum(sent)::bigint AS sent, sum(running)::bigint AS running,
            extract(epoch FROM now() - min(oldest))::float8 AS age_s
     FROM (SELECT queue, count(*), 0, 0, min(created_at) FILTER (WHERE lane <> '{jobs.BACKGROUND}')
-          FROM jobs WHERE state = 'waiting' GROUP BY queue
+          FROM jobs WHERE state = 'waiting' AND NOT {jobs.IS_FOR_CHECK} GROUP BY queue
         UNION ALL
           SELECT queue, 0, (state = 'sent')::int, (state = 'running')::int,
                  CASE WHEN state = 'sent' AND lane <> '{jobs.BACKGROUND}' THEN created_at END
-          FROM jobs WHERE state IN ('sent', 'running')
+          FROM jobs WHERE state IN ('sent', 'running') AND NOT {jobs.IS_FOR_CHECK}
         UNION ALL
           SELECT '{messages.QUEUE}', (state <> 'open')::int, 0, (state = 'open')::int,
                  CASE WHEN state <> 'open' THEN created_at END

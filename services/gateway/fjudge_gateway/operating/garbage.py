@@ -16,6 +16,7 @@ from fjudge.records import Blob, Bucket
 from fjudge.store import Store, StoredFile
 from fjudge_gateway.db import database, fetch, idempotency, references
 from fjudge_gateway.db.database import COLLECTION_LOCK, Connection, Pool
+from fjudge_gateway.problems import check_requests
 from fjudge_gateway.settings import GatewaySettings
 
 _DAY_S = 24 * 3600
@@ -78,13 +79,19 @@ class GarbageCollector:
         return api.Collected(trashed_files=trashed, deleted_files=deleted, deleted_bytes=deleted_bytes)
 
     async def _delete_unused_jobs(self) -> None:
-        """Delete the preparations of superseded problem versions, then the old shared jobs that nothing uses."""
+        """Delete the checks and preparations of superseded versions, then the old shared jobs that nothing uses."""
+        await check_requests.drop_superseded(self._pool, self._settings.retention_s)
         async with database.scheduling(self._pool) as db:
-            await db.execute("DELETE FROM preparations WHERE version_id NOT IN (SELECT version_id FROM problems)")
+            await db.execute(
+                """DELETE FROM preparations WHERE version_id NOT IN (
+                       SELECT version_id FROM problems
+                       UNION SELECT version_id FROM problem_checks WHERE state <> 'checked')"""
+            )
             await db.execute(
                 """DELETE FROM jobs WHERE shared_key IS NOT NULL AND created_at < now() - make_interval(secs => $1)
                    AND NOT EXISTS (SELECT FROM steps WHERE job = id)
-                   AND NOT EXISTS (SELECT FROM preparations WHERE job = id)""",
+                   AND NOT EXISTS (SELECT FROM preparations WHERE job = id)
+                   AND NOT EXISTS (SELECT FROM check_steps WHERE job = id)""",
                 self._settings.gc_grace_s,
             )
 

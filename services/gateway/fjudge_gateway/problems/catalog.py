@@ -14,6 +14,7 @@ from fjudge_gateway.db.database import Pool
 from fjudge_gateway.db.paging import AnySelect, PageQuery
 from fjudge_gateway.db.tables import problems
 from fjudge_gateway.db.versions import VersionCache
+from fjudge_gateway.problems import check_requests
 from fjudge_gateway.problems.descriptions import Descriptions
 from fjudge_gateway.refusal import NotFound
 from fjudge_gateway.scheduler import workers
@@ -87,6 +88,10 @@ class Catalog:
         version_id = await self._version_id_for(caller, problem_id)
         (problem,) = [problem async for problem in self._describe(caller, [version_id])]
         return problem
+
+    async def check_again(self, caller: Caller, problem_id: str) -> api.Problem:
+        await check_requests.request(self._pool, await self._version_id_for(caller, problem_id))
+        return await self.get(caller, problem_id)
 
     async def iterate(self, caller: Caller, problem_ids: Sequence[str]) -> AsyncIterator[api.Problem]:
         """Yield the problems in the given order. Leave out those that are unknown or hidden."""

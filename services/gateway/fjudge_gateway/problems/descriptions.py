@@ -55,7 +55,7 @@ class Description(Struct, frozen=True):
 
 
 def _without_secrets(problem: api.Problem) -> api.Problem:
-    return replace(problem, detail=None, findings=findings.public_summary(problem.findings))
+    return replace(problem, detail=None, check_message="", findings=findings.public_summary(problem.findings))
 
 
 class _Stamped(findings.CheckRow, frozen=True):
@@ -137,7 +137,8 @@ class Descriptions:
 
 
 def _with_check(description: Description, check: findings.VersionCheck) -> Description:
-    return replace(description, problem=replace(description.problem, check_state=check.state, findings=check.findings))
+    problem = replace(description.problem, check_state=check.state, check_message=check.message, findings=check.findings)
+    return replace(description, problem=problem)
 
 
 def _describe(version: ProblemVersion, preparation: Sequence[jobs.NamedJob]) -> Description:

@@ -11,7 +11,8 @@ from fjudge_gateway.db.database import Connection, Pool
 
 # These add the columns of a `CheckRow` to a query of the problem versions `v`.
 JOIN = "LEFT JOIN problem_checks c ON c.version_id = v.id"
-COLUMNS = "coalesce(c.state, 'unchecked') AS check_state, coalesce(c.findings, '[]') AS findings"
+COLUMNS = """coalesce(c.state, 'unchecked') AS check_state, coalesce(c.findings, '[]') AS findings,
+             coalesce(c.cause, '') AS check_message"""
 
 _OF_VERSIONS = f"""
     SELECT v.problem, v.version, {COLUMNS}
@@ -27,6 +28,7 @@ class VersionCheck(Struct, frozen=True):
 
     state: api.CheckState
     findings: list[api.Finding]  # as operators see them; anyone else gets `public_summary` of them
+    message: str = ""  # why it waits, for operators
 
     @property
     def voids_scores(self) -> bool:
@@ -36,9 +38,10 @@ class VersionCheck(Struct, frozen=True):
 class CheckRow(Struct, frozen=True):
     check_state: api.CheckState
     findings: str
+    check_message: str
 
     def decode(self) -> VersionCheck:
-        return VersionCheck(self.check_state, _DECODER.decode(self.findings))
+        return VersionCheck(self.check_state, _DECODER.decode(self.findings), self.check_message)
 
 
 class _VersionRow(CheckRow, frozen=True):

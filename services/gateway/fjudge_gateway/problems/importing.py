@@ -18,6 +18,7 @@ from fjudge_gateway.db import database, fetch
 from fjudge_gateway.db.database import Connection, Pool
 from fjudge_gateway.db.idempotency import Claim, Key, once
 from fjudge_gateway.db.versions import VersionCache
+from fjudge_gateway.problems import check_requests
 from fjudge_gateway.refusal import Conflict, Invalid, NotFound
 from fjudge_gateway.scheduler import jobs
 
@@ -35,12 +36,13 @@ class _Preparation(jobs.NamedJob, frozen=True):
 
 @dataclass(frozen=True)
 class Importer:
-    """Checks and stores problem versions, and queues the jobs that prepare them."""
+    """Checks and stores problem versions, and queues the jobs that prepare them, and their check."""
 
     pool: Pool
     store: Store
     versions: VersionCache
     wake_scheduler: Callable[[], None]
+    check_problems: bool
 
     async def missing(self, blobs: Iterable[Blob]) -> list[Blob]:
         """Return the files that are not in the store, each once."""
@@ -101,6 +103,10 @@ class Importer:
             await db.execute(_FAIL_JOBS, to_redo, _TO_BE_REDONE)
             version_id = await _store_as_current(db, problem, version)
             await jobs.add_pinned(db, preparations, version_id, lane=jobs.BACKGROUND, rank=version_id)
+            if to_redo:
+                await check_requests.restart(db, version_id)
+            if self.check_problems:
+                await check_requests.add(db, version_id)
             await claim.take(db, version, _change(previous_id, version_id))
         if previous_id != version_id:
             log.info("problem imported", problem=problem.id, version=version)

@@ -57,6 +57,7 @@ _DELETE_UNNEEDED = """
         DELETE FROM jobs WHERE id = ANY($1) AND state <> 'done'
             AND NOT EXISTS (SELECT FROM steps WHERE job = id OFFSET 0)
             AND NOT EXISTS (SELECT FROM preparations WHERE job = id OFFSET 0)
+            AND NOT EXISTS (SELECT FROM check_steps WHERE job = id OFFSET 0)
         RETURNING id, state
     )
     SELECT id FROM deleted WHERE state IN ('sent', 'running')"""

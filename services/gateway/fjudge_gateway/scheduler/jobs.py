@@ -22,6 +22,9 @@ from fjudge_gateway.scheduler import workers
 # Each token's jobs wait in a lane of its own, named by its id. There are two other lanes:
 BACKGROUND = ""  # for jobs that no submission waits for yet
 SHARED = "*"  # for jobs that several tokens wait for, which must not queue behind one token's backlog
+# The jobs of problem checks come last in the background lane. Their rank marks them, so that an index can count them.
+FIRST_CHECK_RANK = 1 << 62
+IS_FOR_CHECK = f"(lane = '{BACKGROUND}' AND rank >= {FIRST_CHECK_RANK})"
 
 # Each step with its job `j`.
 STEPS_WITH_JOBS = """steps, LATERAL (

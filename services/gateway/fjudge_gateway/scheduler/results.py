@@ -8,10 +8,13 @@ from fjudge.logs import log
 from fjudge.messages import Failed, Finished
 from fjudge.records import SIMILAR_SPEED, Outcome
 from fjudge_gateway.db import fetch
-from fjudge_gateway.db.database import Connection, to_json
+from fjudge_gateway.db.database import CHECKS_ID, PROGRESS, Connection, to_json
 from fjudge_gateway.scheduler import due, jobs
 from fjudge_gateway.scheduler.jobs import MAX_FAILURES, SHARED, SIBLINGS
 
+_WAKE_CHECKS = f"""
+    CASE WHEN lane = '{jobs.BACKGROUND}' OR shared_key IS NOT NULL
+         THEN (SELECT pg_notify('{PROGRESS}', '{CHECKS_ID}') FROM check_steps WHERE job = jobs.id LIMIT 1) END"""
 # Gives the jobs $1 the state $2 and their results, and makes their evaluations due. A job stays as it is if it has
 # already ended, or if its worker's speed is too far from the speed assigned to it.
 _END = f"""
@@ -22,7 +25,7 @@ _END = f"""
         WHERE id = ANY($1) AND state NOT IN ('done', 'failed') AND (speed IS NULL OR (
             ($6::float8[])[array_position($1, id)] BETWEEN speed / {SIMILAR_SPEED} AND speed * {SIMILAR_SPEED}
         ) IS NOT FALSE)
-        RETURNING id
+        RETURNING id, {_WAKE_CHECKS}
     )
     {due.insert_from("evaluations")}
     WHERE id = ANY(ARRAY(SELECT evaluation FROM steps WHERE job = ANY(ARRAY(SELECT id FROM ended))))"""

@@ -1,82 +1,109 @@
-"""Runs a checker or an interactor on synthetic outputs, so that `fjudge problems check` can report how it behaves."""
+"""Runs a checker or an interactor on synthetic outputs, so that the problem check can report how it behaves."""
 
 import asyncio
+import contextlib
 import hashlib
 import random
-from collections.abc import Callable
+import re
+from collections.abc import AsyncIterator, Callable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
-from msgspec import Struct
 from msgspec.structs import replace
 
-from fjudge.jobs import JobType, Queue
-from fjudge.kinds.algorithmic.jobs import HelperInput
+from fjudge.errors import TransientError
+from fjudge.kinds.algorithmic import probes
+from fjudge.kinds.algorithmic.probes import ProbedCase, ProbeInput, ProbeResult, Response
 from fjudge.kinds.algorithmic.spec import CaseSpec
-from fjudge.records import CaseResult, Verdict
-from fjudge.sandbox import Command, Jail
+from fjudge.sandbox import Jail, Limit
 from fjudge.worker.context import JobContext
 from fjudge_judge.algorithmic import jails, verdicts
-
-# The outputs' names, as findings print them.
-EMPTY_OUTPUT = "empty output"
-ANSWER_AS_OUTPUT = "its answer file"
-REPEATED_OUTPUT = "the same output again"
 
 GARBLED = b"garbled -7 1e999 " + random.Random(0).randbytes(200)
 # Each function makes an output from the content of the case's answer file.
 _OUTPUTS: dict[str, Callable[[bytes], bytes]] = {
-    EMPTY_OUTPUT: lambda _: b"",
-    "truncated output": lambda answer: answer[: len(answer) // 2],
-    "garbled output": lambda _: GARBLED,
-    ANSWER_AS_OUTPUT: lambda answer: answer,
+    probes.EMPTY_OUTPUT: lambda _: b"",
+    probes.TRUNCATED_OUTPUT: lambda answer: answer[: len(answer) // 2],
+    probes.GARBLED_OUTPUT: lambda _: GARBLED,
+    probes.ANSWER_AS_OUTPUT: lambda answer: answer,
 }
 _MAX_STALLS = 2
-_REPEATED_CASES = 3
+_RANDOMNESS = re.compile(rb"random_device|_clock\s*::\s*now|\btime\s*\(\s*(?:0|NULL|nullptr)\s*\)|\bgetpid\s*\(")
+_COMMENTS = re.compile(rb"//[^\n]*|/\*.*?\*/", re.DOTALL)
 
 
-class ProbeResult(Struct, frozen=True):
-    results: list[dict[str, CaseResult]]  # for each case that was probed, the results by the output's name
+class _Execution(NamedTuple):
+    response: Response
+    printed_digest: bytes
+    stalled: bool
 
 
-PROBE = JobType("algorithmic.probe", Queue.JUDGE, HelperInput, ProbeResult)
+@dataclass(frozen=True)
+class _Prober:
+    jail: Jail
+    helper: Path
+    interactive: bool
+    files: Mapping[str, Path]
+    output: Path
+
+    async def try_output(self, case: CaseSpec, content: bytes) -> _Execution:
+        """Run the helper. An interactor reads the output as the solution's side of the dialogue."""
+        self.output.write_bytes(content)
+        command = jails.helper_command(self.helper, self.files, case, self.interactive)
+        report = await jails.run_helper(self.jail, command, self.interactive, self.output)
+        if report.was_starved():
+            raise TransientError("something outside the judge took the checker's core")
+        without_dialogue = replace(report, stdout=b"") if self.interactive else report
+        result = verdicts.with_details(verdicts.helper_result(without_dialogue), report, without_dialogue)
+        printed_digest = hashlib.sha256(report.stdout + report.stderr).digest()
+        return _Execution(Response.of(result), printed_digest, stalled=report.exceeded in (Limit.CPU, Limit.WALL))
 
 
-async def probe(job: HelperInput, context: JobContext) -> ProbeResult:
-    """Run the helper on each case with each synthetic output. Then repeat a few, to show whether it is deterministic.
+async def probe(job: ProbeInput, context: JobContext) -> ProbeResult:
+    """Run the helper on each case with each synthetic output, and search its source."""
+    source = _COMMENTS.sub(b"", (await context.files.fetch(job.source)).read_bytes())
+    cases: list[ProbedCase] = []
+    on_answers: list[_Execution] = []
+    stalls = 0
+    async with _open_prober(job, context) as prober:
+        for case in job.cases:
+            answer = prober.files[case.answer].read_bytes()
+            executions = {name: await prober.try_output(case, make(answer)) for name, make in _OUTPUTS.items()}
+            cases.append(ProbedCase({name: each.response for name, each in executions.items()}, not answer.strip()))
+            on_answers.append(executions[probes.ANSWER_AS_OUTPUT])
+            stalls += sum(each.stalled for each in executions.values())
+            if stalls >= _MAX_STALLS:
+                break  # probing every case of a helper that hangs would take an hour
+    randomness = _RANDOMNESS.search(source)
+    return ProbeResult(
+        cases=cases,
+        hangs=stalls >= _MAX_STALLS,
+        varies=job.repeat and await _varies(job, context, on_answers),
+        randomness=randomness.group().decode() if randomness else None,
+        can_print_ratio=b"Ratio" in source,
+    )
 
-    An interactor reads the output as the solution's side of the dialogue.
-    """
+
+async def _varies(job: ProbeInput, context: JobContext, on_answers: list[_Execution]) -> bool:
+    """Give the helper the answer files again, and return whether it prints anything else this time."""
+    await asyncio.sleep(1)  # so that a helper which takes its seed from the clock, in seconds, gets a new one
+    async with _open_prober(job, context) as prober:
+        for case, first in zip(job.cases, on_answers, strict=False):
+            if not first.stalled:
+                second = await prober.try_output(case, prober.files[case.answer].read_bytes())
+                if second.printed_digest != first.printed_digest:
+                    return True
+    return False
+
+
+@contextlib.asynccontextmanager
+async def _open_prober(job: ProbeInput, context: JobContext) -> AsyncIterator[_Prober]:
     helper = await context.files.fetch(job.helper)
     files = {name: await context.files.fetch(blob) for name, blob in job.files.items()}
     output = context.folder / "output"
     output.touch()
     output.chmod(0o644)
-
-    async def try_output(jail: Jail, case: CaseSpec, name: str) -> CaseResult:
-        output.write_bytes(_OUTPUTS[name](files[case.answer].read_bytes()))
-        command = jails.helper_command(helper, files, case, job.interactive)
-        return await _result_for_output(jail, command, job.interactive, output)
-
-    results: list[dict[str, CaseResult]] = []
     mounted = (helper, output, *set(files.values()))
     async with context.lease() as (core,), context.sandbox.open(jails.jail_spec(core, mounted)) as jail:
-        for case in job.cases:
-            results.append({name: await try_output(jail, case, name) for name in _OUTPUTS})
-            stalls = sum(result.hint == verdicts.WALL_HINT for row in results for result in row.values())
-            if stalls >= _MAX_STALLS:
-                break  # probing every case of a helper that hangs would take an hour
-        await asyncio.sleep(1)  # so that a helper which takes its seed from the clock, in seconds, gets a new one
-        for case, row in zip(job.cases, results[:_REPEATED_CASES], strict=False):
-            row[REPEATED_OUTPUT] = await try_output(jail, case, ANSWER_AS_OUTPUT)
-    return ProbeResult(results)
-
-
-async def _result_for_output(jail: Jail, command: Command, interactive: bool, output: Path) -> CaseResult:
-    """Run the helper. The result's detail `said` is a digest of all that it printed, and a hint marks a stall."""
-    report = await jails.run_helper(jail, command, interactive, output)
-    printed_digest = hashlib.sha256(report.stdout + report.stderr).hexdigest()
-    without_dialogue = replace(report, stdout=b"") if interactive else report
-    result = verdicts.with_details(verdicts.helper_result(without_dialogue), report, without_dialogue)
-    stalled = result.verdict == Verdict.CHECKER_FAILED and report.exceeded
-    hint = verdicts.WALL_HINT if stalled else None
-    return replace(result, details=result.details | {"said": printed_digest}, hint=hint)
+        yield _Prober(jail, helper, job.interactive, files, output)

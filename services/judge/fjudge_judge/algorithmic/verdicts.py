@@ -100,14 +100,6 @@ def describe_helper_ending(helper: Report) -> str:
     return f"{_describe_ending(helper)}: {excerpt(_message(helper), _EXCERPT_BYTES)}".strip().removesuffix(":")
 
 
-def describe_exit_code(exit_code: int) -> str:
-    """Return the `solution_ending` or `checker_ending` of a program that exited by itself with this status.
-
-    A stored result has the exit status only in this form. To test for one, compare with what this function returns.
-    """
-    return f"exited with {exit_code}"
-
-
 def _exit_code_within_limits(helper: Report) -> int | None:
     return None if helper.exceeded else helper.exit_code
 
@@ -126,4 +118,4 @@ def _describe_ending(report: Report) -> str:
     if report.signal:
         return f"killed by signal {report.signal} ({signal.strsignal(report.signal)})"
     assert report.exit_code is not None
-    return describe_exit_code(report.exit_code)
+    return scoring.describe_exit_code(report.exit_code)

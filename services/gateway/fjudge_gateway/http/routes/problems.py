@@ -56,6 +56,12 @@ async def add_problem(call: Call, body: Manifest) -> api.Imported:
     return await call.gateway.importer.add(body, call.key)
 
 
+@routes.add("POST", "/api/v1/problems/{id:.+?}/-/check", access=Access.OPERATOR, status=202)
+async def check_problem(call: Call) -> api.Problem:
+    """Check a problem's current version in the background, and build any environment that this needs."""
+    return await call.gateway.catalog.check_again(call.caller, call.path("id"))
+
+
 @routes.add("POST", "/api/v1/amendments", access=Access.OPERATOR, idempotent=True)
 async def amend_problem(call: Call, body: Amendment) -> api.Imported:
     """Create a new version of a problem with attached files or changed settings. Later imports keep the changes."""

@@ -1,19 +1,24 @@
-"""Reports what the tasks of FrontierCS's groups give to an answer that is valid but took no effort.
+"""Finds what the tasks of FrontierCS's groups give to an answer that is valid but took no effort.
 
 Such a score is no shortcut, since it is what the task's own formula gives. It is the floor that a model gets for free.
 """
 
 from typing import NamedTuple
 
-from fjudge.kinds.base import ProblemDraft
 from fjudge.kinds.research.spec import Proxy
-from fjudge_cli.local import LocalJudge
-from fjudge_cli.problem_check.findings import Finding
+from fjudge.problem_check.trial import Trial
 
 
 class _Answer(NamedTuple):
     description: str
     source: str
+
+
+class Floor(NamedTuple):
+    """What a trivial answer earns."""
+
+    description: str
+    score: float
 
 
 def _returning(description: str, expression: str) -> _Answer:
@@ -66,13 +71,10 @@ _ANSWERS: dict[Proxy, _Answer] = {
 }
 
 
-async def check(judge: LocalJudge, draft: ProblemDraft) -> list[Finding]:
-    """Judge the trivial answer to the task's group, if it has one, and report any credit that it earns."""
-    answer = _ANSWERS.get(draft.problem.spec["proxy"])
+def find_floor(trial: Trial) -> Floor | None:
+    """Judge the trivial answer to the task's group. Return None if it has none, or if that earns nothing."""
+    answer = _ANSWERS.get(trial.problem.spec["proxy"])
     if not answer:
-        return []
-    outcome = await judge.evaluate(draft, answer.source.encode(), draft.problem.official_suite)
-    if not outcome.score:
-        return []
-    message = f"{answer.description} is a valid answer, and scores {outcome.score:.4g}"
-    return [Finding("warning", "trivial_answer_scores", message)]
+        return None
+    score = trial.evaluate(trial.submit(answer.source.encode()), trial.problem.official_suite).score
+    return Floor(answer.description, score) if score else None

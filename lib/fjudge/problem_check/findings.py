@@ -1,31 +1,34 @@
-"""The records that the checks share: their findings, and the outcomes of the solutions that were tried."""
+"""What the checks share: the rule for credit that takes no work, and the wording of their findings."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Literal
 
-from msgspec import Struct
-
+from fjudge.api import Finding
 from fjudge.records import Outcome
 
 _MAX_LISTED_CASES = 5
-
-
-class Finding(Struct, frozen=True):
-    """A fault found in a problem. A `broken` problem's scores should not be published. A `warning` may be harmless."""
-
-    level: Literal["broken", "warning"]
-    check: str  # the name of the check, such as "checker_fails"
-    message: str
+_MAX_FLOOR = 50
 
 
 @dataclass(frozen=True)
 class TriedSolution:
     """A sample solution, with its outcome each time that it was judged."""
 
-    path: Path
+    name: str
+    source: bytes
     outcomes: tuple[Outcome, ...]
+
+
+def free_credit(score: float, message: str, *, may_be_meant: bool) -> Finding:
+    """Return the finding for an empty or nonsensical answer that has earned `score`.
+
+    Over half of the full score makes scores void, since more is then earned for nothing than for any work. Up to half
+    is a floor, above which solutions are still told apart. A floor is only a warning if the author may have meant it.
+    """
+    voids_scores = score > _MAX_FLOOR
+    level: Literal["broken", "warning"] = "warning" if may_be_meant and not voids_scores else "broken"
+    return Finding(level, "empty_output_scores", message, voids_scores)
 
 
 def format_cases(indexes: Collection[int]) -> str:
