@@ -154,7 +154,7 @@ class Rig:
         fjudge = [str(checkout.resolve() / "run")] if checkout else [sys.executable, "-m", "fjudge_cli"]
         command = [*fjudge, "up", "--data", str(data), "--port", str(port)]
         env = {key: value for key, value in os.environ.items() if not _points_at_another_stack(key)}
-        env["FJUDGE_CHECK_PROBLEMS"] = "false"  # checks would take cores from what is measured
+        env["FJUDGE_CHECK_PROBLEMS"] = "off"  # checks would take cores from what is measured
         env |= {f"FJUDGE_{key}": value for key, value in settings.items()}
         with subprocess.Popen(command, env=env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as process:
             try:

@@ -125,7 +125,9 @@ class LocalJudge:
 
     async def run_jobs(self, draft: ProblemDraft, plan: Plan, sources: Mapping[Blob, bytes] | None = None) -> Results:
         """Run the jobs of one plan on a problem's files and on submitted `sources`, and return their results."""
-        _, results = await self._run_steps(draft, sources or {}, lambda results: None if results.keys() >= plan.keys() else plan)
+        _, results = await self._run_steps(
+            draft, sources or {}, lambda results: None if results.keys() >= plan.keys() else plan
+        )
         return results
 
     async def _run_steps(

@@ -117,7 +117,7 @@ class Stack:
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.output = self.data.with_name(f"{self.data.name}.out")
-        self._env = clean_env(**{"FJUDGE_CHECK_PROBLEMS": "false"} | (env or {}))
+        self._env = clean_env(**{"FJUDGE_CHECK_PROBLEMS": "off"} | (env or {}))
         self._command = command
         self._flags = flags
         self._popen_options = popen_options

@@ -75,10 +75,7 @@ def list_(as_json: bool) -> None:
     """List the problems, with their status and limits."""
     with Client() as client:
         all_problems = list(client.problems())
-    rows = (
-        (problem.id, problem.version[:12], problem.status, _remark(problem))
-        for problem in all_problems
-    )
+    rows = ((problem.id, problem.version[:12], problem.status, _remark(problem)) for problem in all_problems)
     display.print_records(all_problems, as_json, ("id", "version", "status", ""), rows)
     if not as_json:
         _suggest_fetch([problem.id for problem in all_problems if problem.fetchable])

@@ -158,7 +158,9 @@ async def _add_jobs(db: Connection, version_id: int, plan: Plan, sources: Mappin
     }
     # A build that exists is not added again, which would move it behind all other background jobs.
     shared = await jobs.find_shared(db, [job.shared_key for job in wanted.values() if job.shared_key])
-    stored = {name: job for name, new in wanted.items() if (job := shared.get(new.shared_key)) and job.state != "failed"}
+    stored = {
+        name: job for name, new in wanted.items() if (job := shared.get(new.shared_key)) and job.state != "failed"
+    }
     new_jobs = {name: job for name, job in wanted.items() if name not in stored}
     stored |= zip(new_jobs, await jobs.add(db, list(new_jobs.values()), shared), strict=True)
     await db.execute(_ADD_STEPS, version_id, list(stored), [job.id for job in stored.values()])

@@ -137,7 +137,9 @@ class Descriptions:
 
 
 def _with_check(description: Description, check: findings.VersionCheck) -> Description:
-    problem = replace(description.problem, check_state=check.state, check_message=check.message, findings=check.findings)
+    problem = replace(
+        description.problem, check_state=check.state, check_message=check.message, findings=check.findings
+    )
     return replace(description, problem=problem)
 
 
