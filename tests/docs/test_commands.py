@@ -18,6 +18,7 @@ from pathlib import Path
 import pytest
 from markdown_it import MarkdownIt
 
+from fjudge.client import Client
 from fjudge.settings import DEFAULT_PORT
 from tests.support.stack import clean_env, eventually, free_port, stop_process
 
@@ -149,6 +150,14 @@ def test_a_pages_commands_work_and_print_what_it_shows(checkout, page):
         if block.skip_reason is None:
             output, env = checkout.run(block, env)
             assert_shows(block, output)
+
+
+def test_a_new_judge_checks_its_problems_unasked_and_downloads_nothing_large_for_that(checkout):
+    (token_file,) = checkout.folder.glob("share/*/admin.token")
+    with Client(f"http://127.0.0.1:{checkout.port}", token_file.read_text().strip()) as client:
+        eventually(lambda: client.problem("algorithmic/example-tour").check_state == "checked")
+        assert client.problem("algorithmic/example-tour").findings == []
+        eventually(lambda: "first submission" in client.problem("research/example-rmsnorm").check_message)
 
 
 def test_each_skipped_block_has_its_own_known_reason():

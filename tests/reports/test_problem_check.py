@@ -40,10 +40,12 @@ def fjudge(*arguments):
 def findings(path):
     done = fjudge("problems", "check", path, "--json")
     found = {
-        each["id"].partition("/")[2]: {(f["level"], f["check"]) for f in each["findings"]}
+        each["id"].partition("/")[2]: {
+            (f["level"], f["check"], *["void"] * f["voids_scores"]) for f in each["findings"]
+        }
         for each in json.loads(done.stdout)
     }
-    assert done.returncode == any(level == "broken" for own in found.values() for level, _ in own)
+    assert done.returncode == any(level == "broken" for own in found.values() for level, *_ in own)
     return found
 
 
@@ -69,11 +71,11 @@ def test_each_defect_of_an_algorithmic_problem_is_found(tmp_path):
     assert findings(tmp_path) == {
         "sound": set(),
         "overrated": {("broken", "unexpected_score")},
-        "rejects-its-data": {("broken", "checker_fails")},
-        "generous": {("broken", "empty_output_scores"), ("warning", "no_ratio")},
+        "rejects-its-data": {("broken", "checker_fails", "void")},
+        "generous": {("broken", "empty_output_scores", "void"), ("warning", "no_ratio")},
         "careless": {("warning", "checker_fails")},
         "crashes": {("broken", "checker_fails"), ("warning", "nothing_scores")},
-        "unbuilt": {("broken", "does_not_build")},
+        "unbuilt": {("broken", "does_not_build", "void")},
         "unread": {("broken", "does_not_load")},
         "no-ratio": {("warning", "no_ratio")},
         "dice": {("broken", "not_repeatable")},
@@ -93,16 +95,23 @@ def test_research_task_that_prints_a_label_before_its_score_is_broken(tmp_path):
     assert findings(tmp_path / "labelling") == {"labelling": {("broken", "no_score_line")}}
 
 
-def test_what_a_trivial_but_valid_answer_earns_is_a_warning(tmp_path):
+@pytest.mark.parametrize(
+    ("earns", "on_invalid_answers"),
+    [
+        ('40 * (tier == "cheap")', set()),
+        ('40 * (tier not in ("mid", "expensive"))', {("warning", "empty_output_scores")}),
+    ],
+)
+def test_what_a_trivial_but_valid_answer_earns_is_a_warning(tmp_path, earns, on_invalid_answers):
     evaluator = f"""{LOAD}import solution
 tier = solution.Solution().solve(query="?", eval_name="quiz", candidate_models=["cheap", "mid", "expensive"])
 open("results.json", "w").write('{{"runs_successfully": 1}}')
-print(40 * (tier == "cheap"))
+print({earns})
 """
     files = {"evaluator.py": evaluator, "resources/reference_data.csv": "a"}
     files["resources/datasets/routerbench_0shot_test.csv"] = "a"
     task = write_task(tmp_path / "routing", files=files, requires=[], project="llm-router")
-    assert findings(task) == {"routing": {("warning", "trivial_answer_scores")}}
+    assert findings(task) == {"routing": {("warning", "trivial_answer_scores"), *on_invalid_answers}}
 
 
 @pytest.mark.parametrize("slip", ["math.floor(solution['x'])", "sum(solution['x'], 1, 2)"])

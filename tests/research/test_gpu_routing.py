@@ -5,8 +5,9 @@ import pytest
 from fjudge.kinds.gpu_models import matching_models, model_name
 from fjudge_gpu_eval.gpus import discovery
 from fjudge_gpu_eval.gpus.settings import GpuSettings
+from tests.support.checks import check_jobs, request_check
 from tests.support.stack import eventually
-from tests.support.tasks import solving, write_task
+from tests.support.tasks import IN_PROCESS, LOAD, solving, write_task
 
 pytestmark = pytest.mark.skipif(
     bool(discovery.find(GpuSettings.read())), reason="the stack's own GPU worker would take the jobs"
@@ -100,3 +101,20 @@ def test_worker_that_is_told_to_serve_gpus_and_has_none_says_so(stack):
 )
 def test_models_are_matched_by_name(device, wanted, fits):
     assert (model_name(wanted) in matching_models(device)) == fits
+
+
+@pytest.mark.long
+def test_check_gives_up_its_gpu_to_a_submission(stack, agent, new_task, gpu_worker):
+    hangs_on_nothing = f"{LOAD}import solution, time\nhasattr(solution, 'solve') or time.sleep(3000)\nprint(10)\n"
+    task = new_task(ANY + IN_PROCESS, {"evaluator.py": hangs_on_nothing})
+    request_check(stack, task)
+    with gpu_worker():
+        eventually(lambda: [job["state"] for job in check_jobs(stack, task)] == ["running"], 240)
+        assert agent.wait(agent.submit(task, solving("pass")).id, timeout_s=120).score == 10
+        eventually(lambda: check_jobs(stack, task)[0]["attempt"] > 1)
+        (job,) = check_jobs(stack, task)  # it would never end
+        stack.sql(
+            "DELETE FROM problem_checks WHERE version_id = (SELECT version_id FROM check_steps WHERE job = $1)",
+            job["id"],
+        )
+        stack.sql("DELETE FROM jobs WHERE id = $1", job["id"])

@@ -1,0 +1,25 @@
+"""Asks a stack to check problems, and waits for the findings."""
+
+from tests.support.stack import eventually
+
+ACCEPTS_ANYTHING = '#include <cstdio>\nint main() { puts("Ratio: 1"); }\n'
+
+
+def request_check(stack, problem_id):
+    response = stack.http(stack.token).post(f"/api/v1/problems/{problem_id}/-/check")
+    assert response.status_code == 202, response.text
+
+
+def once_checked(stack, problem_id):
+    """Wait for a problem's check to finish. Return the level, the name and `voids_scores` of each finding."""
+    eventually(lambda: stack.admin.problem(problem_id).check_state == "checked", 240, f"the check of {problem_id}")
+    return {(each.level, each.check, each.voids_scores) for each in stack.admin.problem(problem_id).findings}
+
+
+def check_jobs(stack, problem_id):
+    """Return the jobs of the unfinished checks of a problem's versions, apart from its builds."""
+    return stack.sql(
+        """SELECT j.id, state, attempt FROM problem_versions v JOIN check_steps ON version_id = v.id
+           JOIN jobs j ON j.id = job WHERE problem = $1 AND shared_key IS NULL""",
+        problem_id,
+    )
