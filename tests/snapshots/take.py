@@ -42,7 +42,7 @@ def openapi_document():
 
 def routes():
     """Every route, the adapters' included, with who may call it and its status on success."""
-    every = (*app.API, *app.ADAPTERS, *console.routes)
+    every = (*app.API, *app.ADAPTERS, *console.routes, *app.site.ROUTES)
     return {f"{route.method} {route.path}": f"{route.access.name} {route.status}" for route in every}
 
 

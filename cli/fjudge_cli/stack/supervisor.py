@@ -1,7 +1,6 @@
 """Starts the servers and the services, loads the examples, and keeps everything running until told to stop."""
 
 import asyncio
-import datetime
 import os
 import shlex
 import signal
@@ -12,6 +11,7 @@ from fjudge import api, settings
 from fjudge.client import Client, JudgeError, default_stack
 from fjudge.errors import HostError
 from fjudge.jobs import Queue
+from fjudge.kinds.optimization import example_round
 from fjudge.kinds.registry import find_problems, kind_of
 from fjudge.programs import conda
 from fjudge.sandbox import Sandbox
@@ -29,7 +29,6 @@ from fjudge_cli.stack.server import SERVICES, WORKERS, Server
 
 _SECRET_SUFFIXES = ("DATABASE_URL", "BROKER_URL", "STORE_URL", "TOKEN")
 _LOOPBACK_FOR_WILDCARD = {"0.0.0.0": "127.0.0.1", "::": "::1"}
-_EXAMPLES_ROUND = "examples"
 
 
 def run(path: Path, host: str, port: int, remote: RemoteAccess | None) -> None:
@@ -192,20 +191,20 @@ class Stack:
             for result in import_all(client, examples):
                 if result.error:
                     raise HostError(f"could not load the example {result.id}: {result.error}")
-            if not any(round_.name == _EXAMPLES_ROUND for round_ in client.rounds()):
+            if not any(round_.name == example_round.NAME for round_ in client.rounds()):
                 problems = [problem_id for problem_id in examples if kind_of(problem_id).in_rounds]
-                # An entry goes by default to the open round that opened last, which should be any other than this.
-                long_ago = datetime.datetime(2000, 1, 1, tzinfo=datetime.UTC)
-                client.set_round(_EXAMPLES_ROUND, api.RoundPlan(problems=problems, opens_at=long_ago, daily_quota=None))
+                plan = api.RoundPlan(problems=problems, opens_at=example_round.OPENS_AT, daily_quota=None)
+                client.set_round(example_round.NAME, plan)
 
     def _first_steps(self) -> str:
-        """Return the text that follows the `ready` line: where the console is, and a command to try."""
+        """Return the text that follows the `ready` line: where the pages are, and a command to try."""
         token_file = self._data.path / default_stack.TOKEN_FILE
         solution = examples_folder() / "algorithmic/solutions/example-tour/two_opt.cpp"
         if solution.is_relative_to(Path.cwd()):
             solution = solution.relative_to(Path.cwd())
         command = os.environ.get("FJUDGE_COMMAND", "fjudge")
         lines = [
+            f"The problems are at {self._url}/problems",
             f"The console is at {self._url}/console; its token is in {token_file}",
             "Try this in another terminal:",
         ]

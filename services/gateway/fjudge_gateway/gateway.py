@@ -5,6 +5,7 @@ from fjudge_gateway.auth.known_callers import KnownCallers
 from fjudge_gateway.challenge.entries import Entries
 from fjudge_gateway.challenge.entry_intake import EntryIntake
 from fjudge_gateway.challenge.self_hosted import SelfHostedEntries
+from fjudge_gateway.challenge.standings import SharedStandings
 from fjudge_gateway.db.changes import Changes
 from fjudge_gateway.db.database import Pool
 from fjudge_gateway.db.versions import VersionCache
@@ -17,6 +18,8 @@ from fjudge_gateway.operating.health import Health
 from fjudge_gateway.operating.rejudges import Rejudges
 from fjudge_gateway.problems.catalog import Catalog
 from fjudge_gateway.problems.importing import Importer
+from fjudge_gateway.problems.rendered import RenderedStatements
+from fjudge_gateway.problems.search import ProblemSearch
 from fjudge_gateway.runs.lifecycle import RunLifecycle
 from fjudge_gateway.runs.reading import Runs
 from fjudge_gateway.scheduler.loop import Scheduler
@@ -48,6 +51,8 @@ class Gateway:
             on_served_queues_changed=self.changes.announce_progress_of_all,
         )
         self.catalog = Catalog(pool, self.versions)
+        self.problem_search = ProblemSearch(self.catalog)
+        self.rendered_statements = RenderedStatements()
         self.importer = Importer(pool, store, self.versions, self.scheduler.wake)
         self.submissions = Submissions(pool, self.versions, self.changes, OpenRows(pool, self.changes))
         self.intake = Intake(
@@ -58,6 +63,7 @@ class Gateway:
         self.webhook_sender = WebhookSender(settings, pool, self.webhooks, self.submissions, self.changes)
 
         self.entries = Entries(pool, self.submissions)
+        self.shared_standings = SharedStandings(pool)
         self.entry_intake = EntryIntake(pool, store, self.catalog, self.versions, self.entries, self.scheduler.wake)
         self.self_hosted_entries = SelfHostedEntries(pool, store, self.entries, self.scheduler.wake)
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from fjudge import monitoring, settings
 from fjudge.errors import HostError
+from fjudge.kinds.registry import KINDS
 
 _MIN_ADMIN_TOKEN_LENGTH = 20
 _DAY_S = 24 * 3600
@@ -33,6 +34,7 @@ class GatewaySettings:
     port: int
     tls: TlsSettings | None
     has_metrics_port: bool
+    public_kinds: frozenset[str]  # the kinds of problem whose pages need no sign-in
 
     max_source_bytes: int
     max_batch_bytes: int
@@ -65,6 +67,7 @@ class GatewaySettings:
             port=port,
             tls=_read_tls(host, port),
             has_metrics_port=monitoring.is_enabled(),
+            public_kinds=_read_public_kinds(),
             max_source_bytes=settings.number("MAX_SOURCE_BYTES", 2 << 20),
             max_batch_bytes=settings.number("MAX_BATCH_BYTES", 64 << 20),
             max_file_bytes=settings.number("MAX_FILE_BYTES", 64 << 30),
@@ -87,6 +90,14 @@ def _read_admin_token() -> str | None:
     if token and len(token) < _MIN_ADMIN_TOKEN_LENGTH:
         raise HostError(f"FJUDGE_ADMIN_TOKEN must have at least {_MIN_ADMIN_TOKEN_LENGTH} characters")
     return token or None
+
+
+def _read_public_kinds() -> frozenset[str]:
+    """Return the kinds that the operator has named, and those that become public when their round opens."""
+    named = settings.listed("PUBLIC_KINDS")
+    if unknown := set(named).difference(KINDS, ["all"]):
+        raise HostError(f"FJUDGE_PUBLIC_KINDS must be all, or some of {', '.join(KINDS)}; not {min(unknown)!r}")
+    return frozenset(name for name, kind in KINDS.items() if kind.in_rounds or name in named or "all" in named)
 
 
 def _read_tls(http_host: str, http_port: int) -> TlsSettings | None:

@@ -38,6 +38,13 @@ class Caller(Struct, frozen=True):
     def role(self) -> api.Role:
         return "operator" if self.operator else "agent"
 
+    @property
+    def is_anonymous(self) -> bool:
+        return not self.id
+
+
+ANONYMOUS = Caller("", operator=False)  # a request without a token
+
 
 class _Credential(Struct, frozen=True):
     id: str
@@ -87,7 +94,12 @@ async def look_up(pool: Pool, secret: str | None) -> tuple[Caller, float]:
     """Authenticate a caller. Also return the number of seconds until its token expires."""
     if not secret:
         raise Unauthenticated("send a token, as `Authorization: Bearer TOKEN` or in the URL, as http://TOKEN:@HOST")
-    token = await fetch.optional_row(pool, _Credential, _CREDENTIAL, hash_of(secret))
+    return await look_up_hash(pool, hash_of(secret))
+
+
+async def look_up_hash(pool: Pool, secret_hash: bytes) -> tuple[Caller, float]:
+    """Like `look_up`, for a caller that has proved in another way that it has the secret with this hash."""
+    token = await fetch.optional_row(pool, _Credential, _CREDENTIAL, secret_hash)
     if token is None:
         raise Unauthenticated("the token is not known")
     if token.revoked:

@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from fjudge import api
+from fjudge.kinds.optimization.example_round import is_example
 from fjudge.kinds.registry import KINDS
 from fjudge_gateway.auth.tokens import Caller
 from fjudge_gateway.challenge import teams
@@ -40,8 +41,25 @@ async def get(db: Connection | Pool, caller: Caller, name: str | None) -> api.Ro
     raise NotFound(f"there is no round {name!r}")
 
 
+async def opened(db: Connection | Pool) -> list[api.Round]:
+    """Return the rounds that have opened, which anyone may see, in the order in which they opened."""
+    return [round_ for round_ in await fetch.rows(db, api.Round, _ALL_ROUNDS, None) if round_.status != "scheduled"]
+
+
+async def latest_opened(db: Connection | Pool) -> api.Round | None:
+    """Return the current round or, until that opens, the one before it."""
+    rounds = of_challenge(await fetch.rows(db, api.Round, _ALL_ROUNDS, None))
+    return current([round_ for round_ in rounds if round_.status != "scheduled"])
+
+
+def of_challenge(rounds: list[api.Round]) -> list[api.Round]:
+    """Leave the example round out of a `listing`, unless it is the only one."""
+    return [round_ for round_ in rounds if not is_example(round_)] or rounds
+
+
 def current(rounds: list[api.Round]) -> api.Round | None:
     """Pick the current round from a `listing`: the open one that opened last, else the next to open, else the last."""
+    rounds = of_challenge(rounds)
     for round_ in reversed(rounds):
         if round_.status == "open":
             return round_

@@ -1,6 +1,8 @@
 """Ranks the teams on one track of a round by their best entries."""
 
+import asyncio
 import datetime
+import itertools
 import statistics
 from collections.abc import AsyncIterator, Mapping, Sequence
 
@@ -13,6 +15,7 @@ from fjudge_gateway.db import fetch
 from fjudge_gateway.db.database import Pool
 from fjudge_gateway.streaming import lazy
 
+_MAX_SHARED_RANKINGS = 16
 # The closed entries whose submissions all have a score, oldest first.
 _SCORED_ENTRIES = f"""
     SELECT n.id, n.team, n.created_at, {teams.ENTRY_TEAM_NAME} AS team_name,
@@ -69,3 +72,29 @@ async def rank_teams(pool: Pool, round_name: str, track: api.Track, problems: Se
     if problems:
         await fetch.scan(pool, _ScoredEntry, _SCORED_ENTRIES, round_name, track, batch_size=50, consume=keep_best)
     return lazy.series(ranked)
+
+
+class SharedStandings:
+    """Ranks teams for a page that anyone may ask for, one ranking at a time.
+
+    Requests that waited together share a ranking. It was started after they arrived, so it is never stale.
+    """
+
+    def __init__(self, pool: Pool) -> None:
+        self._pool = pool
+        self._ranking = asyncio.Lock()
+        self._ticks = itertools.count()
+        self._latest: dict[tuple[str, api.Track], tuple[int, list[str], list[api.Standing]]] = {}
+
+    async def of(self, round_: api.Round, track: api.Track) -> list[api.Standing]:
+        """Return the same as `rank_teams`. As there, iterate over it with `lazy.iterate`."""
+        asked_at = next(self._ticks)
+        async with self._ranking:
+            started_at, problems, standings = self._latest.get((round_.name, track), (-1, [], []))
+            if started_at < asked_at or problems != round_.problems:
+                started_at = next(self._ticks)
+                standings = await rank_teams(self._pool, round_.name, track, round_.problems)
+                if len(self._latest) >= _MAX_SHARED_RANKINGS:
+                    self._latest.clear()
+                self._latest[round_.name, track] = started_at, round_.problems, standings
+            return standings

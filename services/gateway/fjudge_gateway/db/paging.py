@@ -52,6 +52,11 @@ class RowPage[Row]:
         return cast(api.Page[Item], _LazyPage(self.keys, lambda: read_items(self.rows)))
 
 
+async def in_memory[Item](page: api.Page[Item]) -> api.Page[Item]:
+    """Read all the items of a page of large items, for a short page that is not sent as JSON."""
+    return await page.read() if isinstance(page, _LazyPage) else page
+
+
 async def newest_first[Row: Struct](
     pool: Pool, shape: type[Row], statement: AnySelect, key: ColumnElement[int], query: PageQuery
 ) -> RowPage[Row]:
@@ -105,6 +110,10 @@ class _LazyPage(lazy.StandIn):
     def __init__(self, keys: Sequence[str], items: Callable[[], AsyncIterator[object]]) -> None:
         self._keys = keys
         self._items = items
+
+    async def read(self) -> api.Page[Any]:
+        items = [item async for item in self._items()]
+        return api.Page(items, _cursor_after(len(items), self._keys))
 
     async def pieces(self) -> AsyncIterator[bytes]:
         count = size = 0

@@ -19,6 +19,8 @@ from fjudge_gateway.http import bodies, console, decoding, openapi, parameters, 
 from fjudge_gateway.http.adapters import frontiercs, frontiercs2, frontieror, harbor, ors
 from fjudge_gateway.http.routes import challenge, episodes, operating, problems, reports, runs, submissions
 from fjudge_gateway.http.routing import Access, Call, Route
+from fjudge_gateway.http.site import serving as site
+from fjudge_gateway.http.site import visitors
 from fjudge_gateway.operating import actions
 from fjudge_gateway.refusal import Forbidden
 from fjudge_gateway.streaming.scratch import Scratch
@@ -34,13 +36,13 @@ API = [
 ]
 ADAPTERS = [*frontiercs.routes, *harbor.routes, *frontieror.routes, *frontiercs2.routes, *ors.routes]
 _REQUESTS = Counter("fjudge_http_requests", "Requests that this gateway has answered", ["method", "route", "status"])
-_ANONYMOUS = Caller("", operator=False)
 
 
 def make_app(gateway: Gateway) -> web.Application:
-    """Return the application that serves the API, its OpenAPI document, the adapters and the console."""
+    """Return the application that serves the API, its OpenAPI document, the adapters, the console and the site."""
     app = web.Application(middlewares=[_finish_response])
-    for route in (*API, openapi.document_route(API), *ADAPTERS, *console.routes):
+    site.set_up(app)
+    for route in (*API, openapi.document_route(API), *ADAPTERS, *console.routes, *site.ROUTES):
         app.router.add_route(route.method, route.path, functools.partial(_serve, gateway, route))
     return app
 
@@ -48,7 +50,7 @@ def make_app(gateway: Gateway) -> web.Application:
 async def _serve(gateway: Gateway, route: Route, request: web.Request) -> web.StreamResponse:
     """Authorise a request, decode its parameters and body, call the route's handler, and send what it returns."""
     secret = parameters.token_secret(request)
-    caller = await _authorise(gateway, route, secret)
+    caller = await _authorise(gateway, route, request, secret)
     for name, value in request.match_info.items():
         decoding.decode_label(value, name)  # refuses an invalid path parameter
     arguments: dict[str, object] = {}
@@ -76,11 +78,13 @@ async def _serve(gateway: Gateway, route: Route, request: web.Request) -> web.St
     return await responses.send_json(request, result, route.status)
 
 
-async def _authorise(gateway: Gateway, route: Route, secret: str | None) -> Caller:
+async def _authorise(gateway: Gateway, route: Route, request: web.Request, secret: str | None) -> Caller:
     """Return the caller whose token has this secret. Refuse the request unless the route admits that caller."""
     access = route.access
-    if access == Access.ANYONE:
-        return _ANONYMOUS
+    if access in (Access.VISITOR, Access.SIGNED_IN):
+        return await visitors.identify(gateway.pool, request, must_sign_in=access == Access.SIGNED_IN)
+    if access == Access.ANYONE or (access == Access.TOKEN_IF_ANY and not secret):
+        return tokens.ANONYMOUS
     if route.long_poll:
         caller = await gateway.known_callers.authenticate(secret)
     else:
@@ -112,12 +116,15 @@ async def _logged_as_action(pool: Pool, caller: Caller, route: Route, path: str,
 
 @web.middleware
 async def _finish_response(request: web.Request, handler: Handler) -> web.StreamResponse:
-    """Turn an exception into a problem document, count the request, and add the header that all responses have."""
+    """Turn an exception into a problem document or a page, count the request, and add a header that all need."""
     try:
         response = await handler(request)
     except Exception as error:
         failure = statuses.explain(request, error)
-        response = failure.response(with_error_field=request.path.startswith(frontieror.PREFIX))
+        if site.answers_with_a_page(request):
+            response = site.error_page(request, failure)
+        else:
+            response = failure.response(with_error_field=request.path.startswith(frontieror.PREFIX))
     _count_request(request, response.status)
     if not response.prepared:
         response.headers["X-Content-Type-Options"] = "nosniff"

@@ -23,6 +23,10 @@ class Access(enum.Enum):
     OPERATOR = enum.auto()  # only an operator's token
     RUN = enum.auto()  # only a run's token
     TOKEN_OR_RUN = enum.auto()  # any token
+    TOKEN_IF_ANY = enum.auto()  # no token, or else any except a run's
+    # The last two are for the site's pages, and only they accept its cookie.
+    VISITOR = enum.auto()  # anyone, whether signed in or not
+    SIGNED_IN = enum.auto()  # the cookie, or any token except a run's
 
 
 @dataclass(frozen=True)

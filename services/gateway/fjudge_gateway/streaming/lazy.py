@@ -72,12 +72,12 @@ def series[T](items: Callable[[], AsyncIterator[T]]) -> list[T]:
 
 def mapped[T, U](transform: Callable[[T], U], items: list[T]) -> list[U]:
     """Stand in for a list of `transform` applied to each item. `items` may be a stand-in too."""
-    return in_batches(lambda: (list(map(transform, batch)) async for batch in _batches(items)))
+    return in_batches(lambda: (list(map(transform, batch)) async for batch in batches(items)))
 
 
 async def iterate[T](items: list[T]) -> AsyncIterator[T]:
     """Yield the items of a list, or of a stand-in for one."""
-    async for batch in _batches(items):
+    async for batch in batches(items):
         for item in batch:
             yield item
         await asyncio.sleep(0)
@@ -89,7 +89,8 @@ def encode(record: object, before: bytes = b"", after: bytes = b"") -> AsyncGene
     return _expand_marks(before + text + after, stand_ins)
 
 
-async def _batches[T](items: list[T]) -> AsyncIterator[Sequence[T]]:
+async def batches[T](items: list[T]) -> AsyncIterator[Sequence[T]]:
+    """Yield the items of a list, or of a stand-in for one, in batches."""
     if isinstance(items, _Series):
         async for batch in items.batches():
             yield batch

@@ -1,7 +1,7 @@
 """Serves the FrontierOR challenge's protocol to its `frontieror` toolkit.
 
 Point the toolkit here with FRONTIEROR_API_URL=http://HOST:PORT/frontieror. The protocol's submission is an entry here.
-The protocol knows only one round at a time, so it is shown the current round.
+The protocol knows only one round at a time, so it enters the current round. It is shown every released problem.
 """
 
 import json
@@ -52,7 +52,7 @@ async def sign_in(call: Call) -> web.Response:
 async def me(call: Call) -> dict[str, Any]:
     """Describe the caller, their team and the current round."""
     team = await teams.of_caller(call.gateway.pool, call.caller)
-    all_rounds = await rounds.listing(call.gateway.pool, call.caller)
+    all_rounds = await _challenge_rounds(call)
     name = await tokens.name_of(call.gateway.pool, call.caller)
     identity: dict[str, Any] = {"user": {"name": name, "email": ""}, "team": {"name": team.name, "track": team.track}}
     current_round = rounds.current(all_rounds)
@@ -73,17 +73,20 @@ async def me(call: Call) -> dict[str, Any]:
 
 @routes.add("GET", f"{PREFIX}/problems")
 async def problems(call: Call) -> list[dict[str, Any]]:
-    """List the current round's problems."""
+    """List the problems of every round that has opened. The toolkit deletes its copy of any that is not listed."""
+    opened = [round_ for round_ in await _challenge_rounds(call) if round_.status != "scheduled"]
+    problem_ids = list(dict.fromkeys(problem_id for round_ in opened for problem_id in round_.problems))
 
     async def descriptions() -> AsyncIterator[dict[str, Any]]:
-        async for problem in _current_problems(call):
+        async for problem in call.gateway.catalog.iterate(call.caller, problem_ids):
             yield await _describe_problem(call, problem)
 
     return lazy.series(descriptions)
 
 
-@routes.add("GET", f"{PREFIX}/problems/{{slug}}")
+@routes.add("GET", f"{PREFIX}/problems/{{slug}}", access=Access.TOKEN_IF_ANY)
 async def problem(call: Call) -> dict[str, Any]:
+    """Describe a released problem. Without a token, its checker is left out."""
     return await _describe_problem(call, await _requested_problem(call))
 
 
@@ -118,8 +121,13 @@ async def checker(call: Call) -> web.StreamResponse:
 
 @routes.add("GET", f"{PREFIX}/images")
 async def images(call: Call) -> dict[str, Any]:
-    """Describe the solvers' environment as the protocol's only Docker image, with the current round's packages."""
-    package_lists = [problem.about["packages"] async for problem in _current_problems(call)]
+    """Describe the solvers' environment as the protocol's only Docker image.
+
+    It has the current round's packages or, until that round opens, those of the round before.
+    """
+    latest = await rounds.latest_opened(call.gateway.pool)
+    latest_problems = call.gateway.catalog.iterate(call.caller, latest.problems if latest else ())
+    package_lists = [problem.about["packages"] async for problem in latest_problems]
     pins = sorted(set().union(*package_lists)) if package_lists else packages.image_packages()
     image = {
         "id": _IMAGE,
@@ -195,11 +203,8 @@ async def finish(call: Call) -> dict[str, bool]:
     return {"queued": first_submission is not None}
 
 
-async def _current_problems(call: Call) -> AsyncIterator[api.Problem]:
-    current_round = rounds.current(await rounds.listing(call.gateway.pool, call.caller))
-    problem_ids = current_round.problems if current_round else ()
-    async for problem in call.gateway.catalog.iterate(call.caller, problem_ids):
-        yield problem
+async def _challenge_rounds(call: Call) -> list[api.Round]:
+    return rounds.of_challenge(await rounds.listing(call.gateway.pool, call.caller))
 
 
 async def _requested_problem(call: Call) -> api.Problem:
@@ -207,7 +212,7 @@ async def _requested_problem(call: Call) -> api.Problem:
 
 
 async def _describe_problem(call: Call, problem: api.Problem) -> dict[str, Any]:
-    """Describe a problem, with its checker's source if that is public.
+    """Describe a problem, with its checker's source if that is public and the caller has a token.
 
     `checker_archive` tells the toolkit to download the checker, because it is too long to include or has several files.
     """
@@ -220,7 +225,7 @@ async def _describe_problem(call: Call, problem: api.Problem) -> dict[str, Any]:
         "solution_schema": problem.about["solution_schema"],
         "solution_json_schema": json.loads(problem.about["solution_json_schema"]),
     }
-    if _CHECKER not in problem.files:
+    if _CHECKER not in problem.files or call.caller.is_anonymous:
         return description
     blob = await call.gateway.catalog.public_file(call.caller, problem.id, _CHECKER)
     if blob.size > _MAX_INLINE_CHECKER_BYTES:
@@ -255,16 +260,27 @@ async def _describe_entry(call: Call, entry: api.Entry) -> dict[str, Any]:
         if submission.ended and submission.score is None:
             faults.append(f"{slug_of(submission.problem)}: {submission.message[:2000]}")
     build_error = build_log and build_log.partition(":\n")[0]  # the sentence that introduces the log
-    in_progress = entry.state in ("queued", "running")
+    state, entry_progress = await _state_and_progress(call, entry)
     return {
         "id": entry.id,
-        "status": "failed" if build_log and entry.ended else _ENTRY_STATUSES.get(entry.state, entry.state),
+        "status": "failed" if build_log and entry.ended else _ENTRY_STATUSES.get(state, state),
         "score": entry.score,
         "error": "; ".join(faults) or build_error,
         "environment": {"build_log": build_log} if build_log else None,
-        "progress": await progress.of_entry(call.gateway.pool, call.gateway.versions, entry) if in_progress else None,
+        "progress": entry_progress,
         "problems": lazy.series(lambda: _problem_results(entry)),
     }
+
+
+async def _state_and_progress(call: Call, entry: api.Entry) -> tuple[str, progress.Progress | None]:
+    """Return an entry's state and progress. It counts as queued until its first instance starts."""
+    if entry.state not in ("queued", "running"):
+        return entry.state, None
+    so_far = await progress.of_entry(call.gateway.pool, call.gateway.versions, entry)
+    if not so_far.is_queued:
+        return "running", so_far
+    # The toolkit prints "Starting" for a progress with no entry ahead, and "Queued" if there is no progress.
+    return "queued", so_far if so_far.ahead else None
 
 
 async def _problem_results(entry: api.Entry) -> AsyncIterator[dict[str, Any]]:

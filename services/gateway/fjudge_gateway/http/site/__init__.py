@@ -1,0 +1,1 @@
+"""The pages for participants, rendered on the server. They read through the same operations as the API."""

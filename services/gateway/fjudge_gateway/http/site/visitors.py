@@ -1,0 +1,68 @@
+"""Finds out who is visiting the site, by its cookie or by a token. No other route reads the cookie."""
+
+import asyncio
+import contextlib
+
+from aiohttp import web
+from msgspec import Struct
+
+from fjudge_gateway.auth import sign_ins, tokens
+from fjudge_gateway.auth.tokens import Caller
+from fjudge_gateway.db.database import Pool
+from fjudge_gateway.http import parameters
+from fjudge_gateway.http.routing import Call
+from fjudge_gateway.refusal import Unauthenticated
+
+
+class Visitor(Struct, frozen=True):
+    """What every page shows of its reader."""
+
+    name: str | None = None  # of the token, if signed in
+    operator: bool = False
+
+
+VISITOR = web.RequestKey("visitor", Visitor)
+ANONYMOUS_TURNS = web.AppKey("anonymous_turns", asyncio.Semaphore)
+
+
+async def identify(pool: Pool, request: web.Request, *, must_sign_in: bool) -> Caller:
+    """Return the request's caller. One whose cookie or token no longer works may still read what anyone may."""
+    try:
+        caller = await _authenticate(pool, request)
+    except Unauthenticated:
+        request[VISITOR] = Visitor()
+        if must_sign_in:
+            raise
+        return tokens.ANONYMOUS
+    request[VISITOR] = Visitor(await tokens.name_of(pool, caller), caller.operator)
+    return caller
+
+
+def turn(call: Call) -> contextlib.AbstractAsyncContextManager[None]:
+    """Make an anonymous visitor wait for a turn, so that a crowd of them cannot take every connection and thread."""
+    return call.request.app[ANONYMOUS_TURNS] if call.caller.is_anonymous else contextlib.nullcontext()
+
+
+def cookie_name(request: web.Request) -> str:
+    """Return the cookie's name. It has the port, because browsers share cookies between all ports of a host."""
+    _, colon, port = request.host.rpartition(":")
+    return f"fjudge_{port}" if colon and port.isascii() and port.isdigit() else "fjudge"
+
+
+def uses_tls(request: web.Request) -> bool:
+    """Return whether the browser speaks HTTPS, to the gateway or to a proxy. A false claim only harms its sender."""
+    forwarded = request.headers.get("X-Forwarded-Proto", "")
+    return request.secure or forwarded.startswith("https") or request.headers.get("Origin", "").startswith("https:")
+
+
+def origin(request: web.Request) -> str:
+    """Return the address by which the visitor reached the gateway."""
+    return f"{'https' if uses_tls(request) else 'http'}://{request.host}"
+
+
+async def _authenticate(pool: Pool, request: web.Request) -> Caller:
+    if cookie := request.cookies.get(cookie_name(request)):
+        return await sign_ins.caller_of_pass(pool, cookie)
+    if secret := parameters.token_secret(request):
+        return await sign_ins.caller_of_secret(pool, secret)
+    raise Unauthenticated("this needs a sign-in")
