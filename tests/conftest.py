@@ -6,6 +6,8 @@ import uuid
 
 import pytest
 
+from fjudge import api
+from tests.support import challenge
 from tests.support.index import Index
 from tests.support.problems import TEST_PROBLEMS, write_problem
 from tests.support.receiver import Receiver
@@ -80,3 +82,25 @@ def networking():
     """Skip the test unless jails can be given a network."""
     if not os.access("/dev/net/tun", os.R_OK | os.W_OK):
         pytest.skip("this user cannot open /dev/net/tun")
+
+
+@pytest.fixture
+def new_round(stack, tmp_path):
+    """Yield a function that creates a round of new problems. The round is the current one until the test ends."""
+    made = []
+
+    def make(count=1, config=None, files=None, **plan):
+        name = f"r{uuid.uuid4().hex[:8]}"
+        problems = [stack.load(challenge.write_problem(tmp_path / f"{name}-{n}", config, files)) for n in range(count)]
+        made.append(challenge.Round(stack, name, problems, **plan))
+        return made[-1]
+
+    yield make
+    for each in made:
+        each.change(opens_at=challenge.in_hours(-2), closes_at=challenge.in_hours(-1))
+
+
+@pytest.fixture
+def self_hosted(stack):
+    """Create a team on the Self-hosted track and return its name."""
+    return stack.admin.set_team(f"team{uuid.uuid4().hex[:8]}", api.TeamPlan("self_hosted")).name

@@ -87,8 +87,9 @@ def test_route_asks_for_the_right_token(stack, http, route):
     )
     for_agents = for_agents or route in ors.routes
     assert (route.access == Access.ANYONE) == open_to_all
-    for token in (None, "fj_wrong"):
-        assert (stack.http(token).request(route.method, address).status_code == 401) != open_to_all
+    needs_no_token = open_to_all or route.path == "/frontieror/api/v1/problems/{slug}"
+    assert (stack.http().request(route.method, address).status_code == 401) != needs_no_token
+    assert (stack.http("fj_wrong").request(route.method, address).status_code == 401) != open_to_all
     assert (http.request(route.method, address).status_code == 403) == (not for_agents and not open_to_all)
 
 

@@ -4,12 +4,15 @@ from urllib.parse import quote
 
 from aiohttp import web
 
+from fjudge import api
+from fjudge.kinds.optimization.kind import OPTIMIZATION
 from fjudge.kinds.optimization.spec import SELF_HOSTED, slug_of
 from fjudge.kinds.registry import kind_of
 from fjudge_gateway.http import responses
 from fjudge_gateway.http.adapters import frontieror
 from fjudge_gateway.http.routes import episodes, problems, submissions
 from fjudge_gateway.http.routing import Access, Call, Routes
+from fjudge_gateway.http.site import formats
 
 routes = Routes()
 
@@ -38,12 +41,7 @@ async def checker(call: Call) -> web.StreamResponse:
 @routes.add("GET", "/submissions/{id}/source", access=Access.SIGNED_IN)
 async def source(call: Call) -> web.StreamResponse:
     submission = await call.gateway.submissions.one(call.caller, call.path("id"))
-    extensions = kind_of(submission.problem).extensions
-    if submission.suite == SELF_HOSTED:
-        extension = ".zip"
-    else:  # the judge does not keep the file's name, so only a kind with one language gives its extension
-        extension = "" if ".py" in extensions else extensions[0]
-    call.request[_FILE_NAME] = submission.id + extension
+    call.request[_FILE_NAME] = submission.id + await _extension(call, submission)
     return await submissions.get_source(call)
 
 
@@ -51,6 +49,13 @@ async def source(call: Call) -> web.StreamResponse:
 async def transcript(call: Call) -> web.StreamResponse:
     call.request[_FILE_NAME] = f"{call.path('id')}.jsonl"
     return await episodes.get_transcript(call)
+
+
+async def _extension(call: Call, submission: api.Submission) -> str:
+    """Return the extension of a submitted file, whose name the judge does not keep."""
+    if kind_of(submission.problem) is OPTIMIZATION:  # a solver may be a script, or an archive of any format
+        return ".zip" if submission.suite == SELF_HOSTED else ""
+    return formats.extension(await call.gateway.catalog.get(call.caller, submission.problem))
 
 
 def mark_as_attachment(request: web.Request, response: web.StreamResponse) -> None:

@@ -9,7 +9,9 @@ from typing import Any
 
 from markupsafe import Markup, escape
 
+from fjudge import api
 from fjudge.kinds.optimization.spec import slug_of
+from fjudge.kinds.registry import kind_of
 
 _LABELS = {
     "optimization": "Optimisation",
@@ -71,6 +73,11 @@ def fact(value: object, name: str) -> str:
     if isinstance(value, int) and name.endswith(("_ms", "_s")):
         return duration(value if name.endswith("_ms") else 1000 * value)
     return str(value)
+
+
+def extension(problem: api.Problem) -> str:
+    """Return the usual extension of a solution's file, with its dot."""
+    return problem.about.get("extension") or kind_of(problem.id).extensions[0]
 
 
 def as_text(value: object) -> str:

@@ -13,7 +13,7 @@ from fjudge.kinds.registry import KINDS
 from fjudge.text import excerpt, source_as_utf8
 from fjudge_gateway.challenge import rounds
 from fjudge_gateway.http.routing import Access, Call, Routes
-from fjudge_gateway.http.site import listings, rendering, visitors
+from fjudge_gateway.http.site import formats, listings, rendering, visitors
 from fjudge_gateway.refusal import NotFound, Unauthenticated
 
 routes = Routes()
@@ -79,7 +79,7 @@ async def problem_page(call: Call) -> web.Response:
             rounds=[round_ for round_ in await rounds.opened(call.gateway.pool) if problem.id in round_.problems],
             has_checker=has_checker,
             checker=await _checker_source(call, problem) if has_checker else None,
-            extension=problem.about.get("extension") or KINDS[problem.kind].extensions[0],
+            extension=formats.extension(problem),
             origin=visitors.origin(call.request),
         )
 
