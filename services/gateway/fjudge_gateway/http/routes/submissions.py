@@ -37,6 +37,9 @@ _FORM_SCHEMA = {
         "harness": {"type": "string", "description": "The agent framework that ran the model."},
     },
 }
+_UNKNOWN_AMONG = {"One of the submissions does not exist, or this token may not see it.": NotFound(
+            "you have no submission 'sub_0'"
+        )}
 _INTAKE_REFUSES = {
     **errors.UNKNOWN_PROBLEM,
     **errors.OVER_QUOTA,
@@ -92,16 +95,19 @@ async def submit_many(call: Call) -> api.Batch:
     "POST",
     "/api/v1/submissions/wait",
     long_poll=True,
-    refuses={
-        "One of the submissions does not exist, or this token may not see it.": NotFound(
-            "you have no submission 'sub_0'"
-        )
-    },
+    refuses=_UNKNOWN_AMONG
 )
 async def wait_many(call: Call, body: api.WaitRequest) -> api.Page[api.Submission]:
     """Wait until all, or any, of the given submissions have ended. Return them in the order given."""
     await call.gateway.submissions.until_ended(call.caller, body.ids, body.wait, body.until)
     return api.Page(call.gateway.submissions.many(call.caller, body.ids, awaited=body.wait > 0))
+
+
+@routes.add("POST", "/api/v1/submissions/cancel", logged=True, refuses=_UNKNOWN_AMONG)
+async def cancel_many(call: Call, body: api.CancelRequest) -> api.Page[api.Submission]:
+    """Cancel the given submissions, and return them in that order. Those that have already ended are not changed."""
+    await cancelling.cancel(call.gateway.submissions, call.gateway.scheduler, call.caller, body.ids)
+    return api.Page(call.gateway.submissions.many(call.caller, body.ids))
 
 
 @routes.add(
@@ -171,7 +177,8 @@ async def get_source(call: Call) -> web.StreamResponse:
 @routes.add("POST", "/api/v1/submissions/{id}/cancel", logged=True)
 async def cancel_submission(call: Call) -> api.Submission:
     """Cancel a submission. A submission that has already ended is not changed."""
-    return await cancelling.cancel(call.gateway.submissions, call.gateway.scheduler, call.caller, call.path("id"))
+    await cancelling.cancel(call.gateway.submissions, call.gateway.scheduler, call.caller, [call.path("id")])
+    return await call.gateway.submissions.one(call.caller, call.path("id"))
 
 
 @routes.add(
