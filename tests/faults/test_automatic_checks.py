@@ -10,7 +10,7 @@ import pytest
 from fjudge.records import Blob, Bucket
 from fjudge.store import Store
 from tests.support import challenge, papers
-from tests.support.checks import ACCEPTS_ANYTHING, check_jobs, once_checked, request_check
+from tests.support.checks import ACCEPTS_ANYTHING, check_jobs, once_checked
 from tests.support.problems import ADDER, SLEEPER, SUM, TEST_PROBLEMS, fresh, write_problem
 from tests.support.stack import QUICK_LEASES, Stack, eventually, log_events
 from tests.support.tasks import LOAD, write_task
@@ -43,7 +43,7 @@ def lenient(stack, tmp_path):
 
 def test_each_kind_is_checked_and_a_missing_gpu_holds_up_no_other_check(stack, agent, tmp_path):
     gpu_task = stack.load(write_task(tmp_path / "gpu", "runtime: {resources: {accelerators: H100}}\n"))
-    request_check(stack, gpu_task)
+    stack.admin.check_problem(gpu_task)
     generous = stack.load(
         write_task(tmp_path / "generous", files={"evaluator.py": f"{LOAD}import solution\nprint(80)"})
     )

@@ -5,7 +5,7 @@ import pytest
 from fjudge.kinds.gpu_models import matching_models, model_name
 from fjudge_gpu_eval.gpus import discovery
 from fjudge_gpu_eval.gpus.settings import GpuSettings
-from tests.support.checks import check_jobs, request_check
+from tests.support.checks import check_jobs
 from tests.support.stack import eventually
 from tests.support.tasks import IN_PROCESS, LOAD, solving, write_task
 
@@ -107,7 +107,7 @@ def test_models_are_matched_by_name(device, wanted, fits):
 def test_check_gives_up_its_gpu_to_a_submission(stack, agent, new_task, gpu_worker):
     hangs_on_nothing = f"{LOAD}import solution, time\nhasattr(solution, 'solve') or time.sleep(3000)\nprint(10)\n"
     task = new_task(ANY + IN_PROCESS, {"evaluator.py": hangs_on_nothing})
-    request_check(stack, task)
+    stack.admin.check_problem(task)
     with gpu_worker():
         eventually(lambda: [job["state"] for job in check_jobs(stack, task)] == ["running"], 240)
         assert agent.wait(agent.submit(task, solving("pass")).id, timeout_s=120).score == 10

@@ -1,6 +1,6 @@
 """The judge checks problems through its workers, and keeps the findings of each version."""
 
-from tests.support.checks import ACCEPTS_ANYTHING, once_checked, request_check
+from tests.support.checks import ACCEPTS_ANYTHING, once_checked
 from tests.support.problems import write_problem
 from tests.support.stack import eventually
 from tests.support.tasks import write_task
@@ -22,7 +22,7 @@ def test_void_problem_is_named_to_all_explained_to_operators_and_sound_once_mend
 
     stack.load(write_problem(tmp_path / "lenient"))
     assert agent.problem(problem_id).findings == []
-    request_check(stack, problem_id)
+    stack.admin.check_problem(problem_id)
     assert once_checked(stack, problem_id) == set()
     stack.load(write_problem(tmp_path / "lenient", files={"chk.cc": ACCEPTS_ANYTHING}))
     assert once_checked(stack, problem_id) == {("broken", "empty_output_scores", True)}
@@ -30,13 +30,13 @@ def test_void_problem_is_named_to_all_explained_to_operators_and_sound_once_mend
 
 def test_checker_that_does_not_compile_voids_scores(stack, new_problem):
     problem_id = new_problem(files={"chk.cc": "?"})
-    request_check(stack, problem_id)
+    stack.admin.check_problem(problem_id)
     assert once_checked(stack, problem_id) == {("broken", "does_not_build", True)}
 
 
 def test_check_that_needs_a_missing_image_waits_and_tells_only_operators_why(stack, agent, tmp_path):
     problem_id = stack.load(write_task(tmp_path / "imageless", "runtime: {docker: {image: lab/private}}\n"))
-    request_check(stack, problem_id)
+    stack.admin.check_problem(problem_id)
     eventually(lambda: "lab/private" in stack.admin.problem(problem_id).check_message)
     seen = agent.problem(problem_id)
     assert (seen.check_state, seen.check_message, seen.findings) == ("waiting", "", [])

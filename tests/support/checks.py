@@ -1,13 +1,8 @@
-"""Asks a stack to check problems, and waits for the findings."""
+"""Follows the checks of problems on a stack."""
 
 from tests.support.stack import eventually
 
 ACCEPTS_ANYTHING = '#include <cstdio>\nint main() { puts("Ratio: 1"); }\n'
-
-
-def request_check(stack, problem_id):
-    response = stack.http(stack.token).post(f"/api/v1/problems/{problem_id}/-/check")
-    assert response.status_code == 202, response.text
 
 
 def once_checked(stack, problem_id):

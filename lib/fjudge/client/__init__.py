@@ -150,6 +150,7 @@ class Client:
     tokens = blocking(OperatorCalls.tokens)
     revoke_token = blocking(OperatorCalls.revoke_token)
     set_quota = blocking(OperatorCalls.set_quota)
+    check_problem = blocking(OperatorCalls.check_problem)
     collect_garbage = blocking(OperatorCalls.collect_garbage)
     workers = blocking(OperatorCalls.workers)
     drain_worker = blocking(OperatorCalls.drain_worker)

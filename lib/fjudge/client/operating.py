@@ -1,6 +1,7 @@
 """Client calls that manage and monitor the judge. All of them need an operator's token."""
 
 from collections.abc import AsyncIterator
+from urllib.parse import quote
 
 from fjudge import api
 from fjudge.client.connection import Connection, key_header, url_path
@@ -22,6 +23,10 @@ class OperatorCalls(Connection):
     async def set_quota(self, token_id: str, quota: api.Quota) -> api.Token:
         """Replace a token's quota. Operators only."""
         return await self._call(api.Token, "PUT", url_path("tokens", token_id, "quota"), quota)
+
+    async def check_problem(self, problem_id: str) -> api.Problem:
+        """Have a problem checked in the background. `problem` gives the check's state and findings. Operators only."""
+        return await self._call(api.Problem, "POST", f"problems/{quote(problem_id)}/-/check")
 
     async def collect_garbage(self) -> api.Collected:
         """Remove the stored files that nothing refers to, and wait until that is done. Operators only."""
