@@ -28,7 +28,7 @@ OVER_QUOTA: Causes = {
     )
 }
 UNKNOWN_PROBLEM: Causes = {
-    "There is no such problem, or it has not been released.": NotFound(
+    "There is no such problem, or this token may not see it.": NotFound(
         "there is no problem 'algorithmic/x'", field="problem"
     )
 }

@@ -96,6 +96,7 @@ _RECORDS = (
     api.NewSubmission(PROBLEM, SOURCE, MODEL, HARNESS),
     api.NewBatch([api.NewSubmission(PROBLEM, SOURCE, MODEL, HARNESS, attempt=0)], name="nightly"),
     api.WaitRequest([SUBMISSION_ID], wait=30),
+    api.CancelRequest([SUBMISSION_ID]),
     WEBHOOK,
     MANIFEST,
     Amendment("research/example-cache", settings={"timeout": "2h"}),

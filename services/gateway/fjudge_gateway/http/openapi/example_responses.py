@@ -200,6 +200,7 @@ _RECORDS = (
         after=replace(_JUDGEMENT, score=60, score_unbounded=60, official=False, rejudge=asked.REJUDGE_ID),
     ),
     _TOKEN,
+    api.FilterValue(asked.MODEL, asked.MODEL),
     api.Collected(trashed_files=12, deleted_files=30, deleted_bytes=4_718_592),
     api.Worker(
         id=asked.WORKER_ID, queue="judge", slots=8, jobs=3, limitations=[], seen_at=_START, cpu=_CPU, speed=412.5

@@ -29,7 +29,7 @@ class Parameter:
 
 
 TAGS = (
-    Tag("Submissions", ("submissions",), "Submit solutions, and wait for their results."),
+    Tag("Submissions", ("submissions", "filter-values"), "Submit solutions, and wait for their results."),
     Tag("Problems", ("problems",), "Read statements, limits and public files."),
     Tag("Episodes", ("episodes",), "An agent works on one problem in a workspace, by calling tools."),
     Tag("Runs", ("runs",), "An agent works on one paper task by sending patches, and gets one official result."),
@@ -70,6 +70,11 @@ _PARAMETERS = {
         example.SUBMISSION_ID,
         "There is no such submission, or this token may not see it.",
         "you have no submission",
+    ),
+    "filter-values/{filter}": Parameter(
+        "`problem`, `model`, `token` or `batch`.",
+        "model",
+        {"There is no such filter.": NotFound("expected one of problem, model, token, batch", field="filter")},
     ),
     "webhooks/{id}": _named(
         "The webhook's `id`.", example.WEBHOOK_ID, "This token has no such webhook.", "you have no webhook"

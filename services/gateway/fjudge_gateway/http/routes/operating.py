@@ -1,6 +1,10 @@
 """Routes for operating the judge: tokens, workers, queues, faults, garbage, health and metrics."""
 
+from typing import Annotated
+
 import msgspec
+from msgspec import Struct
+from fjudge.api.basics import doc
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
@@ -18,7 +22,28 @@ from fjudge_gateway.submissions import filter_values
 routes = Routes()
 
 
-@routes.add("POST", "/api/v1/tokens", access=Access.OPERATOR, status=201, idempotent=True)
+class Liveness(Struct, frozen=True):
+    """The sign that a gateway responds."""
+
+    ok: Annotated[bool, doc("Always true.")]
+
+
+class Readiness(Struct, frozen=True):
+    """Whether each of the services that a gateway needs works."""
+
+    database: Annotated[bool, doc("Whether PostgreSQL answered a query in time.")]
+    store: Annotated[bool, doc("Whether the object store answered in time.")]
+    broker: Annotated[bool, doc("Whether the gateway is connected to the broker, and no queue is stalled.")]
+
+
+@routes.add(
+    "POST",
+    "/api/v1/tokens",
+    access=Access.OPERATOR,
+    status=201,
+    idempotent=True,
+    refuses={"There is no such `team`.": NotFound("there is no team 'night-owls'", field="team")},
+)
 async def create_token(call: Call, body: api.NewToken) -> api.Token:
     """Create a token. Only this response contains its secret."""
     return await tokens.create(call.gateway.pool, body, call.key)
@@ -30,7 +55,16 @@ async def list_tokens(call: Call, query: PageQuery) -> api.Page[api.Token]:
     return await tokens.listing(call.gateway.pool, query)
 
 
-@routes.add("POST", "/api/v1/tokens/{id}/revoke", access=Access.OPERATOR)
+@routes.add(
+    "POST",
+    "/api/v1/tokens/{id}/revoke",
+    access=Access.OPERATOR,
+    refuses={
+        "The token is the admin token.": Conflict(
+            "the admin token cannot be revoked; give the gateways a new FJUDGE_ADMIN_TOKEN instead"
+        )
+    },
+)
 async def revoke_token(call: Call) -> api.Token:
     """Revoke a token. Its submissions are kept."""
     return await tokens.revoke(call.gateway.pool, call.path("id"))
@@ -42,7 +76,14 @@ async def set_quota(call: Call, body: api.Quota) -> api.Token:
     return await tokens.set_quota(call.gateway.pool, call.path("id"), body)
 
 
-@routes.add("POST", "/api/v1/gc", access=Access.OPERATOR)
+@routes.add(
+    "POST",
+    "/api/v1/gc",
+    access=Access.OPERATOR,
+    refuses={
+        "Another collection or a backup is running.": Conflict("a collection or a backup is running; try again later")
+    },
+)
 async def collect_garbage(call: Call) -> api.Collected:
     """Apply the retention settings and delete unused files now."""
     collected = await call.gateway.garbage_collector.collect(list(Bucket))
@@ -90,7 +131,18 @@ async def list_dead_letters(call: Call, query: PageQuery) -> api.Page[api.Submis
     return await faults.dead_letters(call.gateway.submissions, call.caller, query)
 
 
-@routes.add("POST", "/api/v1/submissions/{id}/retry", access=Access.OPERATOR, status=202, idempotent=True)
+@routes.add(
+    "POST",
+    "/api/v1/submissions/{id}/retry",
+    access=Access.OPERATOR,
+    status=202,
+    idempotent=True,
+    refuses={
+        "The submission did not end in `error`, or its files have been deleted.": Conflict(
+            "only a submission that ended in `error`, and still has its files, can be tried again"
+        )
+    },
+)
 async def retry_submission(call: Call) -> api.Submission:
     """Retry a submission that ended in an error, on the same version of its problem."""
     submission = await call.gateway.submissions.one(call.caller, call.path("id"))
@@ -121,17 +173,25 @@ async def list_actions(call: Call, query: PageQuery) -> api.Page[api.Action]:
 
 
 @routes.add("GET", "/healthz", access=Access.ANYONE)
-async def liveness(call: Call) -> dict[str, bool]:
+async def liveness(call: Call) -> Liveness:
     """Check that this gateway responds."""
-    return {"ok": True}
+    return Liveness(ok=True)
 
 
-@routes.add("GET", "/readyz", access=Access.ANYONE, raw_response=dict[str, bool])
+@routes.add(
+    "GET",
+    "/readyz",
+    access=Access.ANYONE,
+    raw_response=Readiness,
+    other_responses={503: ("One of them does not work.", Readiness(database=True, store=False, broker=True))},
+)
 async def readiness(call: Call) -> web.Response:
     """Check that this gateway can reach the database, the store and the broker. The status is 503 if it cannot."""
     reachable = await call.gateway.health.check_dependencies()
     status = 200 if all(reachable.values()) else 503
-    return web.Response(body=msgspec.json.encode(reachable), status=status, content_type="application/json")
+    return web.Response(
+        body=msgspec.json.encode(Readiness(**reachable)), status=status, content_type="application/json"
+    )
 
 
 @routes.add("GET", "/metrics", access=Access.OPERATOR, raw_response="text/plain")

@@ -4,7 +4,10 @@ import asyncio
 from typing import Annotated
 
 from aiohttp import web
-from msgspec import Meta
+from msgspec import Meta, Struct
+from fjudge.api.basics import doc
+from fjudge_gateway.http.openapi import errors
+from fjudge_gateway.refusal import Conflict
 
 from fjudge import api
 from fjudge.records import Amendment, Blob, Bucket, Manifest
@@ -17,6 +20,19 @@ from fjudge_gateway.refusal import Invalid, NotFound
 routes = Routes()
 
 _MAX_MANIFEST_BYTES = 8 << 20  # a manifest is decoded in memory; this fits 50,000 files with 50-character names
+_IMPORT_REFUSES = {
+    "A file has not been uploaded.": Conflict("chk.cc has not been uploaded", field="files"),
+    "The problem's kind cannot use the new version.": Invalid(
+        "an algorithmic problem takes no attachments or settings; change its folder instead"
+    ),
+}
+_FILE_SCHEMA = {"type": "string", "format": "binary", "description": "The file's bytes."}
+
+
+class RenderedStatement(Struct, frozen=True):
+    """A problem's statement, ready for a web page."""
+
+    html: Annotated[str, doc("A fragment of HTML, with its maths in MathML.")]
 
 
 @routes.add("GET", "/api/v1/problems")
@@ -38,10 +54,10 @@ async def get_public_file(call: Call) -> web.StreamResponse:
 
 
 @routes.add("GET", "/api/v1/problems/{id:.+?}/-/statement")
-async def get_statement(call: Call) -> dict[str, str]:
+async def get_statement(call: Call) -> RenderedStatement:
     """Get a problem's statement as `html`, with its maths in MathML. Sanitise the HTML before you display it."""
     problem = await call.gateway.catalog.get(call.caller, call.path("id"))
-    return {"html": await asyncio.to_thread(statements.render, problem.statement)}
+    return RenderedStatement(await asyncio.to_thread(statements.render, problem.statement))
 
 
 @routes.add("GET", "/api/v1/problems/{id:.+}", access=Access.TOKEN_OR_RUN)
@@ -50,7 +66,14 @@ async def get_problem(call: Call) -> api.Problem:
     return await call.gateway.catalog.get(call.caller, call.path("id"))
 
 
-@routes.add("POST", "/api/v1/problems", access=Access.OPERATOR, max_body_bytes=_MAX_MANIFEST_BYTES, idempotent=True)
+@routes.add(
+    "POST",
+    "/api/v1/problems",
+    access=Access.OPERATOR,
+    max_body_bytes=_MAX_MANIFEST_BYTES,
+    idempotent=True,
+    refuses=_IMPORT_REFUSES,
+)
 async def add_problem(call: Call, body: Manifest) -> api.Imported:
     """Import a manifest as its problem's current version. Upload the manifest's files first."""
     return await call.gateway.importer.add(body, call.key)
@@ -62,7 +85,13 @@ async def check_problem(call: Call) -> api.Problem:
     return await call.gateway.catalog.check_again(call.caller, call.path("id"))
 
 
-@routes.add("POST", "/api/v1/amendments", access=Access.OPERATOR, idempotent=True)
+@routes.add(
+    "POST",
+    "/api/v1/amendments",
+    access=Access.OPERATOR,
+    idempotent=True,
+    refuses={**_IMPORT_REFUSES, **errors.UNKNOWN_PROBLEM},
+)
 async def amend_problem(call: Call, body: Amendment) -> api.Imported:
     """Create a new version of a problem with attached files or changed settings. Later imports keep the changes."""
     return await call.gateway.importer.amend(body, call.key)
@@ -98,7 +127,12 @@ async def find_missing_files(call: Call, body: Annotated[list[Blob], Meta(max_le
     access=Access.OPERATOR,
     status=204,
     logged=False,
-    other_bodies={responses.BINARY: {"type": "string", "format": "binary"}},
+    other_bodies={responses.BINARY: _FILE_SCHEMA},
+    refuses={
+        "The bucket is unknown, or the digest is not the body's.": Invalid(
+            f"expected one of {', '.join(Bucket)}", field="bucket"
+        )
+    },
 )
 async def upload_file(call: Call) -> web.Response:
     """Upload a file to the store under its SHA-256 digest."""

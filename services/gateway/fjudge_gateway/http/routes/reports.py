@@ -12,7 +12,7 @@ from fjudge_gateway.db.paging import PageQuery
 from fjudge_gateway.http import responses
 from fjudge_gateway.http.routing import Access, Call, Routes
 from fjudge_gateway.leaderboards import models
-from fjudge_gateway.refusal import NotFound
+from fjudge_gateway.refusal import Conflict, Invalid, NotFound
 
 routes = Routes()
 
@@ -46,7 +46,18 @@ async def export_leaderboard(call: Call, query: models.BoardQuery) -> web.Stream
     return await responses.send_stream(call.request, pieces(), {"Content-Type": f"{media_type}; charset=utf-8"})
 
 
-@_operator_route("POST", "/api/v1/rejudges", status=202, idempotent=True)
+@_operator_route(
+    "POST",
+    "/api/v1/rejudges",
+    status=202,
+    idempotent=True,
+    refuses={
+        "No submission matches that has ended and still has its files.": NotFound(
+            "no submission matches; only those that have ended and still have their files can be rejudged"
+        ),
+        "The request gives no field.": Invalid("give a problem, a version or a verdict"),
+    },
+)
 async def start_rejudge(call: Call, body: api.NewRejudge) -> api.Rejudge:
     """Judge submissions again on their problems' current versions. No official result changes yet."""
     return await call.gateway.rejudges.start(call.caller, body, call.key)
@@ -70,13 +81,26 @@ async def list_changes(call: Call, query: PageQuery) -> api.Page[api.Change]:
     return await call.gateway.rejudges.changes(call.path("id"), query)
 
 
-@_operator_route("POST", f"{_REJUDGE}/apply")
+@_operator_route(
+    "POST",
+    f"{_REJUDGE}/apply",
+    refuses={
+        "The rejudge is still judging, or was discarded.": Conflict("the rejudge cannot be applied: it is judging"),
+        "A result has been replaced since the rejudge started.": Conflict(
+            "3 of its submissions have had another result since; discard it"
+        ),
+    },
+)
 async def apply_rejudge(call: Call) -> api.Rejudge:
     """Make a rejudge's scores official. The old results stay in each submission's history."""
     return await call.gateway.rejudges.apply(call.path("id"))
 
 
-@_operator_route("POST", f"{_REJUDGE}/discard")
+@_operator_route(
+    "POST",
+    f"{_REJUDGE}/discard",
+    refuses={"The rejudge has been applied.": Conflict("the rejudge cannot be discarded: it is applied")},
+)
 async def discard_rejudge(call: Call) -> api.Rejudge:
     """Stop a rejudge, and leave every official result unchanged."""
     return await call.gateway.rejudges.discard(call.path("id"))
