@@ -30,7 +30,7 @@ from fjudge.api.operating import (
     Token,
     Worker,
 )
-from fjudge.api.problems import Imported, Problem
+from fjudge.api.problems import CheckState, Finding, Imported, Problem
 from fjudge.api.reports import Change, Convention, Estimate, Judgement, Leaderboard, LeaderboardRow, NewRejudge, Rejudge
 from fjudge.api.runs import Board, BoardRow, NewRun, NewVersion, Run, RunEnd, Version
 from fjudge.api.submissions import (
@@ -61,6 +61,7 @@ __all__ = [
     "Case",
     "Change",
     "Check",
+    "CheckState",
     "Clock",
     "Collected",
     "Convention",
@@ -70,6 +71,7 @@ __all__ = [
     "ErrorDocument",
     "Estimate",
     "FilterValue",
+    "Finding",
     "Imported",
     "Isolation",
     "Judgement",
