@@ -35,7 +35,7 @@ def test_only_the_final_version_counts_and_the_others_can_be_scored_unofficially
     with pytest.raises(ApiError, match="has ended"):
         player.add_version(GOOD, "final")
     stack.admin.run(player.run_id, wait_s=100)
-    before = (player.run(), agent.run(player.run_id), stack.admin.run_board(task))
+    before = (player.run(), stack.client(owner_token).run(player.run_id), stack.admin.run_board(task))
     stack.admin.score_other_versions(player.run_id)
     stack.admin.score_other_versions(player.run_id)
     run = stack.admin.run(player.run_id, wait_s=100)
@@ -44,7 +44,7 @@ def test_only_the_final_version_counts_and_the_others_can_be_scored_unofficially
     assert [each.model for each in stack.admin.submissions(problem=task)].count(model) == 3
     (row,) = stack.admin.run_board(task).items
     assert (row.passes, row.counted) == (0, 1)
-    assert (player.run(), agent.run(player.run_id), stack.admin.run_board(task)) == before
+    assert (player.run(), stack.client(owner_token).run(player.run_id), stack.admin.run_board(task)) == before
     shown = stack.cli("runs", "show", run.id, "--checks").stdout
     assert re.search(r"\n1 +- +52.50 pass +52.50 pass +-\n2 +final +62.50 pass +25.00 fail +secret0: latency", shown)
     assert re.search(r"version 3, hidden workloads\nworkload +latency.*\nsecret0 +pass \(80, needs 96\) +pass", shown)
