@@ -4,6 +4,7 @@ import { badge, collapsible, table } from "./components.js";
 import { h } from "./dom.js";
 import { formatNumber } from "./format.js";
 
+const MAX_COLUMNS = 8;
 const MAX_NAMED_FAILURES = 3;
 
 const outcomeBadge = (check) => badge(check.passed ? "pass" : "fail");
@@ -15,21 +16,24 @@ function checkCell(check) {
   return [outcomeBadge(check), reference != null && h("small.line", values)];
 }
 
-// Show a row for each workload, and a column for each check. The margins are in a folded list.
+const checksList = (checks) => table(checks, {
+  "Workload": (check) => check.workload,
+  "Check": (check) => check.check,
+  "#Candidate": (check) => formatNumber(check.candidate),
+  "#Reference": (check) => formatNumber(check.reference),
+  "#Margin": (check) => formatNumber(check.margin),
+  "Result": outcomeBadge,
+});
+
+// Show a row for each workload and a column for each check, or a list if the columns would not fit.
 export function checksTable(checks) {
   const workloads = [...Map.groupBy(checks, (check) => check.workload)];
   const names = [...new Set(checks.map((check) => check.check))];
+  if (names.length > MAX_COLUMNS) return checksList(checks);
   const column = (name) => ([, ofWorkload]) => ofWorkload.filter(({ check }) => check === name).map(checkCell);
   return [
     table(workloads, [["Workload", ([workload]) => workload], ...names.map((name) => [name, column(name)])]),
-    checks.some((check) => check.reference != null) && collapsible("References and margins", table(checks, {
-      "Workload": (check) => check.workload,
-      "Check": (check) => check.check,
-      "#Candidate": (check) => formatNumber(check.candidate),
-      "#Reference": (check) => formatNumber(check.reference),
-      "#Margin": (check) => formatNumber(check.margin),
-      "Result": outcomeBadge,
-    })),
+    checks.some((check) => check.reference != null) && collapsible("References and margins", checksList(checks)),
   ];
 }
 

@@ -20,8 +20,11 @@ export function badge(state, label = state?.replaceAll("_", " ")) {
   return state && h(`span.badge.${tone}`, label);
 }
 
+const breakableAtSlashes = (text) => text.split(/(?<=\/)/).map((part, index) => [index > 0 && h("wbr"), part]);
+
 // Link to one item of a page. Nothing is shown if there is no id.
-export const link = (page, id, label = id) => id && h("a", { href: `#/${page}/${encodeURIComponent(id)}` }, label);
+export const link = (page, id, label) =>
+  id && h("a", { href: `#/${page}/${encodeURIComponent(id)}` }, label ?? breakableAtSlashes(id));
 export const idLink = (page, id) => id && link(page, id, h("code.id", shortId(id)));
 export const submissionsLink = (params, label = "See its submissions") =>
   h("a", { href: `#/submissions${queryString(params)}` }, label);

@@ -86,7 +86,7 @@ class FilterForm extends Component {
 
   clear() {
     this.form.current.reset();
-    this.inForm = {};
+    this.inForm = Object.fromEntries(Object.keys(this.props.fields).map((name) => [name, ""]));
     location.hash = `#/${this.props.page}`;
   }
 
