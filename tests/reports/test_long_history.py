@@ -34,7 +34,8 @@ SEARCHES = {
 }
 ADD_SUBMISSIONS = """
     WITH added AS (INSERT INTO submissions (id, owner, problem, model, group_id)
-                   SELECT gen_random_uuid(), 'ann', 'algorithmic/1', 'm', 'g1' FROM generate_series(1, $1) RETURNING id)
+                   SELECT 'sub_f' || gen_random_uuid(), 'ann', 'algorithmic/1', 'm', 'g1'
+                   FROM generate_series(1, $1) RETURNING id)
     INSERT INTO evaluations (submission, owner, version_id, suite, official, state, verdict, score, finished_at)
     SELECT id, 'ann', 1, 'hidden', true, 'done', 'partial', 1, now() - make_interval(mins => $2) FROM added"""
 ROWS_READ = """
@@ -86,7 +87,8 @@ async def test_page_reads_a_small_part_of_a_long_history_with_old_plans_and_with
     monkeypatch.setattr(filtering, "_FIRST_BUDGET", 100)
     queries = [{name: value} for name, values in FILTERS.items() for value in values]
     queries += [{"owner": "ann", "state": "queued"}, {"owner": "bob", "model": "m"}, {"owner": "ann", "model": "n"}]
-    queries += [{name: text, "match": "closest"} for name, text in SEARCHES] + [{"queue": "judge"}, {"id": "g"}]
+    queries += [{name: text, "match": "closest"} for name, text in SEARCHES] + [{"queue": "judge"}]
+    queries += [{"id": "g"}, {"id": "sub_"}]
     await add_random_submissions(pool, 50)
     async with pool.acquire() as db:
         for query in queries:

@@ -146,11 +146,12 @@ _BY_BATCH = _unordered(
     _BATCH_GROUPS,
     "group_id = batch_group",
 )
-# After its prefix, an id is hexadecimal.
-_WITH_ID = """
-    SELECT id AS submission FROM submissions WHERE id >= :id_start AND id < :id_start || 'z'
-    UNION ALL SELECT id FROM submissions
-    WHERE group_id >= :group_start AND group_id < :group_start || 'z' AND NOT starts_with(id, :id_start)"""
+# After its prefix, an id is hexadecimal. Without ORDER BY, a bitmap scan would read the whole range before any row.
+_WITH_ID = f"""
+    (SELECT id AS submission FROM submissions WHERE id >= :id_start AND id < :id_start || 'z' ORDER BY id {_FENCE})
+    UNION ALL
+    (SELECT id FROM submissions WHERE group_id >= :group_start AND group_id < :group_start || 'z'
+     AND NOT starts_with(id, :id_start) ORDER BY group_id {_FENCE})"""
 _BY_ID = _unordered(f"({_WITH_ID}) found", _WITH_ID, "id = found.submission")
 # Waiting and sent jobs have separate indexes.
 _STEPS_IN_QUEUE = f"""
