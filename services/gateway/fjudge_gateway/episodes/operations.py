@@ -160,10 +160,10 @@ class Episodes:
         episode = await self._view(caller, row)
         return msgspec.structs.replace(episode, prompt=msgspec.json.decode(prompt, type=str), tools=TOOLS)
 
-    async def listing(self, caller: Caller, query: EpisodeQuery) -> api.Page[api.Episode]:
+    async def listing(self, caller: Caller, query: PageQuery, *, waiting: bool = False) -> api.Page[api.Episode]:
         """List the episodes that the caller may see, newest first, without their prompts and tools."""
         visible = _ALL_EPISODES if caller.operator else _ALL_EPISODES.where(_episodes.c.owner == caller.id)
-        if query.waiting:
+        if waiting:
             visible = visible.where(_episodes.c.number == any_(compose.raw(_WAITING)))
         page = await paging.newest_first(self.pool, _EpisodeRow, visible, _episodes.c.number, query)
         return page.of_large_items(functools.partial(self._view, caller))

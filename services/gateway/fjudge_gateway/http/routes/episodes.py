@@ -47,7 +47,7 @@ async def start_episode(call: Call, body: api.NewEpisode) -> api.Episode:
 @routes.add("GET", "/api/v1/episodes")
 async def list_episodes(call: Call, query: EpisodeQuery) -> api.Page[api.Episode]:
     """List your episodes, newest first. An operator sees everyone's."""
-    return await call.gateway.episodes.listing(call.caller, query)
+    return await call.gateway.episodes.listing(call.caller, query, waiting=query.waiting)
 
 
 @routes.add("GET", _EPISODE)
