@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from msgspec import Struct
 
-from fjudge.api.basics import CreatedAt, Ending, GpusLeftOut, Label, ModelsLeftOut, ProblemName, RankedGpu, doc
+from fjudge.api.basics import CreatedAt, Ending, GpusLeftOut, Label, ModelsLeftOut, ProblemName, RankedGpu, Role, doc
 from fjudge.api.submissions import Submission
 
 
@@ -79,6 +79,10 @@ class Run(Struct, frozen=True, kw_only=True):
     reason: Annotated[
         str | None,
         doc("The reason that the harness gave for ending the run. Null unless `ending` is `ended_by_harness`."),
+    ] = None
+    cancelled_by: Annotated[
+        Role | None,
+        doc("Who cancelled the run, if anyone did. Leaderboards leave out a run that an operator cancelled."),
     ] = None
     stored: Annotated[int | None, doc("The number of the version that is stored as the fallback. Null if none is.")] = (
         None

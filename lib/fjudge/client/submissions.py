@@ -164,14 +164,21 @@ class SubmissionCalls(Connection):
         batch: str | None = None,
         model: str | None = None,
         verdict: str | None = None,
+        id: str | None = None,
+        token: str | None = None,
+        queue: str | None = None,
+        match: Literal["exact", "closest"] | None = None,
     ) -> AsyncIterator[api.Submission]:
         """List your submissions that match the filters, newest first. An operator sees everyone's.
 
         Each submission's cases are left out unless `cases` is true. `group` is an id, such as a `Batch.group`, and
-        `batch` is a batch's name. Only operators may filter by `verdict`.
+        `batch` is a batch's name. `id` is the start of a submission's or a group's id. The rest are for operators:
+        `verdict`, a `token`'s name or id, the `queue` in which a submission waits, and `match="closest"`, with which
+        a name may be partial and in any case.
         """
         filters: dict[str, object] = {"problem": problem, "state": state, "group": group, "cases": cases}
         filters |= {"batch": batch, "model": model, "verdict": verdict}
+        filters |= {"id": id, "token": token, "queue": queue, "match": match}
         return self._pages(api.Page[api.Submission], "submissions", filters)
 
     def problems(self) -> AsyncIterator[api.Problem]:
