@@ -15,6 +15,7 @@ from fjudge_cli import display
 from fjudge_cli.commands import (
     authoring,
     batches,
+    leaderboards,
     data,
     entries,
     episodes,
@@ -54,6 +55,7 @@ for module in (
     runs,
     episodes,
     batches,
+    leaderboards,
     rejudges,
     operating,
     provisioning,

@@ -12,10 +12,11 @@ from msgspec.structs import replace
 
 from fjudge import api
 from fjudge.errors import JudgeError
-from fjudge.kinds.gpu_models import model_name
 from fjudge.records import Verdict
-from fjudge.reports import exports, gpus, leaderboard
+from fjudge.reports import spreadsheets
 from fjudge.reports.attempts import Attempt
+from fjudge.reports.scope import Options
+from fjudge_cli.batch import leaderboards
 from fjudge_cli.batch.judging import Row
 
 FORMAT = 1
@@ -54,36 +55,21 @@ def lock_folder(out: Path, harness: str | None) -> Iterator[State]:
         yield state
 
 
-def write_results(out: Path, rows: Sequence[Row], harness: str | None, convention: api.Convention) -> api.Leaderboard:
-    """Write results.csv, results.jsonl and the leaderboard in each format. Return the leaderboard."""
+def write_results(
+    out: Path, rows: Sequence[Row], harness: str | None, options: Options, problems: Sequence[api.Problem]
+) -> api.Leaderboard:
+    """Write results.csv, results.jsonl and the leaderboards in each format. Return the main leaderboard."""
     rows = sorted(rows, key=lambda row: row.solution.name)
-    csv_text = exports.rows_to_csv([_COLUMNS.split(), *map(_csv_cells, rows)])
+    csv_text = spreadsheets.rows_to_csv([_COLUMNS.split(), *map(_csv_cells, rows)])
     _write_atomically(out / "results.csv", csv_text.encode(errors="replace"))
     _write_atomically(out / "results.jsonl", b"".join(msgspec.json.encode(_json_record(row)) + b"\n" for row in rows))
-    attempts = list(_attempts(rows, harness))
-    board = leaderboard.build(attempts, convention)
-    for old_board in (*out.glob("leaderboard-gpu-*"), *out.glob("leaderboard-in-process-gpu-*")):
-        old_board.unlink()
-    _write_boards(board, attempts, out / "leaderboard")
-    in_process_stem = out / "leaderboard-in-process"
-    if board.in_process_left_out or in_process_stem.with_suffix(".json").exists():  # an old one must not stay
-        _write_boards(leaderboard.build(attempts, convention, isolation="in_process"), attempts, in_process_stem)
-    return board
-
-
-def _write_boards(board: api.Leaderboard, attempts: Sequence[Attempt], stem: Path) -> None:
-    """Write a leaderboard. If the attempts ran on unlike GPUs, also write one for each GPU, and one for no GPU."""
-    _write_board(board, stem)
-    if board.gpu and board.gpus_left_out:
-        for gpu in (board.gpu, *board.gpus_left_out, gpus.NO_GPU):
-            of_gpu = leaderboard.build(attempts, board.convention, isolation=board.isolation, gpu=gpu)
-            _write_board(of_gpu, stem.with_name(f"{stem.name}-gpu-{model_name(gpu)}"))
-
-
-def _write_board(board: api.Leaderboard, stem: Path) -> None:
-    _write_atomically(stem.with_suffix(".json"), msgspec.json.format(msgspec.json.encode(board)))
-    for extension, (export, _) in exports.FORMATS.items():
-        _write_atomically(stem.with_suffix(f".{extension}"), export(board).encode())
+    boards = leaderboards.Leaderboards(list(_attempts(rows, harness)), options, problems)
+    for name, content in boards.files.items():
+        _write_atomically(out / name, content)
+    for path in out.iterdir():
+        if leaderboards.FILE_NAME.fullmatch(path.name) and path.name not in boards.files:
+            path.unlink()  # an earlier invocation wrote it
+    return boards.main
 
 
 def _new_batch_name(out: Path) -> str:
@@ -157,8 +143,8 @@ def _csv_cells(row: Row) -> list[str]:
     submission = None if row.skipped else row.submission
     message = row.skipped or row.refused or ""
     cells = {
-        "solution": exports.escape_formula(solution.name),
-        "problem": exports.escape_formula(solution.problem_folder),
+        "solution": spreadsheets.escape_formula(solution.name),
+        "problem": spreadsheets.escape_formula(solution.problem_folder),
         "status": _status(row),
         "solution_hash": solution.digest[:16],
     }
@@ -173,7 +159,7 @@ def _csv_cells(row: Row) -> list[str]:
             cells["timestamp"] = submission.finished_at.isoformat()
         if submission.started_at and submission.finished_at:
             cells["duration_seconds"] = _format_number((submission.finished_at - submission.started_at).total_seconds())
-    cells["message"] = exports.escape_formula(message[:1000].replace("\0", ""))
+    cells["message"] = spreadsheets.escape_formula(message[:1000].replace("\0", ""))
     return [cells.get(column, "") for column in _COLUMNS.split()]
 
 

@@ -1,17 +1,24 @@
-"""Commands that judge a folder of solutions, and rank models."""
+"""The command that judges a folder of solutions."""
 
 import collections
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, get_args
+from typing import TYPE_CHECKING
 
 import click
 
 from fjudge import api
 from fjudge.client import Client, JudgeError
 from fjudge_cli import display
-from fjudge_cli.commands.options import EXISTING_FOLDER, gpu_option, json_option, merge_option
+from fjudge_cli.commands.options import (
+    EXISTING_FOLDER,
+    all_problems_option,
+    convention_option,
+    json_option,
+    k_option,
+    kind_option,
+)
 from fjudge_cli.commands.selecting import select_problems
 
 if TYPE_CHECKING:
@@ -19,14 +26,6 @@ if TYPE_CHECKING:
     from fjudge_cli.batch.judging import Row
 
 _MAX_REPORTED_FAILURES = 20
-_convention_option = click.option(
-    "--convention",
-    type=click.Choice(get_args(api.Convention)),
-    default="by_model",
-    show_default=True,
-    help="How the leaderboard averages scores. by_model counts a missing attempt or problem as 0. "
-    "avg_scores leaves it out, and averages the variants of a problem first.",
-)
 
 
 @click.command()
@@ -43,7 +42,10 @@ _convention_option = click.option(
 @click.option("--model", "models", metavar="NAME,NAME", help="Judge only these models' solutions.")
 @click.option("--harness", help="The name of the harness that the models ran in, for leaderboards.")
 @click.option("--retry-errors", is_flag=True, help="Also resubmit solutions that ended in an error, with no score.")
-@_convention_option
+@k_option
+@convention_option
+@kind_option
+@all_problems_option
 @json_option
 def batch(
     folder: Path,
@@ -52,7 +54,10 @@ def batch(
     models: str | None,
     harness: str | None,
     retry_errors: bool,
+    k: int,
     convention: api.Convention,
+    kind: str | None,
+    all_problems: bool,
     as_json: bool,
 ) -> None:
     """Judge a folder of solutions and rank the models.
@@ -62,11 +67,17 @@ def batch(
 
     The exit status is 1 if any solution was skipped or refused, or ended in an error.
     """
+    from fjudge.kinds.registry import KINDS
+    from fjudge.reports.scope import ALL, Options
     from fjudge_cli.batch import outputs
     from fjudge_cli.batch.folder import read_solutions
     from fjudge_cli.batch.judging import BatchJudge
     from fjudge_cli.batch.progress import show_progress
+    from fjudge_cli.board_display import print_report
 
+    if kind not in (None, ALL, *KINDS):
+        raise click.BadParameter(f"expected one of {', '.join([*KINDS, ALL])}", param_hint="--kind")
+    options = Options(convention=convention, k=k, kind=kind, all_problems=all_problems)
     with Client(retry_s=10) as client:
         known_problems = {problem.id: problem for problem in client.problems()}
     solutions, other_files = read_solutions(folder, known_problems)
@@ -83,74 +94,22 @@ def batch(
         judge = BatchJudge(client, state.name, state.harness, solutions, known_problems, should_retry)
         rows = [row for row in judge.rows if row.solution in selected]
         display.note(f"batch {state.name}: {len(rows)} solutions, {sum(row.is_open for row in rows)} to judge")
+        checked_problems = list(known_problems.values())
         try:
             with show_progress(rows) as on_progress:
                 judge.judge(rows, on_progress)
+            with Client(retry_s=60) as patient:  # checks may have ended meanwhile
+                checked_problems += patient.problems()
         except KeyboardInterrupt:
             display.note("stopped. What was submitted is still being judged; run the same command to resume")
             sys.exit(130)
         finally:
             output_rows = [row for row in judge.rows if row.earlier or row.solution in selected]
-            board = outputs.write_results(out, output_rows, state.harness, convention)
-    _print_leaderboard(board, as_json)
+            board = outputs.write_results(out, output_rows, state.harness, options, checked_problems)
+    print_report(board, None, as_json)
     has_failures = _report_failures(rows)
     display.note(f"wrote {out / 'results.csv'}")
     sys.exit(1 if has_failures else 0)
-
-
-@click.command()
-@click.option("--problem", help="Count only this problem, or the problems under a prefix such as `algorithmic`.")
-@click.option("--batch", "batch_name", metavar="NAME", help="Count only this batch. Its name is in its batch.json.")
-@click.option("--owner", metavar="TOKEN_ID", help="Count only the submissions of this token.")
-@merge_option
-@_convention_option
-@click.option(
-    "--isolation",
-    type=click.Choice(["isolated", "in_process"]),
-    default="isolated",
-    help="`in_process` ranks only the research attempts that ran in their evaluator's process.",
-)
-@gpu_option
-@click.option(
-    "--format",
-    "extension",
-    type=click.Choice(["csv", "md", "svg"]),
-    help="Print the leaderboard as CSV, Markdown or an SVG chart.",
-)
-@json_option
-def leaderboard(
-    problem: str | None,
-    batch_name: str | None,
-    owner: str | None,
-    merge: str,
-    convention: api.Convention,
-    isolation: api.Isolation,
-    gpu: str | None,
-    extension: str | None,
-    as_json: bool,
-) -> None:
-    """Print the leaderboard of models.
-
-    Every submission that names a model counts. A row is one model in one harness, from one owner: the token that
-    submitted. This needs an operator's token.
-    """
-    from fjudge.reports import exports
-
-    with Client() as client:
-        board = client.leaderboard(
-            problem=problem,
-            batch=batch_name,
-            owner=owner,
-            convention=convention,
-            merge=merge,
-            isolation=isolation,
-            gpu=gpu,
-        )
-    if extension:
-        export, _ = exports.FORMATS[extension]
-        display.say(export(board).rstrip())
-    else:
-        _print_leaderboard(board, as_json)
 
 
 def _select_solutions(solutions: Sequence["Solution"], problems: str | None, models: str | None) -> set["Solution"]:
@@ -184,13 +143,4 @@ def _report_failures(rows: Sequence["Row"]) -> bool:
     return bool(causes or refused)
 
 
-def _print_leaderboard(board: api.Leaderboard, as_json: bool) -> None:
-    from fjudge.reports import exports
-
-    display.print_records(board, as_json, exports.HEADINGS, map(exports.row_cells, board.items))
-    if not as_json:
-        for remark in exports.remarks(board):
-            display.say(remark)
-
-
-COMMANDS = [batch, leaderboard]
+COMMANDS = [batch]

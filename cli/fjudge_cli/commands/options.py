@@ -1,8 +1,11 @@
 """Options and parameter types that several commands share."""
 
 from pathlib import Path
+from typing import get_args
 
 import click
+
+from fjudge import api
 
 EXISTING_FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 
@@ -37,4 +40,32 @@ merge_option = click.option(
     metavar="TOKEN_ID,...",
     default="",
     help="Count these tokens as one owner. `all` counts every token as one.",
+)
+convention_option = click.option(
+    "--convention",
+    type=click.Choice(get_args(api.Convention)),
+    default="by_model",
+    show_default=True,
+    help="How the leaderboard averages scores. by_model counts a missing attempt or problem as 0. "
+    "avg_scores leaves it out, and averages the variants of a problem first.",
+)
+k_option = click.option(
+    "--k",
+    type=click.IntRange(1, api.MAX_K),
+    default=5,
+    show_default=True,
+    help="The number of attempts in avg@k, score@k and pass@k.",
+)
+kind_option = click.option(
+    "--kind",
+    help="The kind of problem to rank, such as algorithmic; `all` mixes them. Default: the one with most attempts.",
+)
+all_problems_option = click.option(
+    "--all-problems", is_flag=True, help="Also rank the problems whose scores mean nothing, by the problem check."
+)
+format_option = click.option(
+    "--format",
+    "extension",
+    type=click.Choice(["csv", "md", "svg", "tex"]),
+    help="Print CSV, Markdown, an SVG chart or a LaTeX table.",
 )

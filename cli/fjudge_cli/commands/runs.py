@@ -1,13 +1,13 @@
 """Commands for runs. A run is an agent's whole work on one paper task."""
 
-from typing import BinaryIO, Literal
+from typing import Any, BinaryIO, Literal
 
 import click
 
 from fjudge import api
 from fjudge.client import Client
 from fjudge_cli import display
-from fjudge_cli.commands.options import gpu_option, json_option, merge_option
+from fjudge_cli.commands.options import all_problems_option, format_option, gpu_option, json_option, merge_option
 from fjudge_cli.result_display import print_result, report_result
 
 _WAIT_TIMEOUT_S = 24 * 3600
@@ -176,42 +176,19 @@ def list_(as_json: bool) -> None:
 @click.option("--owner", metavar="TOKEN_ID", help="Count only the runs that this token started.")
 @merge_option
 @gpu_option
+@all_problems_option
+@format_option
 @json_option
-def board(problem: str | None, tasks: str, owner: str | None, merge: str, gpu: str | None, as_json: bool) -> None:
+def board(problem: str | None, extension: str | None, as_json: bool, **filters: Any) -> None:
     """Print the leaderboard of paper tasks.
 
     A row is one model in one harness, from one owner: the token that started the runs. Its pass rate is computed for
     each task and then averaged. This needs an operator's token.
     """
-    from fjudge.reports import gpus
+    from fjudge_cli.board_display import print_report
 
     with Client() as client:
-        run_board = client.run_board(problem, owner=owner, tasks=tasks, merge=merge, gpu=gpu)
-    if as_json:
-        display.print_json(run_board)
-        return
-    rows = (
-        (
-            row.model,
-            row.harness,
-            ", ".join(row.owners),
-            f"{row.passes}/{row.counted}",
-            row.absent,
-            _format_pass_rate(row),
-            *row.endings.values(),
-            row.errors,
-            row.problem_faults,
-            row.date,
-        )
-        for row in run_board.items
-    )
-    endings = ("named", "stored", "no final", "by harness", "cancelled")
-    figures = ("passes", "absent tasks", "rate (95%)")
-    display.print_table(("model", "harness", "owner", *figures, *endings, "errors", "task's faults", "last run"), rows)
-    task_list = ", ".join(run_board.tasks)
-    display.say(f"as of {run_board.date}, averaged over {len(run_board.tasks)} tasks: {task_list}")
-    for remark in gpus.remarks(run_board.gpu, run_board.gpus_left_out, run_board.models_left_out):
-        display.say(remark)
+        print_report(client.run_board(problem, **filters), extension, as_json)
 
 
 def _add_version(patch: BinaryIO, purpose: Literal["store", "final"], run_id: str) -> None:
@@ -228,13 +205,6 @@ def _format_result(result: api.Result | None) -> str | None:
     if result.passed is None:
         return f"{result.score:.2f}"
     return f"{result.score:.2f} {'pass' if result.passed else 'fail'}"
-
-
-def _format_pass_rate(row: api.BoardRow) -> str | None:
-    if not row.interval:
-        return None
-    low, high = row.interval
-    return f"{row.pass_rate:.0%} ({low:.0%} to {high:.0%})"
 
 
 COMMANDS = [runs]

@@ -17,10 +17,27 @@ from fjudge.api.basics import (
 )
 from fjudge.api.challenge import Clock, Entry, NewEntry, Round, RoundPlan, Standing, Team, TeamPlan
 from fjudge.api.episodes import Episode, NewCall, NewEpisode, Tool, ToolCall, ToolResult
+from fjudge.api.leaderboards import (
+    MAX_K,
+    Board,
+    BoardRow,
+    BoardWarning,
+    Column,
+    Comparison,
+    Convention,
+    Estimate,
+    Figure,
+    HeatMap,
+    HeatMapCell,
+    Leaderboard,
+    LeaderboardRow,
+    Play,
+    ProblemGap,
+)
 from fjudge.api.operating import Action, Backlog, Collected, Minute, NewToken, ProblemFaults, Quota, Step, Token, Worker
 from fjudge.api.problems import CheckState, Finding, Imported, Problem
-from fjudge.api.reports import Change, Convention, Estimate, Judgement, Leaderboard, LeaderboardRow, NewRejudge, Rejudge
-from fjudge.api.runs import Board, BoardRow, NewRun, NewVersion, Run, RunEnd, Version
+from fjudge.api.reports import Change, Judgement, NewRejudge, Rejudge
+from fjudge.api.runs import NewRun, NewVersion, Run, RunEnd, Version
 from fjudge.api.submissions import (
     Batch,
     Case,
@@ -37,6 +54,7 @@ from fjudge.api.submissions import (
 
 __all__ = [
     "MAX_BATCH",
+    "MAX_K",
     "MAX_WAIT_S",
     "Action",
     "Allowance",
@@ -44,19 +62,25 @@ __all__ = [
     "Batch",
     "Board",
     "BoardRow",
+    "BoardWarning",
     "Case",
     "Change",
     "Check",
     "CheckState",
     "Clock",
     "Collected",
+    "Column",
+    "Comparison",
     "Convention",
     "Ending",
     "Entry",
     "Episode",
     "ErrorDocument",
     "Estimate",
+    "Figure",
     "Finding",
+    "HeatMap",
+    "HeatMapCell",
     "Imported",
     "Isolation",
     "Judgement",
@@ -76,8 +100,10 @@ __all__ = [
     "NewVersion",
     "NewWebhook",
     "Page",
+    "Play",
     "Problem",
     "ProblemFaults",
+    "ProblemGap",
     "Quota",
     "Rejudge",
     "Result",

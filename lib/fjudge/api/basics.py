@@ -35,11 +35,6 @@ ModelName = Annotated[str | None, doc("The model that wrote the solution, as its
 HarnessName = Annotated[str | None, doc("The agent framework that ran the model. Null if unnamed.")]
 CreatedAt = Annotated[datetime.datetime, doc("When the judge accepted the request that created it.")]
 
-# These three say how a leaderboard keeps results from unlike GPUs apart.
-RankedGpu = Annotated[str | None, doc("The one model of GPU whose results count, beside those that used no GPU.")]
-GpusLeftOut = Annotated[dict[str, int], doc("For each other GPU, how many results are only on its leaderboard.")]
-ModelsLeftOut = Annotated[list[str], doc("The models of rows that are left out, as they were judged on other GPUs.")]
-
 
 class Page[Item](Struct, frozen=True):
     """One page of a listing."""

@@ -1,11 +1,11 @@
-"""Runs on paper tasks, and their leaderboard."""
+"""Runs on paper tasks."""
 
 import datetime
 from typing import Annotated, Literal
 
 from msgspec import Struct
 
-from fjudge.api.basics import CreatedAt, Ending, GpusLeftOut, Label, ModelsLeftOut, ProblemName, RankedGpu, doc
+from fjudge.api.basics import CreatedAt, Ending, Label, ProblemName, doc
 from fjudge.api.submissions import Submission
 
 
@@ -101,36 +101,3 @@ class Run(Struct, frozen=True, kw_only=True):
             "that starts the run."
         ),
     ] = None
-
-
-class BoardRow(Struct, frozen=True, kw_only=True):
-    """The runs of one model, harness and owner. An owner is one token, or several that an operator has merged."""
-
-    model: str
-    harness: str
-    tasks: Annotated[int, doc("How many tasks `pass_rate` and `mean_score` are averaged over.")]
-    counted: Annotated[int, doc("Ended runs, except `errors`, `judging` and those that an operator cancelled.")]
-    passes: Annotated[int, doc("How many of the `counted` runs passed.")]
-    pass_rate: float | None
-    interval: Annotated[tuple[float, float] | None, doc("The 95% confidence interval of `pass_rate`.")]
-    mean_score: float | None
-    endings: Annotated[dict[str, int], doc("How many runs ended in each way.")]
-    errors: Annotated[int, doc("Runs whose final version got no score.")]
-    problem_faults: Annotated[int, doc("Failed runs on which the task's own code failed.")]
-    owners: Annotated[list[str], doc("The ids of the tokens that started the runs.")]
-    judging: Annotated[int, doc("Runs whose final version is still being judged.")]
-    running: Annotated[int, doc("Runs that have not ended.")]
-    date: Annotated[datetime.date, doc("The date of the latest run.")]
-    absent: Annotated[int, doc("How many of the `tasks` have no ended run. Each counts as a fail.")] = 0
-    on_other_gpus: Annotated[int, doc("Runs on the `tasks` that ran on other GPUs. No figure counts them.")] = 0
-
-
-class Board(Struct, frozen=True):
-    """The leaderboard of runs on paper tasks, ordered by pass rate."""
-
-    date: Annotated[datetime.date, doc("The UTC date on which the leaderboard was computed.")]
-    items: list[BoardRow]
-    tasks: Annotated[list[str], doc("The ids of the tasks over which every row is averaged.")] = []
-    gpu: RankedGpu = None
-    gpus_left_out: GpusLeftOut = {}
-    models_left_out: ModelsLeftOut = []

@@ -1,11 +1,19 @@
 """A model's attempts at a problem, and the rule for which of them count on a leaderboard."""
 
 import itertools
-from collections.abc import Collection, Sequence
+import operator
+import struct
+from collections.abc import Collection, Container, Sequence
 
 from msgspec import Struct
+from msgspec.structs import asdict, replace
 
 from fjudge import api
+
+# One attempt in an `AttemptGroup`: two numbers that give the order of submission, its own number or -1, and its scores.
+PACKED = struct.Struct(">qqidd")
+
+type Player = tuple[str, str, str]  # a model, its harness and their owner's id
 
 
 class Attempt(Struct, frozen=True, kw_only=True, gc=False):
@@ -27,11 +35,49 @@ class Attempt(Struct, frozen=True, kw_only=True, gc=False):
     cancelled_by: api.Role | None = None
     isolation: api.Isolation | None = None
     gpu: str | None = None  # the name in its `environment`
+    play: str = "single"  # an `api.Play`
+    set_aside: bool = False  # whether it was judged, but belongs on another leaderboard
+
+    def player(self, merged: Container[str]) -> Player:
+        """Return whose attempt this is. The owner ids in `merged` count as one owner."""
+        return self.model, self.harness or "", "" if self.owner_id in merged else self.owner_id
 
     @property
     def cancelled_by_operator(self) -> bool:
         """Whether an operator cancelled the attempt, which then says nothing about the model."""
         return self.state == "cancelled" and self.cancelled_by != "agent"
+
+
+class AttemptGroup(Attempt, frozen=True, kw_only=True, gc=False):
+    """Attempts that differ only in their order, numbers and scores. A record for each would cost much more."""
+
+    packed: bytes
+
+    @property
+    def size(self) -> int:
+        return len(self.packed) // PACKED.size
+
+
+def pack(attempt: Attempt, order: int) -> AttemptGroup:
+    """Return a group of one attempt, given its place in the order of submission."""
+    number = -1 if attempt.attempt is None else attempt.attempt
+    packed = PACKED.pack(0, order, number, attempt.score or 0, attempt.score_unbounded or 0)
+    return AttemptGroup(**asdict(attempt), packed=packed)
+
+
+def unpack(groups: Sequence[AttemptGroup]) -> list[Attempt]:
+    """Return the attempts of some groups, in the order of submission."""
+    unpacked = [(fields, group) for group in groups for fields in PACKED.iter_unpack(group.packed)]
+    unpacked.sort(key=operator.itemgetter(0))
+    return [
+        replace(
+            group,
+            attempt=None if number < 0 else number,
+            score=score if group.state == "done" or group.cancelled_by == "agent" else None,
+            score_unbounded=score_unbounded,
+        )
+        for (_, _, number, score, score_unbounded), group in unpacked
+    ]
 
 
 type AttemptsByNumber = dict[int, Attempt]  # one player's attempts at one problem id
@@ -44,7 +90,7 @@ def number_attempts(attempts: Sequence[Attempt]) -> tuple[AttemptsByNumber, Coll
     after the counted one and did not replace it.
 
     An attempt with no number takes the lowest free one, and moves to the next free one if it is replaced there. Those
-    that are left out for their GPU come after all others, so that they are neither first attempts nor missing ones.
+    that are set aside come after all others, so that they are neither first attempts nor missing ones.
     """
     counted: AttemptsByNumber = {each.attempt: each for each in attempts if each.attempt is not None}
     if len(counted) == len(attempts):  # the usual case: each has a number of its own
@@ -67,7 +113,7 @@ def number_attempts(attempts: Sequence[Attempt]) -> tuple[AttemptsByNumber, Coll
         if earlier and earlier.attempt is None:
             counted[next(free_numbers)] = earlier
     for attempt in attempts:
-        if attempt.attempt is None and attempt.cancelled_by_operator and attempt.gpu:
+        if attempt.attempt is None and attempt.set_aside:
             counted[next(free_numbers)] = attempt
     return counted, retries.values()
 

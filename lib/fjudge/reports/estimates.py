@@ -1,27 +1,26 @@
-"""Statistics with 95% confidence intervals: rates, means and Elo ratings.
+"""Statistics with 95% confidence intervals: rates, means, paired differences and Elo ratings.
 
 NumPy is slow to import, so only the functions that need it import it.
 """
 
-import hashlib
 import itertools
 import math
 import statistics
-from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
 from fjudge.api import Estimate
 
 if TYPE_CHECKING:
-    from numpy import float64, integer
+    from numpy import bool_, float64, integer
     from numpy.typing import NDArray
 
+# Elo is computed for at most this many rows, since it needs several matrices with a cell for each pair of rows.
+MAX_RATED_ROWS = 600
 _Z = statistics.NormalDist().inv_cdf(0.975)
 _RESAMPLES = 2000
 _RESAMPLES_AT_ONCE = 50  # bounds the bootstrap's memory
-_MAX_KEPT_LENGTH = 2000  # resamples of this many values take 8 MB
-_COMPARISONS_AT_ONCE = 100_000  # bounds Elo's memory
-_TIE_TOLERANCE = 1e-9  # scores closer than this draw
+TIE_TOLERANCE = 1e-9  # scores closer than this draw
 _MEAN_RATING = 1200
 _PRIOR_SIGMA = 60
 _LOG_ODDS_PER_POINT = math.log(10) / 400  # on the Elo scale, 400 points are odds of 10 to 1
@@ -35,63 +34,104 @@ def wilson(passes: float, count: float) -> tuple[float, float]:
     return max(0.0, (centre - spread) / denominator), min(1.0, (centre + spread) / denominator)
 
 
-def rate(values: Sequence[float]) -> Estimate | None:
+def rate(values: "NDArray[float64]") -> Estimate | None:
     """Return the mean of values from 0 to 1, with Wilson's interval. Return None if there are no values."""
-    if not values:
+    if not len(values):
         return None
-    low, high = wilson(math.fsum(values), len(values))
-    return Estimate(statistics.fmean(values), low, high)
+    total = math.fsum(values.tolist())
+    return Estimate(total / len(values), *wilson(total, len(values)))
 
 
-class Means:
-    """Estimates means, each with a percentile bootstrap's interval.
+def means(samples: "Sequence[NDArray[float64]]") -> list[Estimate | None]:
+    """Return each sample's mean with a percentile bootstrap's interval, or None for an empty sample.
 
-    The bootstrap has a fixed seed, so the same results always give the same leaderboard. Lists of one length therefore
-    have the same resamples, which are kept for the latest length. Equal lists have the same interval.
+    The bootstrap has a fixed seed, so the same results always give the same leaderboard. Samples of one length
+    therefore have the same resamples, and it is much faster to pass many at once.
+    """
+    import numpy
+
+    keys = [numpy.sort(sample).tobytes() for sample in samples]
+    estimates: dict[bytes, Estimate] = {}
+    for length, equally_long in itertools.groupby(sorted(set(keys) - {b""}, key=len), len):
+        distinct = list(equally_long)
+        matrix = numpy.frombuffer(b"".join(distinct)).reshape(len(distinct), -1)
+        intervals = _bootstrap(matrix) if length > matrix.itemsize else [(None, None)] * len(distinct)
+        for key, values, interval in zip(distinct, matrix, intervals, strict=True):
+            estimates[key] = Estimate(statistics.fmean(values.tolist()), *interval)
+    return [estimates.get(key) for key in keys]
+
+
+def _bootstrap(samples: "NDArray[float64]") -> list[tuple[float | None, float | None]]:
+    """Return the interval of the mean of each row of a matrix."""
+    import numpy
+
+    length = samples.shape[1]
+    generator = numpy.random.default_rng(0)
+    offsets = length * numpy.arange(_RESAMPLES_AT_ONCE)[:, None]
+    sums = []
+    for _ in range(_RESAMPLES // _RESAMPLES_AT_ONCE):
+        drawn = generator.choice(length, (_RESAMPLES_AT_ONCE, length)) + offsets
+        times_drawn = numpy.bincount(drawn.ravel(), minlength=drawn.size).reshape(drawn.shape).astype(float)
+        # A matrix product would start a thread on every core, and its rounding would depend on the other samples.
+        sums.append(numpy.vecdot(samples[:, None], times_drawn))
+    lows, highs = numpy.percentile(numpy.hstack(sums) / length, (2.5, 97.5), axis=1).tolist()
+    return list(zip(lows, highs, strict=True))
+
+
+def mean_difference(differences: Sequence[float]) -> Estimate | None:
+    """Return the mean of paired differences with Student's t interval, or None if there are none.
+
+    A bootstrap's interval would be too narrow for few pairs. Equal differences say nothing of their spread, and get none.
+    """
+    if not differences:
+        return None
+    mean = statistics.fmean(differences)
+    if max(differences) - min(differences) <= TIE_TOLERANCE:
+        return Estimate(mean)
+    margin = _t_quantile(len(differences) - 1) * statistics.stdev(differences) / math.sqrt(len(differences))
+    return Estimate(mean, mean - margin, mean + margin)
+
+
+def _t_quantile(freedom: int) -> float:
+    """Return the bound that holds 95% of Student's t distribution, for a number of degrees of freedom.
+
+    With t = sqrt(freedom) * tan(angle), the angle's density is proportional to cos(angle) ** (freedom - 1).
     """
 
-    def __init__(self) -> None:
-        self._length = 0
-        self._resamples: list[NDArray[integer]] = []  # in batches; each row holds one resample's indexes
-        self._intervals: dict[bytes, tuple[float, float]] = {}  # by the digest of the sorted values
+    def integral(angle: float) -> float:
+        """Integrate that power from 0, by the reduction formula."""
+        sine, cosine = math.sin(angle), math.cos(angle)
+        total = angle if freedom % 2 else sine
+        for power in range(3 - freedom % 2, freedom, 2):
+            total = (cosine ** (power - 1) * sine + (power - 1) * total) / power
+        return total
 
-    def of(self, values: Sequence[float]) -> Estimate | None:
-        """Return the mean with its interval, or None if there are no values."""
-        import numpy
-
-        if not values:
-            return None
-        if len(values) == 1:
-            return Estimate(values[0])
-        sorted_values = numpy.sort(numpy.array(values, float))
-        key = hashlib.sha256(sorted_values.data).digest()
-        if key not in self._intervals:
-            # No index is out of range, but `wrap` is faster than the default check.
-            sums = [sorted_values.take(batch, mode="wrap").sum(axis=1) for batch in self._resamples_of(len(values))]
-            low, high = numpy.percentile(numpy.concatenate(sums) / len(values), (2.5, 97.5))
-            self._intervals[key] = float(low), float(high)
-        return Estimate(statistics.fmean(values), *self._intervals[key])
-
-    def _resamples_of(self, length: int) -> "Iterable[NDArray[integer]]":
-        import numpy
-
-        if length != self._length:
-            generator = numpy.random.default_rng(0)
-            shape = (_RESAMPLES_AT_ONCE, length)
-            batches = (generator.choice(length, shape) for _ in range(_RESAMPLES // _RESAMPLES_AT_ONCE))
-            if length > _MAX_KEPT_LENGTH:
-                return batches
-            self._length = length
-            self._resamples = [batch.astype(numpy.uint16) for batch in batches]
-        return self._resamples
+    low, high = 0.0, math.pi / 2
+    target = 0.95 * integral(high)
+    for _ in range(50):
+        middle = (low + high) / 2
+        low, high = (middle, high) if integral(middle) < target else (low, middle)
+    return math.sqrt(freedom) * math.tan(low)
 
 
-def elo(player_count: int, scores: Iterable[Mapping[int, Sequence[float]]]) -> list[Estimate | None]:
-    """Return each player's Bradley-Terry rating on the Elo scale, or None for a player that met no other.
+class Games(NamedTuple):
+    """The attempts at some problems. Players and problems are numbered from 0."""
 
-    Players are numbered from 0. `scores` has an item for each problem, which maps players to their attempts' scores.
-    """
-    wins = _count_wins(player_count, scores)
+    players: "NDArray[integer]"  # these three have an element for each scored attempt
+    problems: "NDArray[integer]"
+    scores: "NDArray[float64]"
+    forfeits: "NDArray[bool_]"  # cell [problem, player] is true if the player has no score, and plays as if it had a 0
+
+
+def elo(player_count: int, batches: Iterable[Games]) -> list[Estimate | None]:
+    """Return each player's Bradley-Terry rating on the Elo scale, or None for a player that met no other."""
+    import numpy
+
+    wins = numpy.zeros((player_count, player_count))
+    for batch in batches:
+        _add_wins(wins, batch)
+    numpy.fill_diagonal(wins, 0)
+    wins = wins.round(9)  # so that the order of the sums changes no rating
     games = wins + wins.T
     ratings, margins = _fit_ratings(wins, games)
     return [
@@ -100,49 +140,36 @@ def elo(player_count: int, scores: Iterable[Mapping[int, Sequence[float]]]) -> l
     ]
 
 
-def _count_wins(player_count: int, scores: Iterable[Mapping[int, Sequence[float]]]) -> "NDArray[float64]":
-    """Return a matrix whose cell [i, j] is the number of games that player i won against player j.
+def _add_wins(wins: "NDArray[float64]", games: Games) -> None:
+    """Add to cell [i, j] the number of games that player i won against player j.
 
     Each problem is one game for each pair of players. They share that game by comparing every attempt of one with
     every attempt of the other, where a draw counts as half.
     """
     import numpy
 
-    wins = numpy.zeros((player_count, player_count))
-    for scores_by_player in scores:
-        # These three arrays have an element for each attempt at the problem.
-        attempt_scores = numpy.concatenate(list(scores_by_player.values()))
-        attempt_players = numpy.repeat(list(scores_by_player), list(map(len, scores_by_player.values())))
-        attempt_weights = 1 / numpy.bincount(attempt_players)[attempt_players]
-        # Consecutive opponents with equal scores share a column. Those that skipped the problem are such a group.
-        groups = [list(group) for _, group in itertools.groupby(scores_by_player, scores_by_player.__getitem__)]
-        for batch in itertools.batched(groups, max(1, _COMPARISONS_AT_ONCE // len(attempt_scores))):
-            opponent_scores = [scores_by_player[group[0]] for group in batch]
-            half_points = _count_half_points(attempt_scores, opponent_scores)
-            attempt_wins = attempt_weights[:, None] * half_points / 2 / list(map(len, opponent_scores))
-            columns = numpy.arange(len(batch))
-            cells = attempt_players[:, None] * len(batch) + columns
-            player_wins = numpy.bincount(cells.ravel(), attempt_wins.ravel(), player_count * len(batch))
-            opponents = list(itertools.chain(*batch))
-            wins[:, opponents] += player_wins.reshape(player_count, -1).repeat(list(map(len, batch)), axis=1)
-    numpy.fill_diagonal(wins, 0)
-    return wins
-
-
-def _count_half_points(scores: "NDArray[float64]", opponents: Sequence[Sequence[float]]) -> "NDArray[float64]":
-    """Return a matrix whose cell [i, j] has 2 for each score of opponent j that score i beats, and 1 for each draw."""
-    import numpy
-
-    their_scores = numpy.concatenate(opponents)
-    owners = numpy.arange(len(opponents)).repeat(list(map(len, opponents)))
-    order = their_scores.argsort()
-    # Cell [k, j] is how many of the k lowest scores are opponent j's.
-    among_lowest = numpy.zeros((len(order) + 1, len(opponents)))
-    among_lowest[numpy.arange(1, len(order) + 1), owners[order]] = 1
-    among_lowest = among_lowest.cumsum(axis=0)
-    beaten = their_scores[order].searchsorted(scores - _TIE_TOLERANCE, "left")
-    beaten_or_drawn = their_scores[order].searchsorted(scores + _TIE_TOLERANCE, "right")
-    return among_lowest.take(beaten, axis=0) + among_lowest.take(beaten_or_drawn, axis=0)
+    player_count = len(wins)
+    keys = games.problems + 1j * games.scores  # complex numbers sort by their real part first
+    order = keys.argsort()
+    keys, players, problems = keys[order], games.players[order].astype(int), games.problems[order].astype(int)
+    cells = problems * player_count + players
+    weights = 1 / numpy.bincount(cells)[cells]
+    problem_starts = problems.searchsorted(problems)
+    beaten_ends = keys.searchsorted(keys - TIE_TOLERANCE * 1j, "left")
+    drawn_ends = keys.searchsorted(keys + TIE_TOLERANCE * 1j, "right")
+    before = numpy.zeros(len(keys) + 1)  # the weight of one opponent's attempts before each position
+    for opponent in numpy.unique(players):
+        (weights * (players == opponent)).cumsum(out=before[1:])
+        shares = (before[beaten_ends] + before[drawn_ends]) / 2 - before[problem_starts]
+        wins[:, opponent] += numpy.bincount(players, weights * shares, player_count)
+    if games.forfeits.any():
+        forfeits = games.forfeits.astype(float)
+        against_zero = (numpy.sign(keys.imag) * (abs(keys.imag) > TIE_TOLERANCE) + 1) / 2
+        won, lost = (
+            numpy.bincount(cells, weights * share, forfeits.size).reshape(forfeits.shape)
+            for share in (against_zero, 1 - against_zero)
+        )
+        wins += won.T @ forfeits + forfeits.T @ (lost + forfeits / 2)
 
 
 def _fit_ratings(wins: "NDArray[float64]", games: "NDArray[float64]") -> "tuple[NDArray[float64], NDArray[float64]]":

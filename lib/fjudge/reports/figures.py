@@ -1,86 +1,128 @@
-"""Computes a leaderboard's figures, such as score@1 and pass@5, for one player on one problem."""
+"""Computes a leaderboard's figures, such as score@1 and pass@k, for each cell: one player's attempts at one problem."""
 
 import array
 import itertools
 import math
 import statistics
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+import numpy
+from numpy.typing import NDArray
+
 from fjudge import api
-from fjudge.kinds.registry import kind_of
 from fjudge.reports.attempts import AttemptsByNumber
+
+_MARKS_AT_ONCE = 20_000  # bounds the memory
+
+
+class Marks(NamedTuple):
+    """What each of a cell's attempts earned. An attempt with no score has NaN in the last three."""
+
+    numbers: Sequence[int]
+    points: Iterable[float]
+    passes: Iterable[float]
+    unbounded: Iterable[float]
+
+
+def marks_of(variants: Sequence[AttemptsByNumber], ranks_unbounded: bool) -> Marks:
+    """Return a cell's marks. Each is the mean over the problem's variants on which that attempt has a score."""
+    by_number: dict[int, list[tuple[float, float, float]]] = {number: [] for number in itertools.chain(*variants)}
+    for variant in variants:
+        for number, attempt in variant.items():
+            if attempt.score is not None:
+                unbounded = attempt.score_unbounded or 0.0
+                passed = bool(attempt.score) if attempt.passed is None else attempt.passed  # few kinds set it
+                by_number[number].append((unbounded if ranks_unbounded else attempt.score, passed, unbounded))
+    return Marks(list(by_number), *zip(*map(_mean_mark, by_number.values()), strict=True))
+
+
+def _mean_mark(marks: Sequence[tuple[float, ...]]) -> tuple[float, ...]:
+    if len(marks) == 1:
+        return marks[0]
+    return tuple(map(statistics.fmean, zip(*marks, strict=True))) or (math.nan,) * 3
 
 
 class Figures(NamedTuple):
-    """One player's figures on one problem. A row shows their means over all problems."""
+    """Each cell's figures over its first few attempts."""
 
-    score_at_1: float
-    avg_at_5: float
-    score_at_5: float
-    pass_at_1: float
-    pass_at_5: float
-
-
-_BEST_OF = 5
-_FIRST_FIVE = range(_BEST_OF)
-_ZERO_MARK = (0.0, 0.0)
-
-# What one attempt earned on one variant, or on average over the problem's variants: its points, and whether it passed.
-type _Mark = tuple[float, float]
-type _Marks = dict[int, _Mark | None]  # by attempt number; None for an attempt that has no score
+    mean: NDArray[numpy.float64]
+    best: NDArray[numpy.float64]
+    passed: NDArray[numpy.float64]
+    attempts: NDArray[numpy.float64]  # how many of those attempts have a score
 
 
-def score_problem(
-    variants: Sequence[AttemptsByNumber], convention: api.Convention, elo_scores: "array.array[float]"
-) -> Figures | None:
-    """Return one player's figures on one problem, or None if its first attempt has no score.
+class Cells(NamedTuple):
+    """The results of all cells, in the order in which they were added."""
 
-    Also append to `elo_scores` the unbounded score of every attempt that has one, averaged over the variants.
-    """
-    ranks_unbounded = kind_of(next(iter(variants[0].values())).problem).ranks_unbounded
-    if len(variants) == 1:  # the usual case, which needs no averaging
-        elo_scores.extend([each.score_unbounded or 0 for each in variants[0].values() if each.score is not None])
-        return _figures(_marks(variants[0], ranks_unbounded), convention)
-    marks_by_variant = [_marks(variant, ranks_unbounded) for variant in variants]
-    for number in dict.fromkeys(itertools.chain(*variants)):
-        scored = [variant[number] for variant in variants if number in variant and variant[number].score is not None]
-        if scored:
-            elo_scores.append(statistics.fmean([attempt.score_unbounded or 0 for attempt in scored]))
-    marked = set(itertools.chain(*marks_by_variant))
-    numbers = {number for number in marked if number < _BEST_OF or number == min(marked)}
-    return _figures({number: _mean_mark(marks_by_variant, number) for number in numbers}, convention)
+    at: dict[int, Figures]  # by the number of attempts
+    has_first: NDArray[numpy.bool_]  # false if the first attempt has no score, which leaves the cell with no figures
+    score_counts: NDArray[numpy.intp]  # how many attempts have a score
+    unbounded: NDArray[numpy.float64]  # the unbounded scores of those attempts, one cell after another
 
 
-def _marks(variant: AttemptsByNumber, ranks_unbounded: bool) -> _Marks:
-    """Return the marks of the first five attempts and of the one with the lowest number. The figures need no others."""
-    marks: _Marks = {}
-    for number in _FIRST_FIVE if 0 in variant else (*_FIRST_FIVE, min(variant)):
-        if attempt := variant.get(number):
-            score = attempt.score
-            points = (attempt.score_unbounded if ranks_unbounded else score) or 0.0
-            passed = bool(score) if attempt.passed is None else attempt.passed  # not every kind has pass or fail
-            marks[number] = None if score is None else (points, passed)
-    return marks
+class CellScorer:
+    """Reduces cells to their figures, many at a time."""
 
+    def __init__(self, convention: api.Convention, attempt_counts: Iterable[int]) -> None:
+        self._counts_missing = convention == "by_model"  # whether an attempt that was never submitted counts as 0
+        self._attempt_counts = set(attempt_counts)
+        self._batches: list[Cells] = []
+        self._start_batch()
 
-def _mean_mark(marks_by_variant: Sequence[_Marks], number: int) -> _Mark | None:
-    scored = [mark for marks in marks_by_variant if (mark := marks.get(number))]
-    if not scored:
-        return None
-    points, passes = zip(*scored, strict=True)
-    return statistics.fmean(points), statistics.fmean(passes)
+    def add(self, marks: Marks) -> None:
+        numbers, points, passes, unbounded = marks
+        self._sizes.append(len(numbers))
+        self._numbers.extend(numbers)
+        self._points.extend(points)
+        self._passes.extend(passes)
+        self._unbounded.extend(unbounded)
+        if len(self._numbers) >= _MARKS_AT_ONCE:
+            self._batches.append(self._score_batch())
+            self._start_batch()
 
+    def finish(self) -> Cells:
+        figures, *others = zip(*self._batches, self._score_batch(), strict=True)
+        self._batches.clear()
+        at = {
+            k: Figures(*map(numpy.concatenate, zip(*(batch[k] for batch in figures), strict=True)))
+            for k in self._attempt_counts
+        }
+        return Cells(at, *map(numpy.concatenate, others))
 
-def _figures(marks: _Marks, convention: api.Convention) -> Figures | None:
-    if convention == "by_model":  # an attempt that was never submitted counts as 0
-        first = marks.get(0, _ZERO_MARK)
-        first_five = [marks.get(number, _ZERO_MARK) for number in _FIRST_FIVE]
-    else:  # such an attempt is left out, and the attempt with the lowest number is the first
-        first = marks[min(marks)]
-        first_five = [marks.get(number) for number in _FIRST_FIVE]
-    if first is None:
-        return None
-    first_points, first_passes = first
-    points, passes = zip(*([mark for mark in first_five if mark] or [first]), strict=True)
-    return Figures(first_points, math.fsum(points) / len(points), max(points), first_passes, max(passes))
+    def _start_batch(self) -> None:
+        self._sizes, self._numbers = array.array("q"), array.array("q")
+        self._points: list[float] = []
+        self._passes: list[float] = []
+        self._unbounded: list[float] = []
+
+    def _score_batch(self) -> Cells:
+        sizes = numpy.array(self._sizes)
+        starts = sizes.cumsum() - sizes
+        order = numpy.lexsort((self._numbers, numpy.arange(len(sizes)).repeat(sizes)))
+        numbers = numpy.array(self._numbers)[order]
+        points, passes, unbounded = (
+            numpy.fromiter(column, float)[order] for column in (self._points, self._passes, self._unbounded)
+        )
+        scored = ~numpy.isnan(points)
+        has_first = scored[starts]
+        if self._counts_missing:
+            has_first |= numbers[starts] > 0
+        else:
+            numbers[starts] = 0  # the attempt with the lowest number is the first
+
+        def figures_at(k: int) -> Figures:
+            counts = scored & (numbers < k)
+            attempts = numpy.add.reduceat(counts, starts, dtype=float)
+            missing = (k - numpy.add.reduceat(numbers < k, starts, dtype=int)) * self._counts_missing
+            total = numpy.add.reduceat(numpy.where(counts, points, 0), starts)
+            best = numpy.maximum.reduceat(numpy.where(counts, points, -math.inf), starts)
+            return Figures(
+                mean=total / numpy.maximum(attempts + missing, 1),
+                best=numpy.where(missing > 0, numpy.maximum(best, 0), best),
+                passed=numpy.maximum.reduceat(numpy.where(counts, passes, 0), starts),
+                attempts=attempts,
+            )
+
+        at = {k: figures_at(k) for k in self._attempt_counts}
+        return Cells(at, has_first, numpy.add.reduceat(scored, starts, dtype=int), unbounded[scored])

@@ -6,14 +6,13 @@ judged only on other GPUs would be left with nothing but those zeros, so it is l
 """
 
 import collections
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
 from fjudge.errors import JudgeError
 from fjudge.kinds.gpu_models import matching_models, model_name
+from fjudge.reports.attempts import Player
 
 NO_GPU = "none"  # asks for the leaderboard of the problems on which no result used a GPU
-
-type Player = tuple[str, str, str]  # a model, its harness and their owner's id
 
 
 class UnknownGpu(JudgeError):
@@ -59,20 +58,6 @@ class GpuChoice:
 
     def is_other(self, gpu: str | None) -> bool:
         return gpu is not None and gpu != self.gpu
-
-
-def remarks(gpu: str | None, gpus_left_out: Mapping[str, int], models_left_out: list[str]) -> list[str]:
-    """Return the sentences that say which GPU a leaderboard ranks, and what it leaves out."""
-    sentences = []
-    if gpu:
-        sentences.append(f"GPU: {gpu}.")
-    elif gpus_left_out:
-        sentences.append("Problems that were judged on a GPU are left out.")
-    for name, count in gpus_left_out.items():
-        sentences.append(f"{count} results on {name} have a leaderboard of their own.")
-    if models_left_out:
-        sentences.append(f"Left out, since they were judged only on other GPUs: {', '.join(models_left_out)}.")
-    return sentences
 
 
 def _find(wanted: str, names: list[str]) -> str | None:

@@ -17,7 +17,16 @@ from fjudge_gateway.db.idempotency import Key
 from fjudge_gateway.gateway import Gateway
 from fjudge_gateway.http import bodies, console, decoding, openapi, parameters, responses, statuses
 from fjudge_gateway.http.adapters import frontiercs, frontiercs2, frontieror, harbor, ors
-from fjudge_gateway.http.routes import challenge, episodes, operating, problems, reports, runs, submissions
+from fjudge_gateway.http.routes import (
+    challenge,
+    episodes,
+    leaderboards,
+    operating,
+    problems,
+    reports,
+    runs,
+    submissions,
+)
 from fjudge_gateway.http.routing import Access, Call, Route
 from fjudge_gateway.operating import actions
 from fjudge_gateway.refusal import Forbidden
@@ -29,6 +38,7 @@ API = [
     *challenge.routes,
     *runs.routes,
     *episodes.routes,
+    *leaderboards.routes,
     *reports.routes,
     *operating.routes,
 ]

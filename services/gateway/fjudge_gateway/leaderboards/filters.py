@@ -1,24 +1,31 @@
-"""The query parameters and the size limit that both leaderboards share."""
+"""The query parameters, look-ups and size limit that both leaderboards share."""
 
+import contextlib
+from collections.abc import Collection, Iterator
 from typing import Annotated
 
 from msgspec import Meta
 
-from fjudge.reports.gpus import GpuChoice, GpuUse, UnknownGpu
+from fjudge import api
+from fjudge.api.basics import doc
+from fjudge.errors import JudgeError
+from fjudge.reports.checks import FindingsByVersion, Version
 from fjudge_gateway.db import fetch
 from fjudge_gateway.db.database import Pool
+from fjudge_gateway.problems import findings
 from fjudge_gateway.refusal import Invalid, NotFound
 
 _MAX_ROWS = 2000
 
-Names = Annotated[str, Meta(max_length=6000, pattern=r"^[^\x00-\x1f\x7f]*(?!\n)$", description="Separated by commas")]
+Names = Annotated[str, Meta(max_length=6000, pattern=r"^[^\x00-\x1f\x7f]*(?!\n)$")]
+Owner = Annotated[api.Label | None, doc("Count only what the token with this id submitted or started.")]
+Merge = Annotated[Names, doc("The ids of tokens that count as one owner, separated by commas, or `all`.")]
 Gpu = Annotated[
     str,
-    Meta(
-        max_length=200,
-        description="The GPU whose results to rank, such as `h100`, or `none`. By default, the one with most results",
-    ),
+    Meta(max_length=200),
+    doc("The GPU whose results to rank, such as `h100`, or `none`. By default, the one with most results."),
 ]
+AllProblems = Annotated[bool, doc("Include the problems whose scores mean nothing, according to the problem check.")]
 
 
 def split_names(names: str) -> list[str]:
@@ -38,14 +45,22 @@ async def merged_owners(pool: Pool, merge: str) -> set[str]:
     return token_ids
 
 
-def choose_gpu(use: GpuUse, wanted: str) -> GpuChoice:
-    try:
-        return GpuChoice(use, wanted)
-    except UnknownGpu as error:
-        raise Invalid(str(error), field="gpu") from None
+async def findings_of(pool: Pool, versions: Collection[Version]) -> FindingsByVersion:
+    """Return the findings of the versions that have been checked. One that is checked again keeps them meanwhile."""
+    checks = await findings.of_versions(pool, versions)
+    return {version: check.findings for version, check in checks.items() if check.findings or check.state == "checked"}
 
 
 def check_row_count(rows: int) -> None:
     """Refuse a leaderboard that has too many rows."""
     if rows > _MAX_ROWS:
         raise Invalid(f"a board has at most {_MAX_ROWS} rows; narrow it with a filter, or merge owners")
+
+
+@contextlib.contextmanager
+def refusing(error_type: type[JudgeError], field: str | None) -> Iterator[None]:
+    """Turn an error from `fjudge.reports` into the refusal of a query's parameter."""
+    try:
+        yield
+    except error_type as error:
+        raise Invalid(str(error), field=field) from None

@@ -4,28 +4,56 @@ import asyncio
 import collections
 import datetime
 from collections.abc import Collection, Iterable, Sequence
-from typing import get_args
+from typing import Annotated, get_args
 
 from msgspec import Struct
+from msgspec.structs import replace
 from sqlalchemy import any_, func, literal, select
 
 from fjudge import api
+from fjudge.api.basics import doc
+from fjudge.reports import explanations
+from fjudge.reports.attempts import Player
+from fjudge.reports.checks import Checks, Version, by_problem
 from fjudge.reports.estimates import wilson
-from fjudge.reports.gpus import GpuChoice, GpuUse, Player
+from fjudge.reports.gpus import GpuChoice, GpuUse, UnknownGpu
 from fjudge_gateway.db import compose, fetch, tables
 from fjudge_gateway.db.database import Pool
 from fjudge_gateway.db.paging import AnySelect
-from fjudge_gateway.leaderboards.filters import Gpu, Names, check_row_count, choose_gpu, merged_owners, split_names
+from fjudge_gateway.leaderboards.filters import (
+    AllProblems,
+    Gpu,
+    Merge,
+    Names,
+    Owner,
+    check_row_count,
+    findings_of,
+    merged_owners,
+    refusing,
+    split_names,
+)
 from fjudge_gateway.problems.catalog import is_under
 from fjudge_gateway.refusal import Invalid, NotFound
 
+_CURRENT_VERSIONS = """
+    SELECT problem, version FROM problems p JOIN problem_versions v ON v.id = p.version_id WHERE p.id = ANY($1)"""
+
 
 class BoardQuery(Struct, frozen=True, forbid_unknown_fields=True):
-    problem: api.Label | None = None
-    owner: api.Label | None = None
-    tasks: Names = ""
-    merge: Names = ""
+    problem: Annotated[api.Label | None, doc("Count only this task. Give either this or `tasks`.")] = None
+    owner: Owner = None
+    tasks: Annotated[
+        Names,
+        doc("The tasks to average over, as ids or prefixes separated by commas. By default, all that any row has run."),
+    ] = ""
+    merge: Merge = ""
     gpu: Gpu = ""
+    all_problems: AllProblems = False
+
+
+class _CurrentVersion(Struct, frozen=True):
+    problem: str
+    version: str
 
 
 class _RunGroup(Struct, frozen=True, gc=False):
@@ -35,6 +63,7 @@ class _RunGroup(Struct, frozen=True, gc=False):
     harness: str
     owner: str
     problem: str
+    version: str  # of the problem, on which the final versions were judged, or else the runs started
     ending: api.Ending | None
     cancelled_by: api.Role | None
     at: datetime.datetime  # the latest time at which one of the runs started or ended
@@ -58,33 +87,74 @@ async def board(pool: Pool, query: BoardQuery) -> api.Board:
     named_tasks = [query.problem] if query.problem else await _named_tasks(pool, query.tasks)
     merged = await merged_owners(pool, query.merge)
     groups_by_row: dict[Player, list[_RunGroup]] = collections.defaultdict(list)
-    gpu_use = GpuUse()
+    versions: set[Version] = set()
 
     def assign_to_rows(groups: list[_RunGroup]) -> None:
         for group in groups:
             player = group.model, group.harness, "" if group.owner in merged else group.owner
             groups_by_row[player].append(group)
-            if group.gpu:
-                gpu_use.add(player, group.problem, group.gpu, group.runs)
+            versions.add((group.problem, group.version))
         check_row_count(len(groups_by_row))
 
     selected = compose.to_sql(_select_runs(named_tasks, query.owner))
     await fetch.scan(pool, _RunGroup, *selected, batch_size=1000, consume=assign_to_rows)
-    return await asyncio.to_thread(_compute_board, groups_by_row, named_tasks, choose_gpu(gpu_use, query.gpu))
+    not_run = list(set(named_tasks) - {problem for problem, _ in versions})
+    current = await fetch.rows(pool, _CurrentVersion, _CURRENT_VERSIONS, not_run)
+    tasks_not_run = {(each.problem, each.version) for each in current}
+    checks = Checks(versions | tasks_not_run, await findings_of(pool, versions | tasks_not_run), query.all_problems)
+    with refusing(UnknownGpu, "gpu"):
+        return await asyncio.to_thread(_compute_board, groups_by_row, named_tasks, tasks_not_run, checks, query.gpu)
 
 
-def _compute_board(groups_by_row: dict[Player, list[_RunGroup]], named_tasks: list[str], gpus: GpuChoice) -> api.Board:
+def _compute_board(
+    groups_by_row: dict[Player, list[_RunGroup]],
+    named_tasks: list[str],
+    tasks_not_run: set[Version],
+    checks: Checks,
+    gpu: str,
+) -> api.Board:
+    use = GpuUse()
+    for player, groups in groups_by_row.items():
+        groups[:] = [_unless_void(group, checks) for group in groups if group.problem not in checks.void_problems]
+        for group in groups:
+            if group.gpu:
+                use.add(player, group.problem, group.gpu, group.runs)
+    gpus = GpuChoice(use, gpu)
     kept = {
         player: groups
         for player in sorted(groups_by_row)
         if (groups := [group for group in groups_by_row[player] if not gpus.leaves_out(player, group.problem)])
     }
-    tasks_run = {group.problem for groups in kept.values() for group in groups if group.cancelled_by != "operator"}
-    tasks = sorted(set(named_tasks or tasks_run) - gpus.problems_left_out)
+    ranked = [group for groups in kept.values() for group in groups if group.cancelled_by != "operator"]
+    tasks = sorted(
+        set(named_tasks or (group.problem for group in ranked)) - gpus.problems_left_out - checks.void_problems
+    )
+    versions = {(group.problem, group.version) for group in ranked if not gpus.is_other(group.gpu)}
+    included = versions | (tasks_not_run - checks.void_versions)
     rows = [_compute_row(groups, tasks, gpus) for groups in kept.values()]
     rows.sort(key=lambda row: (row.pass_rate is None, -(row.pass_rate or 0), -(row.mean_score or 0)))
-    today = datetime.datetime.now(datetime.UTC).date()
-    return api.Board(today, rows, tasks, gpus.gpu, gpus.gpus_left_out, gpus.models_left_out(kept))
+    return explanations.explain_runs(
+        api.Board(
+            date=datetime.datetime.now(datetime.UTC).date(),
+            items=rows,
+            tasks=tasks,
+            gpu=gpus.gpu,
+            gpus_left_out=gpus.gpus_left_out,
+            models_left_out=gpus.models_left_out(kept),
+            problems_on_other_gpus=sorted(gpus.problems_left_out),
+            versions=by_problem(versions),
+            findings=checks.findings(included),
+            void_left_out=checks.left_out,
+            unchecked=checks.unchecked(included),
+        )
+    )
+
+
+def _unless_void(group: _RunGroup, checks: Checks) -> _RunGroup:
+    """Return runs on a void version of a mended task as if an operator had cancelled them, and others as they are."""
+    if (group.problem, group.version) in checks.void_versions:
+        return replace(group, cancelled_by="operator", gpu=None)
+    return group
 
 
 def _select_runs(tasks: list[str], owner: str | None) -> AnySelect:
@@ -92,10 +162,12 @@ def _select_runs(tasks: list[str], owner: str | None) -> AnySelect:
     runs = tables.runs
     groups = tables.groups
     evaluations = tables.evaluations
+    versions = tables.problem_versions
     grouping_columns = [
         *runs.c["model", "harness", "problem", "ending", "cancelled_by"],
         *evaluations.c["state", "problem_fault", "gpu"],
         groups.c.owner,
+        versions.c.version,
         compose.raw("(outcome ->> 'passed')::boolean").label("passed"),
     ]
     statement = (
@@ -107,6 +179,7 @@ def _select_runs(tasks: list[str], owner: str | None) -> AnySelect:
         )
         .join_from(runs, groups, groups.c.id == runs.c.id)
         .outerjoin(evaluations, (evaluations.c.submission == runs.c.result) & evaluations.c.official)
+        .join(versions, versions.c.id == func.coalesce(evaluations.c.version_id, runs.c.version_id))
         .group_by(*grouping_columns)
     )
     if tasks:

@@ -1,49 +1,15 @@
-"""Routes for leaderboards and rejudging."""
+"""Routes for rejudging."""
 
-import asyncio
 import functools
-from collections.abc import AsyncGenerator, Iterable
-
-from aiohttp import web
 
 from fjudge import api
-from fjudge.reports import exports
 from fjudge_gateway.db.paging import PageQuery
-from fjudge_gateway.http import responses
 from fjudge_gateway.http.routing import Access, Call, Routes
-from fjudge_gateway.leaderboards import models
-from fjudge_gateway.refusal import NotFound
 
 routes = Routes()
 
 _operator_route = functools.partial(routes.add, access=Access.OPERATOR)
 _REJUDGE = "/api/v1/rejudges/{id}"
-
-
-@_operator_route("GET", "/api/v1/leaderboards/models")
-async def get_leaderboard(call: Call, query: models.BoardQuery) -> api.Leaderboard:
-    """Get the scores, pass rates and Elo rating of each combination of model, harness and owner."""
-    return await models.by_model(call.gateway.pool, query)
-
-
-@_operator_route("GET", "/api/v1/leaderboards/models/{format}", raw_response="*/*")
-async def export_leaderboard(call: Call, query: models.BoardQuery) -> web.StreamResponse:
-    """Download the models' leaderboard as a table (`csv` or `md`) or as a chart (`svg`)."""
-    if call.path("format") not in exports.FORMATS:
-        raise NotFound(f"expected one of {', '.join(exports.FORMATS)}", field="format")
-    render, media_type = exports.FORMATS[call.path("format")]
-    board = await models.by_model(call.gateway.pool, query)
-
-    async def pieces() -> AsyncGenerator[bytes]:
-        if render is exports.as_csv:
-            texts: Iterable[str] = exports.csv_lines(board)
-        else:
-            texts = [await asyncio.to_thread(render, board)]
-        for text in texts:
-            yield text.encode()
-            await asyncio.sleep(0)  # let other requests run
-
-    return await responses.send_stream(call.request, pieces(), {"Content-Type": f"{media_type}; charset=utf-8"})
 
 
 @_operator_route("POST", "/api/v1/rejudges", status=202, idempotent=True)

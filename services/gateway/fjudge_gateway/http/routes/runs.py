@@ -10,7 +10,6 @@ from fjudge_gateway.db.paging import PageQuery
 from fjudge_gateway.http import large_bodies
 from fjudge_gateway.http.parameters import WaitQuery
 from fjudge_gateway.http.routing import Access, Call, Routes
-from fjudge_gateway.leaderboards import runs
 
 routes = Routes()
 
@@ -35,12 +34,6 @@ async def start_run(call: Call, body: api.NewRun) -> api.Run:
 async def list_runs(call: Call, query: PageQuery) -> api.Page[api.Run]:
     """List the runs that you started, newest first. An operator sees everyone's."""
     return await call.gateway.runs.listing(call.caller, query)
-
-
-@routes.add("GET", "/api/v1/leaderboards/runs", access=Access.OPERATOR)
-async def get_board(call: Call, query: runs.BoardQuery) -> api.Board:
-    """Get the pass rate of each combination of model, harness and owner, averaged over tasks."""
-    return await runs.board(call.gateway.pool, query)
 
 
 @routes.add("GET", _RUN, access=Access.TOKEN_OR_RUN)

@@ -1,0 +1,60 @@
+"""Names rows, and formats figures and lists, in the same way for every form of a leaderboard."""
+
+import collections
+from collections.abc import Sequence
+
+from fjudge import api
+
+type Row = api.LeaderboardRow | api.BoardRow
+
+# What a caption calls each `api.Play`. The gateway's `leaderboards/attempts.py` says which attempts belong to it.
+PLAYS = {"single": "single solutions", "episode": "episodes", "run": "runs"}
+_FORMATS = {"score": ".2f", "rate": ".1%", "rating": ".0f"}
+FIGURE_UNITS = _FORMATS.keys()
+
+
+def number(value: float, unit: str, sign: str = "") -> str:
+    """Format a figure, given its `api.Column.unit`. Pass `+` to show the sign of a difference."""
+    return f"{value:{sign}z{_FORMATS[unit]}}"
+
+
+def interval(estimate: api.Estimate, unit: str, sign: str = "") -> str:
+    """Format an estimate's interval. The text is empty if it has none."""
+    if estimate.low is None or estimate.high is None:
+        return ""
+    return f"{number(estimate.low, unit, sign)} to {number(estimate.high, unit, sign)}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
+
+
+def listed(names: Sequence[str], most: int = 20) -> str:
+    """Join names with commas. Past `most`, say only how many more there are."""
+    shown = ", ".join(names[:most])
+    return f"{shown} and {len(names) - most} more" if len(names) > most else shown
+
+
+def visible(text: str) -> str:
+    """Replace each character that prints as nothing with its escape, so that unlike names never look alike."""
+    if text.isprintable():
+        return text
+    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
+
+
+def row_labels(rows: Sequence[Row]) -> list[str]:
+    """Return a label for each row: its model, any harness, and as much of its owner as tells it from the others."""
+    labels = [f"{row.model} ({row.harness})" if row.harness else row.model for row in rows]
+    owner_names = [f" by {', '.join(row.owners)}" for row in rows]
+    owner_ids = [f" [{', '.join(getattr(row, 'owner_ids', row.owners))}]" for row in rows]
+    for suffixes in (owner_names, owner_ids):
+        uses = collections.Counter(labels)
+        labels = [label + suffix * (uses[label] > 1) for label, suffix in zip(labels, suffixes, strict=True)]
+    return labels
+
+
+def labels_of(comparison: api.Comparison) -> tuple[str, str]:
+    """Return the labels that the two compared rows have on their leaderboard."""
+    rows = comparison.board.items
+    labels = {row.id: label for row, label in zip(rows, row_labels(rows), strict=True)}
+    return labels[comparison.first.id], labels[comparison.second.id]

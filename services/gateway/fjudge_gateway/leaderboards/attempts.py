@@ -1,0 +1,121 @@
+"""Selects the attempts for a leaderboard of models."""
+
+from typing import Annotated
+
+from msgspec import Struct
+from sqlalchemy import all_, case, column, func, literal, select, text
+
+from fjudge import api
+from fjudge.api.basics import doc
+from fjudge.kinds.registry import KINDS
+from fjudge.records import Verdict
+from fjudge_gateway.db import compose, tables
+from fjudge_gateway.db.paging import AnySelect
+from fjudge_gateway.leaderboards.filters import Owner
+from fjudge_gateway.problems.catalog import is_under
+from fjudge_gateway.submissions.queries import groups_of_batch
+
+# The branches of a SQL CASE, for the kinds that count only one suite.
+_RANKED_SUITES = " ".join(
+    f"WHEN starts_with(problem, '{kind.name}/') THEN suite = '{kind.ranked_suite}'"
+    for kind in KINDS.values()
+    if kind.ranked_suite
+)
+_KINDS_THAT_PASS_OR_FAIL = " OR ".join(
+    f"starts_with(problem, '{kind.name}/')" for kind in KINDS.values() if kind.has_pass_or_fail
+)
+# The columns from `gpu` onwards, for an attempt that has no submission. `_CANCELLED` leaves out `cancelled_by`.
+_GAVE_UP = f"NULL, NULL, 'done', '{Verdict.NO_OUTPUT}', 0, 0, NULL, false, NULL"
+_FAILED = "NULL, NULL, 'error', NULL, NULL, NULL, NULL, false, NULL"
+_CANCELLED = "NULL, NULL, 'cancelled', NULL, NULL, NULL, NULL, false"
+# Each attempt's `api.Play`. An episode's is the same whether or not it submitted anything.
+_EPISODE_PLAY = "'episode'"
+_PLAY = f"CASE g.kind WHEN 'episode' THEN {_EPISODE_PLAY} WHEN 'run' THEN 'run' ELSE 'single' END"
+# An episode or a run is one attempt, dated from its start. It counts even if it submitted nothing, so that giving up
+# cannot raise a mean score. In order, the parts select: submissions; episodes that gave up, were closed by an operator,
+# or failed; and runs that had no final version, or were cancelled.
+_ATTEMPTS = f"""
+    SELECT coalesce(g.created_at, s.created_at) AS created_at, s.number, model, harness, problem, version_id,
+           coalesce(g.owner, s.owner) AS owner_id, group_id, {_PLAY} AS play,
+           gpu, attempt, state, verdict, score, score_unbounded,
+           CASE WHEN {_KINDS_THAT_PASS_OR_FAIL} THEN (outcome ->> 'passed')::boolean END AS passed,
+           problem_fault, cancelled_by
+    FROM submissions s JOIN evaluations e ON e.submission = s.id AND official LEFT JOIN groups g ON g.id = group_id
+    WHERE model IS NOT NULL AND CASE {_RANKED_SUITES} ELSE true END
+      AND (g.kind IS DISTINCT FROM 'run' OR s.id = (SELECT result FROM runs WHERE id = g.id))
+  UNION ALL
+    SELECT created_at, 0, model, harness, problem, version_id, owner, id, {_EPISODE_PLAY}, {_GAVE_UP}
+    FROM episodes WHERE model IS NOT NULL AND state = 'closed' AND opened AND NOT closed_by_operator
+  UNION ALL
+    SELECT created_at, 0, model, harness, problem, version_id, owner, id, {_EPISODE_PLAY}, {_CANCELLED}, 'operator'
+    FROM episodes WHERE model IS NOT NULL AND state = 'closed' AND closed_by_operator
+  UNION ALL
+    SELECT created_at, 0, model, harness, problem, version_id, owner, id, {_EPISODE_PLAY}, {_FAILED}
+    FROM episodes WHERE model IS NOT NULL AND state = 'error' AND submission IS NULL
+  UNION ALL
+    SELECT r.created_at, 0, model, harness, problem, version_id, owner, id, 'run', {_GAVE_UP}
+    FROM runs r JOIN groups USING (id) WHERE ending <> 'cancelled' AND result IS NULL
+  UNION ALL
+    SELECT r.created_at, 0, model, harness, problem, version_id, owner, id, 'run', {_CANCELLED}, cancelled_by
+    FROM runs r JOIN groups USING (id) WHERE ending = 'cancelled'"""
+_ATTEMPT_COLUMNS = """
+    created_at number model harness problem version_id owner_id group_id play gpu attempt state verdict score
+    score_unbounded passed problem_fault cancelled_by"""
+_attempts = text(_ATTEMPTS).columns(*map(column, _ATTEMPT_COLUMNS.split())).subquery("a")
+# A row for each attempt would cost several times what the figures do. So attempts that are alike share a row, and the
+# fields in which they differ are packed into its bytes, as `attempts.PACKED`.
+_PACK = """string_agg(timestamptz_send(created_at) || int8send(number) || int4send(coalesce(attempt, -1))
+                      || float8send(coalesce(score, 0)) || float8send(coalesce(score_unbounded, 0)), '')"""
+
+
+class AttemptFilter(Struct, frozen=True, forbid_unknown_fields=True):
+    problem: Annotated[
+        api.Label | None, doc("Count only this problem, or those under a prefix such as `research/llm_sql`.")
+    ] = None
+    batch: Annotated[api.Label | None, doc("Count only the batch that has this name.")] = None
+    owner: Owner = None
+
+
+def select_groups(query: AttemptFilter, merged: set[str]) -> AnySelect:
+    """Select the `AttemptGroup`s that pass the query's filters, in the order in which a `Tally` needs them."""
+    versions = tables.problem_versions
+    tokens = tables.tokens
+    groups = _group_attempts(query).subquery("alike")
+    group = groups.c
+    return (
+        select(
+            *group["model", "harness", "owner_id", "state", "verdict", "passed", "problem_fault"],
+            *group["cancelled_by", "gpu", "play", "packed"],
+            versions.c.problem,
+            versions.c.version.label("problem_version"),
+            tokens.c.name.label("owner"),
+            case((versions.c.in_process, "in_process")).label("isolation"),
+        )
+        .join_from(groups, versions, versions.c.id == group.version_id)
+        .join(tokens, tokens.c.id == group.owner_id)
+        .order_by(
+            group.model.collate("C"),
+            func.coalesce(group.harness, "").collate("C"),
+            case((group.owner_id != all_(literal(list(merged))), group.owner_id)),  # null for merged owners
+            func.replace(versions.c.problem, "/", " ").collate("C"),  # so that a task's variants are adjacent
+        )
+    )
+
+
+def _group_attempts(query: AttemptFilter) -> AnySelect:
+    attempt = _attempts.c
+    shared = [
+        *attempt["model", "harness", "version_id", "owner_id", "state", "passed", "problem_fault"],
+        *attempt["cancelled_by", "gpu", "play"],
+        # No other verdict changes a figure.
+        compose.raw(f"CASE WHEN verdict = '{Verdict.NOT_GENERATED}' THEN verdict END").label("verdict"),
+    ]
+    statement = select(*shared, compose.raw(_PACK).label("packed")).group_by(*shared)
+    if query.problem:
+        statement = statement.where(is_under(attempt.problem, query.problem))
+    if query.owner:
+        statement = statement.where(attempt.owner_id == query.owner)
+    if query.batch:
+        # IS TRUE makes PostgreSQL use a hash lookup. Planned as a join, this could scan all attempts for each group.
+        statement = statement.where(attempt.group_id.in_(groups_of_batch(query.batch)).is_(True))
+    return statement
