@@ -40,6 +40,7 @@ from fjudge.api.reports import Change, Judgement, NewRejudge, Rejudge
 from fjudge.api.runs import NewRun, NewVersion, Run, RunEnd, Version
 from fjudge.api.submissions import (
     Batch,
+    CancelRequest,
     Case,
     Check,
     NewBatch,
@@ -63,6 +64,7 @@ __all__ = [
     "Board",
     "BoardRow",
     "BoardWarning",
+    "CancelRequest",
     "Case",
     "Change",
     "Check",

@@ -1,7 +1,7 @@
 """Types and limits that the other API records share."""
 
 import datetime
-from typing import Annotated, Literal
+from typing import Annotated, Generic, Literal, TypeVar
 
 from msgspec import Meta, Struct
 
@@ -36,7 +36,10 @@ HarnessName = Annotated[str | None, doc("The agent framework that ran the model.
 CreatedAt = Annotated[datetime.datetime, doc("When the judge accepted the request that created it.")]
 
 
-class Page[Item](Struct, frozen=True):
+Item = TypeVar("Item")
+
+
+class Page(Struct, Generic[Item], frozen=True):
     """One page of a listing."""
 
     items: Annotated[list[Item], doc("The page's items, in the order that the operation states.")]
