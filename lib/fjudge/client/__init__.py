@@ -138,6 +138,8 @@ class Client:
     transcript = blocking(EpisodeCalls.transcript)
 
     leaderboard = blocking(ReportCalls.leaderboard)
+    heat_map = blocking(ReportCalls.heat_map)
+    compare = blocking(ReportCalls.compare)
     start_rejudge = blocking(ReportCalls.start_rejudge)
     rejudge = blocking(ReportCalls.rejudge)
     rejudges = blocking(ReportCalls.rejudges)

@@ -68,14 +68,16 @@ class RunCalls(Connection):
         tasks: Sequence[str] = (),
         merge: Sequence[str] = (),
         gpu: str | None = None,
+        all_problems: bool = False,
     ) -> api.Board:
         """Return the leaderboard of runs. Operators only.
 
         `tasks` names the tasks to average over, by their ids or the leading parts of ids. Give either that or
-        `problem`, which names one task. `owner`, `merge` and `gpu` work as in `leaderboard`.
+        `problem`, which names one task. The other arguments work as in `leaderboard`.
         """
         filters = {"problem": problem, "owner": owner, "tasks": comma_separated(tasks), "merge": comma_separated(merge)}
-        return await self._call(api.Board, "GET", "leaderboards/runs", params=without_none(filters | {"gpu": gpu}))
+        params = without_none({**filters, "gpu": gpu, "all_problems": all_problems})
+        return await self._call(api.Board, "GET", "leaderboards/runs", params=params)
 
 
 def _is_judged(run: api.Run) -> bool:

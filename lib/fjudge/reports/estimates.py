@@ -81,7 +81,7 @@ def _bootstrap(samples: "NDArray[float64]") -> list[tuple[float | None, float | 
 def mean_difference(differences: Sequence[float]) -> Estimate | None:
     """Return the mean of paired differences with Student's t interval, or None if there are none.
 
-    A bootstrap's interval would be too narrow for few pairs. Equal differences say nothing of their spread, and get none.
+    A bootstrap's would be too narrow for few pairs. Equal differences say nothing of their spread, and get no interval.
     """
     if not differences:
         return None

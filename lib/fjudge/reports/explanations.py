@@ -28,7 +28,7 @@ _ATTEMPTS = "n is the number of scored attempts behind a figure. n=2/10 means 2 
 _INTERVALS = "Intervals are 95%: a bootstrap over problems for scores, Wilson's for pass rates, and the fit's for Elo."
 _UNBOUNDED = "Optimisation problems are ranked by their unbounded score, which can exceed 100."
 _RUN_NOTES = [
-    "Rows are ordered by pass rate. A run with no final version, or that its own token cancelled, fails with a score of 0.",
+    "Rows are ordered by pass rate. A run with no final version, or that its own token cancelled, fails and scores 0.",
     "n is the number of counted runs. The interval is Wilson's, at 95%, for Kish's effective number of runs.",
 ]
 # The fields and the units of columns, by heading.

@@ -1,6 +1,5 @@
 """Computes a leaderboard's figures, such as score@1 and pass@k, for each cell: one player's attempts at one problem."""
 
-import array
 import itertools
 import math
 import statistics
@@ -91,16 +90,17 @@ class CellScorer:
         return Cells(at, *map(numpy.concatenate, others))
 
     def _start_batch(self) -> None:
-        self._sizes, self._numbers = array.array("q"), array.array("q")
+        self._sizes: list[int] = []
+        self._numbers: list[int] = []
         self._points: list[float] = []
         self._passes: list[float] = []
         self._unbounded: list[float] = []
 
     def _score_batch(self) -> Cells:
-        sizes = numpy.array(self._sizes)
+        sizes, numbers = numpy.fromiter(self._sizes, int), numpy.fromiter(self._numbers, int)
         starts = sizes.cumsum() - sizes
-        order = numpy.lexsort((self._numbers, numpy.arange(len(sizes)).repeat(sizes)))
-        numbers = numpy.array(self._numbers)[order]
+        order = numpy.lexsort((numbers, numpy.arange(len(sizes)).repeat(sizes)))
+        numbers = numbers[order]
         points, passes, unbounded = (
             numpy.fromiter(column, float)[order] for column in (self._points, self._passes, self._unbounded)
         )

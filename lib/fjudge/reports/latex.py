@@ -1,4 +1,4 @@
-"""Writes a table as LaTeX, to be read with `\\input`. It compiles with pdfLaTeX and XeLaTeX, whatever the names hold."""
+"""Writes a table as LaTeX. It compiles with pdfLaTeX and XeLaTeX, whatever the names hold."""
 
 import re
 from collections.abc import Sequence

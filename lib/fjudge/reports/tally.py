@@ -112,12 +112,13 @@ class Tally:
 
     def _count_alike(self, totals: PlayerTotals, group: AttemptGroup, ranks_unbounded: bool) -> Marks | None:
         """Count the usual cell quickly: its attempts were all judged, and none replaces another. Else return None."""
-        if group.state != "done" or group.problem_fault or group.cancelled_by or group.verdict == Verdict.NOT_GENERATED:
+        if group.state != "done" or group.problem_fault or group.verdict == Verdict.NOT_GENERATED:
             return None
         numbers: Sequence[int]
-        _, _, numbers, scores, unbounded = zip(*sorted(PACKED.iter_unpack(group.packed)), strict=True)
+        _, _, numbers, scores, unbounded = zip(*PACKED.iter_unpack(group.packed), strict=True)
         distinct = set(numbers)
-        if distinct == {-1}:
+        if distinct == {-1}:  # none has a number, so their order decides
+            _, _, _, scores, unbounded = zip(*sorted(PACKED.iter_unpack(group.packed)), strict=True)
             numbers = range(len(numbers))
         elif len(distinct) < len(numbers) or -1 in distinct:
             return None

@@ -40,7 +40,8 @@ _ATTEMPTS = f"""
            gpu, attempt, state, verdict, score, score_unbounded,
            CASE WHEN {_KINDS_THAT_PASS_OR_FAIL} THEN (outcome ->> 'passed')::boolean END AS passed,
            problem_fault, cancelled_by
-    FROM submissions s JOIN evaluations e ON e.submission = s.id AND official LEFT JOIN groups g ON g.id = group_id
+    FROM submissions s JOIN evaluations e ON e.submission_number = s.number AND official
+    LEFT JOIN groups g ON g.id = group_id
     WHERE model IS NOT NULL AND CASE {_RANKED_SUITES} ELSE true END
       AND (g.kind IS DISTINCT FROM 'run' OR s.id = (SELECT result FROM runs WHERE id = g.id))
   UNION ALL
