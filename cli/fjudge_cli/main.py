@@ -15,11 +15,11 @@ from fjudge_cli import display
 from fjudge_cli.commands import (
     authoring,
     batches,
-    leaderboards,
     data,
     entries,
     episodes,
     hosting,
+    leaderboards,
     operating,
     problems,
     provisioning,

@@ -34,7 +34,19 @@ from fjudge.api.leaderboards import (
     Play,
     ProblemGap,
 )
-from fjudge.api.operating import Action, Backlog, Collected, Minute, NewToken, ProblemFaults, Quota, Step, Token, Worker
+from fjudge.api.operating import (
+    Action,
+    Backlog,
+    Collected,
+    FilterValue,
+    Minute,
+    NewToken,
+    ProblemFaults,
+    Quota,
+    Step,
+    Token,
+    Worker,
+)
 from fjudge.api.problems import CheckState, Finding, Imported, Problem
 from fjudge.api.reports import Change, Judgement, NewRejudge, Rejudge
 from fjudge.api.runs import NewRun, NewVersion, Run, RunEnd, Version
@@ -80,6 +92,7 @@ __all__ = [
     "ErrorDocument",
     "Estimate",
     "Figure",
+    "FilterValue",
     "Finding",
     "HeatMap",
     "HeatMapCell",
