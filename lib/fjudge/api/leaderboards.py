@@ -51,6 +51,7 @@ class Column(Struct, frozen=True):
 
 _Date = Annotated[datetime.date, doc("The UTC date on which the leaderboard was computed.")]
 _Model = Annotated[str, doc("The model, as its submitter named it.")]
+_RowLabel = Annotated[str, doc("The row's name in charts: its model and harness, and its owner if that is needed.")]
 _Gpu = Annotated[str | None, doc("The one model of GPU whose results count, beside those that used no GPU.")]
 _GpusLeftOut = Annotated[dict[str, int], doc("For each other GPU, how many results are only on its leaderboard.")]
 _ModelsLeftOut = Annotated[list[str], doc("The models of rows that are left out, as they were judged on other GPUs.")]
@@ -100,6 +101,7 @@ class LeaderboardRow(Struct, frozen=True, kw_only=True):
     cancelled: Annotated[int, doc("Attempts that their own agent cancelled. They count as 0.")] = 0
     on_other_gpus: Annotated[int, doc("Attempts at its problems that ran on other GPUs. No figure counts them.")] = 0
     id: Annotated[str, doc("Names the row in a comparison. It depends only on the model, harness and owner.")] = ""
+    label: _RowLabel = ""
     avg_at_k: Annotated[Estimate | None, doc("The mean score of the first `k` attempts.")] = None
     score_at_k: Annotated[Estimate | None, doc("The best score of the first `k` attempts.")] = None
     pass_at_k: Annotated[
@@ -158,6 +160,7 @@ class BoardRow(Struct, frozen=True, kw_only=True):
     date: Annotated[datetime.date, doc("The date of the latest run.")]
     absent: Annotated[int, doc("How many of the tasks have no ended run. Each counts as a fail.")] = 0
     on_other_gpus: Annotated[int, doc("Runs on the `tasks` that ran on other GPUs. No figure counts them.")] = 0
+    label: _RowLabel = ""
 
 
 class Board(Struct, frozen=True):

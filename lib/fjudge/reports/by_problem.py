@@ -62,9 +62,7 @@ def find_row(rows: Sequence[api.LeaderboardRow], name: str) -> api.LeaderboardRo
     matches = [row for row in rows if row.id == name] or [row for row in rows if row.model == name]
     if len(matches) == 1:
         return matches[0]
-    choices = [
-        f"{row.id} for {label}" for row, label in zip(matches or rows, wording.row_labels(matches or rows), strict=True)
-    ]
+    choices = [f"{row.id} for {row.label}" for row in matches or rows]
     cause = f"{name!r} has several rows" if matches else f"the leaderboard has no row {name!r}"
     raise UnknownRow(f"{cause}; choose one of: {wording.listed(choices)}" if choices else f"{cause}, as it is empty")
 
@@ -109,7 +107,7 @@ def compare(
 
 
 def _summarise(comparison: api.Comparison) -> str:
-    first, second = wording.labels_of(comparison)
+    first, second = comparison.first.label, comparison.second.label
     mean, unit = comparison.difference, comparison.figure.unit
     start = f"{comparison.figure.heading} of {first} against {second}"
     if not mean:

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from fjudge import api
 from fjudge.records import digest_of
 from fjudge.reports import warnings
-from fjudge.reports.wording import PLAYS, counted
+from fjudge.reports.wording import PLAYS, counted, labelled
 
 _CONVENTIONS = {
     "by_model": "By the by_model convention, an attempt that was never submitted counts 0. "
@@ -44,7 +44,8 @@ _COUNTS = "attempts zeros not_generated problem_faults errors judging cancelled 
 
 
 def explain(board: api.Leaderboard) -> api.Leaderboard:
-    """Return a leaderboard of models with its caption, warnings, columns and notes."""
+    """Return a leaderboard of models with its caption, warnings, columns, notes and row labels."""
+    board = replace(board, items=labelled(board.items))
     figures = [figure_column(field, board.k) for field, _ in _FIGURE_COLUMNS.values() if board.k > 1 or "_1" in field]
     others = _columns(api.LeaderboardRow, _NAMES | _counts("problems") | {"Elo": ("elo", "rating")} | _counts(_COUNTS))
     kinds = f"{' and '.join(board.kinds)} problem".lstrip()
@@ -61,7 +62,8 @@ def explain(board: api.Leaderboard) -> api.Leaderboard:
 
 
 def explain_runs(board: api.Board) -> api.Board:
-    """Return a leaderboard of runs with its caption, warnings, columns and notes."""
+    """Return a leaderboard of runs with its caption, warnings, columns, notes and row labels."""
+    board = replace(board, items=labelled(board.items))
     figures = {"pass rate": ("pass_rate", "rate"), "mean score": ("mean_score", "score")}
     counts = _counts("passes counted absent errors problem_faults judging running")
     details = {"endings": ("endings", "text"), "last run": ("date", "text")}

@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterable, Sequence
 
 from fjudge import api
-from fjudge.reports import wording
 from fjudge.reports.drawing import MARGIN, MUTED_COLOUR, TEXT_COLOUR, Drawing, height_of, text_width, wrap
 
 # One hue from light to dark, which reads the same with any colour vision, and in grey. Each cell has its number too.
@@ -31,7 +30,7 @@ class _Chart:
         self._scale = 100 if heat_map.figure.unit == "rate" else 1
         values = (self._scale * cell.value for cells in heat_map.cells for cell in cells if cell)
         self._top = max(100, 10 * math.ceil(max(values, default=0) / 10))
-        self._labels = [wrap(label, _MAX_LABEL_WIDTH, _LABEL_SIZE) for label in wording.row_labels(board.items)]
+        self._labels = [wrap(row.label, _MAX_LABEL_WIDTH, _LABEL_SIZE) for row in board.items]
         self._left = MARGIN + _widest(line for label in self._labels for line in label) + 8
         panels = math.ceil(len(heat_map.problems) / _MAX_PANEL_COLUMNS)
         self._columns = math.ceil(len(heat_map.problems) / panels) if panels else 1

@@ -53,17 +53,17 @@ def of_figures(board: api.Leaderboard | api.Board) -> Table:
         for index, column in enumerate(table.columns)
         if column.unit in wording.FIGURE_UNITS or column.field in ("problems", "tasks")
     ]
-    labelled = zip(wording.row_labels(board.items), table.rows, strict=True)
+    rows = zip(board.items, table.rows, strict=True)
     return table._replace(
         columns=[replace(table.columns[0], meaning=""), *(table.columns[index] for index in kept)],
-        rows=[[Cell(label), *(row[index] for index in kept)] for label, row in labelled],
+        rows=[[Cell(row.label), *(cells[index] for index in kept)] for row, cells in rows],
     )
 
 
 def of_heat_map(heat_map: api.HeatMap) -> Table:
     """Return a row for each problem, and a column for each of the leaderboard's rows."""
     board, unit = heat_map.board, heat_map.figure.unit
-    columns = [api.Column("cells", label, unit, "") for label in wording.row_labels(board.items)]
+    columns = [api.Column("cells", row.label, unit, "") for row in board.items]
     rows = [
         [Cell(problem), *(_problem_cell(cell, unit) for cell in cells)]
         for problem, *cells in zip(heat_map.problems, *heat_map.cells, strict=True)
@@ -75,11 +75,10 @@ def of_heat_map(heat_map: api.HeatMap) -> Table:
 def of_comparison(comparison: api.Comparison) -> Table:
     """Return a row for each problem on which two rows differ, with the largest gap first."""
     unit = comparison.figure.unit
-    first, second = wording.labels_of(comparison)
     columns = [
         _PROBLEM_COLUMN,
-        api.Column("first", first, unit, ""),
-        api.Column("second", second, unit, ""),
+        api.Column("first", comparison.first.label, unit, ""),
+        api.Column("second", comparison.second.label, unit, ""),
         api.Column("difference", "difference", unit, ""),
         api.Column("contribution", "contribution", unit, ""),
     ]

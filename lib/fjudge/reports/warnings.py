@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from fjudge import api
 from fjudge.reports.estimates import MAX_RATED_ROWS
-from fjudge.reports.wording import PLAYS, Row, counted, listed, row_labels
+from fjudge.reports.wording import PLAYS, Row, counted, listed
 
 type _Warnings = Iterator[tuple[str, str]]  # codes and texts
 
@@ -119,5 +119,4 @@ def _is_void(findings: Sequence[api.Finding]) -> bool:
 
 def _rows[R: Row](rows: Sequence[R], amount: Callable[[R], int | str]) -> str:
     """List the rows that have some amount of a thing, each with that amount."""
-    labelled = zip(rows, row_labels(rows), strict=True)
-    return listed([f"{label} has {amount(row)}" for row, label in labelled if amount(row)])
+    return listed([f"{row.label} has {amount(row)}" for row in rows if amount(row)])

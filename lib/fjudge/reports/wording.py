@@ -3,6 +3,8 @@
 import collections
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from fjudge import api
 
 type Row = api.LeaderboardRow | api.BoardRow
@@ -42,19 +44,12 @@ def visible(text: str) -> str:
     return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
 
 
-def row_labels(rows: Sequence[Row]) -> list[str]:
-    """Return a label for each row: its model, any harness, and as much of its owner as tells it from the others."""
+def labelled[R: Row](rows: Sequence[R]) -> list[R]:
+    """Give each row its label: its model, any harness, and as much of its owner as tells it from the others."""
     labels = [f"{row.model} ({row.harness})" if row.harness else row.model for row in rows]
     owner_names = [f" by {', '.join(row.owners)}" for row in rows]
     owner_ids = [f" [{', '.join(getattr(row, 'owner_ids', row.owners))}]" for row in rows]
     for suffixes in (owner_names, owner_ids):
         uses = collections.Counter(labels)
         labels = [label + suffix * (uses[label] > 1) for label, suffix in zip(labels, suffixes, strict=True)]
-    return labels
-
-
-def labels_of(comparison: api.Comparison) -> tuple[str, str]:
-    """Return the labels that the two compared rows have on their leaderboard."""
-    rows = comparison.board.items
-    labels = {row.id: label for row, label in zip(rows, row_labels(rows), strict=True)}
-    return labels[comparison.first.id], labels[comparison.second.id]
+    return [replace(row, label=label) for row, label in zip(rows, labels, strict=True)]
