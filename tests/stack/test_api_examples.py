@@ -62,8 +62,7 @@ def test_every_example_request_is_accepted(stack, examples, own_round, receiver)
     agent = stack.http(token["token"])
 
     submissions = [send("submit", http=agent), *send("submit_many", http=agent)["items"]]
-    for submission in submissions:
-        stack.admin.cancel(submission["id"])
+    send("cancel_many", ids=[submission["id"] for submission in submissions])
     send("wait_many", ids=[submissions[0]["id"]])
     send("discard_rejudge", {"id": send("start_rejudge")["id"]})
     send("delete_webhook", {"id": send("create_webhook", url=receiver.origin)["id"]})

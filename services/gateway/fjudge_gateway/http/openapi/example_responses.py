@@ -57,6 +57,7 @@ _DONE = _scored(
     workers=["compiler-node1-81d0be", asked.WORKER_ID],
     cpus=[api.WorkerCpu(asked.WORKER_ID, _CPU, 412.5)],
 )
+_CANCELLED = replace(_QUEUED, state="cancelled", message="cancelled", cancelled_by="agent", finished_at=_after(1))
 _WEBHOOK = api.Webhook(id=asked.WEBHOOK_ID, url=asked.WEBHOOK.url, created_at=_START)
 _TOKEN = api.Token(id=asked.TOKEN_ID, name="trainer", role="agent", created_at=_START, quota=asked.QUOTA)
 
@@ -228,9 +229,8 @@ _BY_HANDLER: dict[str, object] = {
     "submit": _QUEUED,
     "retry_submission": _QUEUED,
     "list_submissions": api.Page([replace(_DONE, cases=[], message="")], next=str(_DONE.number)),
-    "cancel_submission": replace(
-        _QUEUED, state="cancelled", message="cancelled", cancelled_by="agent", finished_at=_after(1)
-    ),
+    "cancel_submission": _CANCELLED,
+    "cancel_many": api.Page([_CANCELLED]),
     "follow_submission": "".join(
         f"event: {submission.state}\ndata: {msgspec.json.encode(submission).decode()}\n\n"
         for submission in (_QUEUED, _DONE)
@@ -259,6 +259,9 @@ _BY_HANDLER: dict[str, object] = {
     "discard_rejudge": replace(_REJUDGE, state="discarded", closed_at=_after(600)),
     "create_token": replace(_TOKEN, token=_SECRET),
     "revoke_token": replace(_TOKEN, revoked_at=_after(600)),
+    "get_statement": {"html": "<p>Inversions</p>\n<p>An inversion of a sequence a[1..n] is ...</p>"},
+    "liveness": {"ok": True},
+    "readiness": {"database": True, "store": True, "broker": True},
     "metrics": '# TYPE fjudge_jobs gauge\nfjudge_jobs{queue="judge",state="waiting"} 240.0\n',
 }
 

@@ -3,12 +3,12 @@
 from typing import Annotated
 
 import msgspec
-from msgspec import Struct
-from fjudge.api.basics import doc
 from aiohttp import web
+from msgspec import Struct
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
 from fjudge import api
+from fjudge.api.basics import doc
 from fjudge.messages import Drain
 from fjudge.records import Bucket
 from fjudge_gateway.auth import tokens

@@ -5,17 +5,16 @@ from typing import Annotated
 
 from aiohttp import web
 from msgspec import Meta, Struct
-from fjudge.api.basics import doc
-from fjudge_gateway.http.openapi import errors
-from fjudge_gateway.refusal import Conflict
 
 from fjudge import api
+from fjudge.api.basics import doc
 from fjudge.records import Amendment, Blob, Bucket, Manifest
 from fjudge_gateway.db.paging import PageQuery
 from fjudge_gateway.http import large_bodies, responses
+from fjudge_gateway.http.openapi import errors
 from fjudge_gateway.http.routing import Access, Call, Routes
 from fjudge_gateway.problems import statements
-from fjudge_gateway.refusal import Invalid, NotFound
+from fjudge_gateway.refusal import Conflict, Invalid, NotFound
 
 routes = Routes()
 
