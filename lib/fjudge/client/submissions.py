@@ -10,6 +10,7 @@ from urllib.parse import quote
 import httpx
 
 from fjudge import api
+from fjudge.client import codec
 from fjudge.client.connection import Connection, key_header, seconds_until, url_path
 from fjudge.client.endpoint import CONNECT_TIMEOUT_S
 from fjudge.client.errors import WaitTimeout
@@ -47,6 +48,10 @@ class SubmissionCalls(Connection):
         If one of them is refused, the ApiError's `index` is its position.
         """
         batch = api.NewBatch(list(submissions), name)
+        for index, submission in enumerate(batch.submissions):
+            if not isinstance(submission.source, str):  # msgspec would send bytes as base64, to be judged as source
+                cause = 'expected text; give bytes in base64, with encoding="base64"'
+                raise codec.invalid(f"submissions[{index}].source", cause)
         return await self._call(api.Batch, "POST", "submissions/batch", batch, headers=key_header(idempotency_key))
 
     async def get(self, submission_id: str) -> api.Submission:
@@ -159,14 +164,21 @@ class SubmissionCalls(Connection):
         batch: str | None = None,
         model: str | None = None,
         verdict: str | None = None,
+        id: str | None = None,
+        token: str | None = None,
+        queue: str | None = None,
+        match: Literal["exact", "closest"] | None = None,
     ) -> AsyncIterator[api.Submission]:
         """List your submissions that match the filters, newest first. An operator sees everyone's.
 
         Each submission's cases are left out unless `cases` is true. `group` is an id, such as a `Batch.group`, and
-        `batch` is a batch's name. Only operators may filter by `verdict`.
+        `batch` is a batch's name. `id` is the start of a submission's or a group's id. The rest are for operators:
+        `verdict`, a `token`'s name or id, the `queue` in which a submission waits, and `match="closest"`, with which
+        a name may be partial and in any case.
         """
         filters: dict[str, object] = {"problem": problem, "state": state, "group": group, "cases": cases}
         filters |= {"batch": batch, "model": model, "verdict": verdict}
+        filters |= {"id": id, "token": token, "queue": queue, "match": match}
         return self._pages(api.Page[api.Submission], "submissions", filters)
 
     def problems(self) -> AsyncIterator[api.Problem]:
