@@ -7,11 +7,14 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from urllib.parse import urlsplit
 
+import msgspec
 import pytest
 
+from fjudge import api
 from fjudge.client import ApiError
 from fjudge_cli.run_display import format_run_result
 from fjudge_gateway.http import app
+from tests.support.boards import warnings_of
 from tests.support.papers import RUN, TASK, diff, patch, tarred, write_task
 from tests.support.stack import eventually
 
@@ -82,7 +85,7 @@ def test_board_counts_each_ending_for_a_model_with_its_harness(stack, new_task, 
     assert row.interval == pytest.approx((0.150, 0.850), abs=0.001)
     assert row.endings == dict.fromkeys(("final_named", "stored_final", "no_final", "ended_by_harness", "cancelled"), 1)
     assert abs(board.date - row.date) <= datetime.timedelta(days=1)
-    assert "2/4" in stack.cli("runs", "board", "--problem", task).stdout
+    assert "50.0% (15.0% to 85.0%) n=4" in stack.cli("runs", "board", "--problem", task).stdout
     results = [format_run_result(stack.admin.run(each.run_id)) for each in (named, silent, cancelled)]
     assert results == ["52.50 pass", "0.00 fail (no final version)", "not counted (cancelled by an operator)"]
 
@@ -178,9 +181,26 @@ def test_board_ranks_the_runs_of_each_gpu_apart(stack, new_task, new_run):
         "small": (0.5, 0),
     }
     assert (on_h100.tasks, on_h100.models_left_out) == ([both], ["small"])
+    assert only_l4 in warnings_of(on_h100)["problems_on_other_gpus"]
     assert [(row.model, row.pass_rate, row.counted) for row in on_h100.items] == [("split", 1, 1)]
     assert stack.admin.run_board(tasks=tasks, gpu="none").items == []
     assert "GPU: L4." in stack.cli("runs", "board", "--problem", both, "--gpu", "l4").stdout
+
+
+def test_board_names_and_leaves_out_a_task_whose_scores_mean_nothing(stack, new_task, new_run):
+    tasks = sound, void, _not_run = new_task(), new_task(), new_task()
+    for task in (sound, void):
+        stack.admin.end_run(new_run(task).run_id)
+    finding = api.Finding("broken", "empty_output_scores", "an empty patch passes", voids_scores=True)
+    store = "INSERT INTO problem_checks (version_id, state, findings) SELECT version_id, 'checked', $2 FROM problems"
+    stack.sql(f"{store} WHERE id = $1", void, msgspec.json.encode([finding]).decode())
+    board = stack.admin.run_board(tasks=tasks)
+    assert board.tasks == board.unchecked == sorted(set(tasks) - {void})
+    assert (board.findings, board.items[0].counted) == ({void: [finding]}, 1)
+    with stack.http(stack.token) as http:
+        exported = http.get("/api/v1/leaderboards/runs/csv", params={"tasks": ",".join(tasks)}).text
+    assert void in warnings_of(board)["void_left_out"] and warnings_of(board)["void_left_out"] in exported
+    assert stack.admin.run_board(tasks=tasks, all_problems=True).items[0].counted == 2
 
 
 def test_run_belongs_to_the_token_that_started_it(stack, new_task, new_run, agent):

@@ -29,7 +29,7 @@ def test_batch_and_judge_rank_each_gpu_apart(stack, new_task, node, driver, tmp_
             printed = stack.cli("batch", folder, "--out", out).stdout
             worker.process.terminate()
             eventually(lambda: stack.admin.problem(task).lacks, what="the judge to notice that the worker has gone")
-    assert f"1 results on {H100} have a leaderboard of their own" in printed
+    assert f"Left out: 1 result on {H100}." in printed
 
     def summary(board):
         return board["gpu"], {row["model"]: row["score_at_1"]["value"] for row in board["items"]}

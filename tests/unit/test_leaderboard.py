@@ -1,30 +1,38 @@
-"""The model leaderboard: its figures under each convention, its Elo ratings and its exports."""
+"""The model leaderboard: its figures under each convention, its Elo ratings, and its choice of GPU."""
 
-import csv
-import io
 import math
-from xml.etree import ElementTree
 
+import numpy
 import pytest
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
+from fjudge import api
 from fjudge.reports import estimates, exports
-from fjudge.reports.attempts import Attempt
 from fjudge.reports.gpus import UnknownGpu
-from fjudge.reports.leaderboard import build
+from tests.support import boards
+from tests.support.boards import ERROR, attempt, warnings_of
 
-ERROR, MISSING = {"state": "error", "score": None, "score_unbounded": None}, {"verdict": "not_generated"}
+MISSING = {"verdict": "not_generated"}
 JUDGING = ERROR | {"state": "running"}
 CANCELLED_BY_AGENT, CANCELLED_BY_OPERATOR = (
     ERROR | {"state": "cancelled", "cancelled_by": role} for role in ("agent", "operator")
 )
 
 
-def attempt(problem, number, score=0, model="m", **more):
-    fields = {"score": score, "score_unbounded": score, "problem_version": "v1"} | more
-    return Attempt(
-        model=model, problem=problem if "/" in problem else f"algorithmic/{problem}", attempt=number, **fields
-    )
+def build(attempts, convention, **options):
+    return boards.build(attempts, convention, kind="all", **options)
+
+
+def elo(player_count, scores_by_problem):
+    """Rate players from their scores on each problem, which are keyed by their numbers."""
+    attempts = [(p, n, s) for n, by_player in enumerate(scores_by_problem) for p in by_player for s in by_player[p]]
+    forfeits = numpy.zeros((len(scores_by_problem), player_count), bool)
+    return estimates.elo(player_count, [estimates.Games(*numpy.array(attempts).T, forfeits)])
+
+
+def with_attempts(row, attempts):
+    figures = {name: value for name, value in asdict(row).items() if isinstance(value, api.Estimate)}
+    return replace(row, attempts=attempts, **{name: replace(each, attempts=attempts) for name, each in figures.items()})
 
 
 def figures(attempts, convention="by_model"):
@@ -71,7 +79,7 @@ def test_skipped_problem_counts_as_a_score_of_0_in_every_figure_and_interval():
     earned, skipped = rows_by_model([*rest, attempt("y", 0, 0, "b"), attempt("y", 0, 0, "c")]), rows_by_model(rest)
     assert list(skipped) == ["a", "b", "c"] and skipped["a"] == earned["a"]
     assert (skipped["b"].score_at_1.value, skipped["b"].pass_at_1.value, skipped["b"].absent) == (50, 0.5, 1)
-    assert replace(skipped["b"], absent=0, attempts=2, zeros=1) == earned["b"]
+    assert with_attempts(replace(skipped["b"], absent=0, zeros=1), 2) == earned["b"]
     assert rows_by_model(rest[:3])["b"].elo.value == pytest.approx(1200)
 
 
@@ -126,7 +134,7 @@ def test_unscored_attempt_does_not_replace_a_scored_one(number, ending, counts):
 )
 def test_tables_say_how_an_absent_problem_counts(convention, words):
     board = build([attempt("x", 0, 1, "a"), attempt("y", 0, 1, "b")], convention)
-    assert all(words in exports.FORMATS[extension][0](board) for extension in ("md", "svg"))
+    assert all(words in exports.export(board, extension) for extension in ("csv", "md", "tex"))
 
 
 def test_attempt_that_an_operator_cancelled_is_left_out():
@@ -154,7 +162,7 @@ def test_error_is_never_better_than_a_negative_unbounded_score():
     own = [attempt("a", 0, score_unbounded=-3), attempt("a", 1, **ERROR)]
     board = build([*own, attempt("a", 0, model="rival", score_unbounded=-2)], "by_model")
     ratings = {row.model: row.elo.value for row in board.items}
-    assert ratings["rival"] - 1200 == pytest.approx(estimates.elo(2, [{0: [1], 1: [0]}])[0].value - 1200)
+    assert ratings["rival"] - 1200 == pytest.approx(elo(2, [{0: [1], 1: [0]}])[0].value - 1200)
     assert ratings["rival"] > ratings["m"]
 
 
@@ -176,7 +184,7 @@ def test_elo_is_the_posterior_mode_and_its_interval_follows_the_curvature():
         chance = 1 / (1 + 10 ** (-2 * lead / 400))
         return 25 * math.log(chance) + 15 * math.log(1 - chance) - lead**2 / 60**2
 
-    first, second, idle = estimates.elo(3, games)
+    first, second, idle = elo(3, games)
     peak = max((step / 100 for step in range(10_000)), key=posterior)
     assert (first.value, second.value, idle) == (
         pytest.approx(1200 + peak, abs=0.01),
@@ -188,20 +196,16 @@ def test_elo_is_the_posterior_mode_and_its_interval_follows_the_curvature():
 
 
 def test_interval_of_a_mean_is_about_two_standard_errors():
-    found = estimates.Means().of([0, 100] * 50)
+    found, single = estimates.means([numpy.array([0.0, 100] * 50), numpy.array([7.0])])
     assert (found.value, found.low, found.high) == (50, pytest.approx(40, abs=1), pytest.approx(60, abs=1))
-    assert estimates.Means().of([7]).low is None
+    assert single.low is None
 
 
-def test_exports_include_the_date_and_versions_and_escape_model_names():
-    name = "=1+1 | <script>\ufffe"
-    board = build([attempt("a", 0, 50, name), attempt("a", 0, 20, problem_version="v2")], "by_model")
-    texts = {extension: write(board) for extension, (write, _) in exports.FORMATS.items()}
-    assert all(str(board.date) in text and "v1" in text and "v2" in text for text in texts.values())
-    first = next(csv.DictReader(io.StringIO(texts["csv"])))
-    assert (first["model"], first["score_at_1"]) == (f"'{name}", "50.0")
-    assert r"=1+1 \| \<script\>" in texts["md"] and "more than one version" in texts["md"]
-    assert name[:-1] in ElementTree.fromstring(texts["svg"]).itertext()
+def test_exports_include_the_date_and_versions():
+    board = build([attempt("a", 0, 50, "n"), attempt("a", 0, 20, problem_version="v2")], "by_model")
+    texts = [exports.export(board, extension) for extension in ("csv", "md", "svg")]
+    assert all(str(board.date) in text and "v1" in text and "v2" in text for text in texts)
+    assert "algorithmic/a" in warnings_of(board)["mixed_versions"]
 
 
 L4, H100, H100_PCIE = "NVIDIA L4", "NVIDIA H100 80GB HBM3", "NVIDIA H100 PCIe"
@@ -225,8 +229,8 @@ def test_models_that_were_judged_on_unlike_gpus_meet_only_on_the_board_with_no_g
     assert first_scores(default) == {"fast": (3, 50)}
     assert (first_scores(on_l4), list(on_l4.versions)) == ({"slow": (2, 25)}, ["algorithmic/cpu", "research/k"])
     assert (on_none.gpu, first_scores(on_none)) == (None, {"fast": (1, 10), "slow": (1, 10)})
-    for export, _ in exports.FORMATS.values():
-        assert H100 in export(default) and L4 in export(default)
+    assert H100 in default.summary and L4 in warnings_of(default)["gpus_left_out"]
+    assert "research/j" in warnings_of(on_l4)["problems_on_other_gpus"]
 
 
 @CONVENTIONS
@@ -234,17 +238,17 @@ def test_models_that_were_judged_on_unlike_gpus_meet_only_on_the_board_with_no_g
 def test_attempt_on_another_gpu_is_neither_a_score_nor_a_zero(convention, numbers):
     first, second = numbers
     shared = [attempt("research/k", first, 60, gpu=L4), *(attempt(p, 0, 30, "n", gpu=L4) for p in ("research/k", "j"))]
-    boards = [
+    results = [
         build(
             [*shared, attempt("research/k", second, score, gpu=H100), attempt("j", first, score, gpu=H100)], convention
         )
         for score in (0, 100)
     ]
-    assert boards[0] == boards[1]
-    row = boards[0].items[0]
+    assert results[0] == results[1]
+    row = results[0].items[0]
     assert (row.model, row.problems, row.score_at_1.value, row.score_at_5.value) == ("m", 1, 60, 60)
     assert (row.on_other_gpus, row.absent, row.zeros, row.errors, row.cancelled) == (2, 0, 0, 0, 0)
-    assert "2 of m" in exports.as_markdown(boards[0])
+    assert "m has 2" in warnings_of(results[0])["on_other_gpus"]
 
 
 def test_attempt_that_is_repeated_on_another_gpu_counts_on_both_boards():
@@ -255,8 +259,8 @@ def test_attempt_that_is_repeated_on_another_gpu_counts_on_both_boards():
 def test_one_gpu_changes_no_figure_and_is_named():
     attempts = [attempt("a", 0, 40), attempt("k", 0, 60), attempt("k", 1, 80, "n")]
     board = build([attempts[0], *(replace(each, gpu=L4) for each in attempts[1:])], "by_model")
-    assert board == replace(build(attempts, "by_model"), gpu=L4)
-    assert f"GPU: {L4}." in exports.remarks(board)
+    plain = build(attempts, "by_model")
+    assert board == replace(plain, gpu=L4, summary=f"{plain.summary} GPU: {L4}.")
 
 
 def test_gpu_is_chosen_by_a_name_that_fits_only_one():

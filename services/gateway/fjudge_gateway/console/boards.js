@@ -8,8 +8,8 @@ import { filterForm, known, resolveFilters } from "./filters.js";
 
 const FILTERS = {
   k: null,
-  kind: ["", "algorithmic", "research", "optimization", "paper", "all"],
-  play: ["", "single", "episode", "run", "all"],
+  kind: [undefined, "algorithmic", "research", "optimization", "paper", "all"],
+  play: [undefined, "single", "episode", "run", "all"],
   convention: ["by_model", "avg_scores"],
   problem: null,
   batch: known("batch"),
@@ -32,7 +32,7 @@ export async function boardControls(page, params, moreFilters = {}) {
   const tabs = Object.entries(VIEWS).map(([view, label]) => h("a.tab",
     { href: `#/${view}${queryString(pick(params, BOARD_PARAMS))}`, "aria-current": view === page ? "page" : null }, label));
   return {
-    top: [heading("Leaderboards", tabs), filterForm(page, params, fields, "default"), remarks],
+    top: [heading("Leaderboards", tabs), filterForm(page, params, fields), remarks],
     query: pick(exact, [...BOARD_PARAMS, ...Object.keys(moreFilters)]),
   };
 }

@@ -3,6 +3,8 @@
 import re
 from dataclasses import dataclass, field
 
+from fjudge import api
+from fjudge.reports import exports
 from fjudge_gateway.http.openapi import example_requests as example
 from fjudge_gateway.http.routing import Causes, Route
 from fjudge_gateway.refusal import NotFound
@@ -50,6 +52,12 @@ TAGS = (
     ),
     Tag("Health", ("healthz", "readyz", "metrics"), "For load balancers and monitoring systems."),
 )
+
+
+def _export_format(report_type: type) -> Parameter:
+    extensions = ", ".join(exports.WRITERS[report_type])
+    refusal = NotFound(f"expected one of {extensions}", field="format")
+    return Parameter(f"The form to download: one of {extensions}.", "csv", {"There is no such form.": refusal})
 
 
 def _named(description: str, sample: str, cause: str, detail: str) -> Parameter:
@@ -121,11 +129,10 @@ _PARAMETERS = {
         "There is no such episode, or this token may not see it.",
         "you have no episode",
     ),
-    "leaderboards/models/{format}": Parameter(
-        "The form in which to download the leaderboard.",
-        "csv",
-        {"There is no such form.": NotFound("expected one of csv, md, svg", field="format")},
-    ),
+    "leaderboards/models/{format}": _export_format(api.Leaderboard),
+    "leaderboards/heat-map/{format}": _export_format(api.HeatMap),
+    "leaderboards/comparison/{format}": _export_format(api.Comparison),
+    "leaderboards/runs/{format}": _export_format(api.Board),
     "rejudges/{id}": _named(
         "The rejudge's `id`.", example.REJUDGE_ID, "There is no such rejudge.", "there is no rejudge"
     ),
