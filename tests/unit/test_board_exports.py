@@ -49,7 +49,7 @@ def as_read(report, extension):
         return html.unescape(MarkdownIt().enable("table").render(text))
     if extension == "svg":
         return " ".join(texts_of(text))
-    return re.sub(r"\\penalty100 |\\kern0pt |\\(?=[_%])", "", text).replace(r"\textquotesingle{}", "'")
+    return re.sub(r"\\(penalty100|allowbreak)\{\}|\\(?=[_%])", "", text).replace(r"\textquotesingle{}", "'")
 
 
 @pytest.mark.parametrize("report", reports(), ids=lambda report: type(report).__name__)
@@ -102,7 +102,7 @@ def test_names_stay_text():
     assert shown in texts_of(exports.export(board, "svg"))
     for report in (board, comparison):
         assert html.escape(shown) in MarkdownIt().enable("table").render(exports.export(report, "md"))
-        latex = exports.export(report, "tex").replace("\\penalty100 ", "")
+        latex = re.sub(r"\\(penalty100|allowbreak)\{\}", "", exports.export(report, "tex"))
         assert r"\textbackslash{}input\{x\} \$\%\#" in latex and r"\fjchar{6A21}" in latex and r"\input" not in latex
 
 

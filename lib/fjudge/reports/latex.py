@@ -1,5 +1,6 @@
 """Writes a table as LaTeX. It compiles with pdfLaTeX and XeLaTeX, whatever the names hold."""
 
+import itertools
 import re
 from collections.abc import Sequence
 
@@ -12,12 +13,11 @@ _NOTE_CHARACTERS = 90
 _SPECIALS = {
     **{character: f"\\{character}" for character in "#$%&_{}"},
     **{character: f"{{{character}}}" for character in "[]*"},  # a preceding `\\` would take these as its options
-    **{character: f"{character}\\kern0pt " for character in "-,"},  # no ligatures
     "\\": r"\textbackslash{}",
     "^": r"\textasciicircum{}",
     "~": r"\textasciitilde{}",
-    "<": r"\textless\kern0pt ",
-    ">": r"\textgreater\kern0pt ",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
     "|": r"\textbar{}",
     '"': r"\textquotedbl{}",
     "'": r"\textquotesingle{}",
@@ -46,7 +46,15 @@ def write(table: Table) -> str:
     caption = rf"\caption[]{{{_escape(table.caption)}}}"
     if _height_in_lines(table) <= _LINES_IN_A_FLOAT:
         tabular = [rf"\begin{{tabular}}{{{layout}}}", *head, *body, r"\bottomrule", r"\end{tabular}"]
-        lines = [r"\begin{table*}[tp]", _SETUP, r"\centering", caption, *tabular, *notes, r"\end{table*}"]
+        lines = [
+            r"\begin{table*}[tp]",
+            _SETUP,
+            r"\centering",
+            rf"{caption}\smallskip",
+            *tabular,
+            *notes,
+            r"\end{table*}",
+        ]
         packages = "booktabs"
     else:
         start = [rf"\begin{{longtable}}{{{layout}}}", rf"{caption} \\", *head, r"\endfirsthead", *head, r"\endhead"]
@@ -64,7 +72,7 @@ def _height_in_lines(table: Table) -> float:
 def _heading(text: str) -> str:
     if len(text) <= _NAME_CHARACTERS:
         return _escape(text)
-    return rf"\parbox[t]{{0.2\textwidth}}{{\raggedleft {_escape(text)}\strut}}"
+    return rf"\parbox[t]{{0.2\textwidth}}{{\raggedleft {_escape(text, _NAME_CHARACTERS)}\strut}}"
 
 
 def _row(cells: Sequence[Cell]) -> str:
@@ -73,23 +81,35 @@ def _row(cells: Sequence[Cell]) -> str:
         value, *details = (re.sub(r"-(?=\d)", "$-$", line.replace("%", r"\%")) for line in _lines(cell))
         small = "".join(rf"\\\scriptsize {line}" for line in details)
         figures.append(rf"\fjcell{{{value}{small}}}" if details else value)
-    return " & ".join([rf"\raggedright {_escape(cells[0].text)}", *figures]) + r" \\ \addlinespace[2pt]"
+    return (
+        " & ".join([rf"\raggedright {_escape(cells[0].text, _NAME_CHARACTERS)}", *figures]) + r" \\ \addlinespace[2pt]"
+    )
 
 
 def _lines(cell: Cell) -> list[str]:
-    return [line for line in (cell.text, cell.interval, cell.attempts) if line]
+    """Return a figure's lines. Its interval is written narrowly, so that the table fits a paper's page."""
+    interval = re.sub(r"^([\d.]+)%? to ([\d.]+)%?$", r"\1\\textendash{}\2", cell.interval)
+    return [line for line in (cell.text, interval, cell.attempts) if line]
 
 
-def _escape(text: str) -> str:
-    """Return text as LaTeX that prints it. A long word may break after any character."""
-    return " ".join(map(_escape_word, visible(text).split(" ")))
+def _escape(text: str, width: int = _NOTE_CHARACTERS) -> str:
+    """Return text as LaTeX that prints it, and that can be broken into lines of about `width` characters."""
+    return " ".join(_escape_word(word, width) for word in visible(text).split(" "))
 
 
-def _escape_word(word: str) -> str:
-    joiner = r"\penalty100 " if len(word) > _NAME_CHARACTERS or not word.isascii() else ""
-    return joiner.join(
-        _SPECIALS.get(character, character)
-        if character.isascii()
-        else rf"\fjchar{{{ord(character):04X}}}{{{character}}}"
-        for character in word
-    )
+def _escape_word(word: str, width: int) -> str:
+    """A word that might not fit a line may break after a separator or, failing that, after any character."""
+    parts = re.findall(r"[^/_-]*[/_-]+|[^/_-]+", word) if len(word) > width // 2 else [word]
+    return r"\allowbreak{}".join(_escape_part(part, len(part) > width * 2 // 3 or not part.isascii()) for part in parts)
+
+
+def _escape_part(part: str, breaks_anywhere: bool) -> str:
+    pieces = []
+    for previous, character in itertools.pairwise(f" {part}"):
+        if breaks_anywhere and pieces:
+            pieces.append(r"\penalty100{}")
+        elif character == previous and character in "-,<>":
+            pieces.append(r"\kern0pt{}")  # or the two would become a ligature
+        unicode = rf"\fjchar{{{ord(character):04X}}}{{{character}}}"
+        pieces.append(_SPECIALS.get(character, character) if character.isascii() else unicode)
+    return "".join(pieces)
