@@ -50,7 +50,7 @@ class ReportCalls(Connection):
         }
         return await self._call(api.Leaderboard, "GET", "leaderboards/models", params=_board_params(filters))
 
-    async def heat_map(self, *, figure: api.Figure = "score_at_1", **filters: Any) -> api.HeatMap:
+    async def heat_map(self, /, *, figure: api.Figure = "score_at_1", **filters: Any) -> api.HeatMap:
         """Return one figure for each row of a leaderboard, on each problem. Operators only.
 
         `filters` are the arguments of `leaderboard`.
@@ -59,7 +59,7 @@ class ReportCalls(Connection):
         return await self._call(api.HeatMap, "GET", "leaderboards/heat-map", params=params)
 
     async def compare(
-        self, first: str, second: str, *, figure: api.Figure = "score_at_1", **filters: Any
+        self, /, first: str, second: str, *, figure: api.Figure = "score_at_1", **filters: Any
     ) -> api.Comparison:
         """Compare two rows of a leaderboard, problem by problem. Operators only.
 

@@ -104,7 +104,7 @@ def _escape_word(word: str, width: int) -> str:
 
 
 def _escape_part(part: str, breaks_anywhere: bool) -> str:
-    pieces = []
+    pieces: list[str] = []
     for previous, character in itertools.pairwise(f" {part}"):
         if breaks_anywhere and pieces:
             pieces.append(r"\penalty100{}")

@@ -8,7 +8,7 @@ import datetime
 import itertools
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, SupportsInt
 
 import numpy
 from msgspec.structs import replace
@@ -187,7 +187,7 @@ def _sample(values: NDArray[numpy.float64], coverage: _Coverage) -> NDArray[nump
     return numpy.concatenate((values[coverage.cells], numpy.zeros(len(coverage.forfeits))))
 
 
-def _with_attempts(estimate: api.Estimate | None, attempts: float) -> api.Estimate | None:
+def _with_attempts(estimate: api.Estimate | None, attempts: SupportsInt) -> api.Estimate | None:
     return estimate and replace(estimate, attempts=int(attempts))
 
 

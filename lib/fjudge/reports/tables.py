@@ -53,10 +53,10 @@ def of_figures(board: api.Leaderboard | api.Board) -> Table:
         for index, column in enumerate(table.columns)
         if column.unit in wording.FIGURE_UNITS or column.field in ("problems", "tasks")
     ]
-    rows = zip(board.items, table.rows, strict=True)
+    rows = zip([row.label for row in board.items], table.rows, strict=True)
     return table._replace(
         columns=[replace(table.columns[0], meaning=""), *(table.columns[index] for index in kept)],
-        rows=[[Cell(row.label), *(cells[index] for index in kept)] for row, cells in rows],
+        rows=[[Cell(label), *(cells[index] for index in kept)] for label, cells in rows],
     )
 
 

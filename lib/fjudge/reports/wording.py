@@ -34,7 +34,7 @@ def counted(count: int, noun: str) -> str:
 def listed(names: Sequence[str], most: int = 20) -> str:
     """Join names with commas. Past `most`, say only how many more there are."""
     shown = ", ".join(names[:most])
-    return f"{shown} and {len(names) - most} more" if len(names) > most else shown
+    return f"{shown}, and {counted(len(names) - most, 'other')}" if len(names) > most else shown
 
 
 def visible(text: str) -> str:
