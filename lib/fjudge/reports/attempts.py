@@ -10,8 +10,9 @@ from msgspec.structs import asdict, replace
 
 from fjudge import api
 
-# One attempt in an `AttemptGroup`: two numbers that give the order of submission, its own number or -1, and its scores.
-PACKED = struct.Struct(">qqidd")
+# One attempt in an `AttemptGroup`: two numbers that give the order of submission, four bytes that only the gateway
+# uses, its own number or -1, and its scores.
+PACKED = struct.Struct(">qq4xidd")
 
 type Player = tuple[str, str, str]  # a model, its harness and their owner's id
 

@@ -160,7 +160,7 @@ def _add_wins(wins: "NDArray[float64]", games: Games) -> None:
     before = numpy.zeros(len(keys) + 1)  # the weight of one opponent's attempts before each position
     for opponent in numpy.unique(players):
         (weights * (players == opponent)).cumsum(out=before[1:])
-        shares = (before[beaten_ends] + before[drawn_ends]) / 2 - before[problem_starts]
+        shares = (before.take(beaten_ends) + before.take(drawn_ends)) / 2 - before.take(problem_starts)
         wins[:, opponent] += numpy.bincount(players, weights * shares, player_count)
     if games.forfeits.any():
         forfeits = games.forfeits.astype(float)

@@ -99,10 +99,10 @@ class CellScorer:
     def _score_batch(self) -> Cells:
         sizes, numbers = numpy.fromiter(self._sizes, int), numpy.fromiter(self._numbers, int)
         starts = sizes.cumsum() - sizes
-        order = numpy.lexsort((numbers, numpy.arange(len(sizes)).repeat(sizes)))
+        order = ((starts.repeat(sizes) << 32) + numbers).argsort(kind="stable")  # by cell, and then by number
         numbers = numbers[order]
         points, passes, unbounded = (
-            numpy.fromiter(column, float)[order] for column in (self._points, self._passes, self._unbounded)
+            numpy.fromiter(column, float, len(order))[order] for column in (self._points, self._passes, self._unbounded)
         )
         scored = ~numpy.isnan(points)
         has_first = scored[starts]

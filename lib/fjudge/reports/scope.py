@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from fjudge import api
 from fjudge.reports.attempts import AttemptGroup, Player
-from fjudge.reports.checks import Checks, FindingsByVersion, Version
+from fjudge.reports.checks import Checks, FindingsByVersion
 from fjudge.reports.gpus import GpuChoice, GpuUse
 
 ALL = "all"  # asks for a mix of all kinds, or of all ways of playing
@@ -50,10 +50,6 @@ class Census:
             self.attempts[key] += group.size
             if group.gpu:
                 self.on_gpus[*key, group.player(self.options.merged), group.gpu] += group.size
-
-    @property
-    def versions(self) -> set[Version]:
-        return {(problem, version) for _, problem, version in self.attempts}
 
 
 class Scope:

@@ -114,11 +114,13 @@ class Tally:
         """Count the usual cell quickly: its attempts were all judged, and none replaces another. Else return None."""
         if group.state != "done" or group.problem_fault or group.verdict == Verdict.NOT_GENERATED:
             return None
+        attempts = list(PACKED.iter_unpack(group.packed))
+        if attempts[0][2] < 0:  # it has no number, so the order matters
+            attempts.sort()
         numbers: Sequence[int]
-        _, _, numbers, scores, unbounded = zip(*PACKED.iter_unpack(group.packed), strict=True)
+        _, _, numbers, scores, unbounded = zip(*attempts, strict=True)
         distinct = set(numbers)
-        if distinct == {-1}:  # none has a number, so their order decides
-            _, _, _, scores, unbounded = zip(*sorted(PACKED.iter_unpack(group.packed)), strict=True)
+        if distinct == {-1}:
             numbers = range(len(numbers))
         elif len(distinct) < len(numbers) or -1 in distinct:
             return None
@@ -126,7 +128,7 @@ class Tally:
         totals.counts["zeros"] += scores.count(0.0)
         totals.owners[group.owner_id] = group.owner
         self.versions.add((group.problem, group.problem_version))
-        passes = map(bool, scores) if group.passed is None else [group.passed] * len(scores)
+        passes = [1.0 if score else 0.0 for score in scores] if group.passed is None else [group.passed] * len(scores)
         return Marks(numbers, unbounded if ranks_unbounded else scores, passes, unbounded)
 
     def _count_each(self, totals: PlayerTotals, groups: Sequence[AttemptGroup], ranks_unbounded: bool) -> Marks | None:

@@ -16,7 +16,7 @@ from fjudge_gateway.db.database import Connection, Pool
 # The pool's settings suit queries that read a few rows by index. One that reads whole tables is fastest with hashing.
 # A cursor gets no parallel workers, and would only pay for a plan that was made for them.
 _PLAN_FOR_WHOLE_TABLES = """
-    SET LOCAL plan_cache_mode = force_custom_plan; SET LOCAL work_mem = '16MB'; SET LOCAL hash_mem_multiplier = 4;
+    SET LOCAL plan_cache_mode = force_custom_plan; SET LOCAL work_mem = '16MB';
     SET LOCAL max_parallel_workers_per_gather = 0;
     SET LOCAL enable_seqscan = on; SET LOCAL enable_nestloop = off; SET LOCAL enable_sort = off"""
 

@@ -1,5 +1,6 @@
 """Selects the attempts for a leaderboard of models."""
 
+from collections.abc import Collection
 from typing import Annotated
 
 from msgspec import Struct
@@ -9,8 +10,10 @@ from fjudge import api
 from fjudge.api.basics import doc
 from fjudge.kinds.registry import KINDS
 from fjudge.records import Verdict
-from fjudge_gateway.db import compose, tables
+from fjudge_gateway.db import compose, fetch, tables
+from fjudge_gateway.db.database import Pool
 from fjudge_gateway.db.paging import AnySelect
+from fjudge_gateway.leaderboards.bundles import VersionRow
 from fjudge_gateway.leaderboards.filters import Owner
 from fjudge_gateway.problems.catalog import is_under
 from fjudge_gateway.submissions.queries import groups_of_batch
@@ -43,7 +46,7 @@ _ATTEMPTS = f"""
     FROM submissions s JOIN evaluations e ON e.submission_number = s.number AND official
     LEFT JOIN groups g ON g.id = group_id
     WHERE model IS NOT NULL AND CASE {_RANKED_SUITES} ELSE true END
-      AND (g.kind IS DISTINCT FROM 'run' OR s.id = (SELECT result FROM runs WHERE id = g.id))
+      AND (g.kind IS DISTINCT FROM 'run' OR e.submission = (SELECT result FROM runs WHERE id = g.id))
   UNION ALL
     SELECT created_at, 0, model, harness, problem, version_id, owner, id, {_EPISODE_PLAY}, {_GAVE_UP}
     FROM episodes WHERE model IS NOT NULL AND state = 'closed' AND opened AND NOT closed_by_operator
@@ -64,9 +67,15 @@ _ATTEMPT_COLUMNS = """
     score_unbounded passed problem_fault cancelled_by"""
 _attempts = text(_ATTEMPTS).columns(*map(column, _ATTEMPT_COLUMNS.split())).subquery("a")
 # A row for each attempt would cost several times what the figures do. So attempts that are alike share a row, and the
-# fields in which they differ are packed into its bytes, as `attempts.PACKED`.
-_PACK = """string_agg(timestamptz_send(created_at) || int8send(number) || int4send(coalesce(attempt, -1))
+# fields in which they differ are packed into its bytes, as `PACKED`. Each call of a `send` function is costly, so the
+# version's id and the attempt's number share one.
+_PACK = """string_agg(timestamptz_send(created_at) || int8send(number)
+                      || int8send((version_id << 32) + coalesce(attempt, 4294967295))
                       || float8send(coalesce(score, 0)) || float8send(coalesce(score_unbounded, 0)), '')"""
+_VERSIONS_IN_A_BUNDLE = 128
+_VERSIONS = """
+    SELECT id, problem, version, CASE WHEN in_process THEN 'in_process' END AS isolation
+    FROM problem_versions WHERE id = ANY($1)"""
 
 
 class AttemptFilter(Struct, frozen=True, forbid_unknown_fields=True):
@@ -77,9 +86,12 @@ class AttemptFilter(Struct, frozen=True, forbid_unknown_fields=True):
     owner: Owner = None
 
 
-def select_groups(query: AttemptFilter, merged: set[str]) -> AnySelect:
-    """Select the `AttemptGroup`s that pass the query's filters, in the order in which a `Tally` needs them."""
-    versions = tables.problem_versions
+async def versions(pool: Pool, ids: Collection[int]) -> list[VersionRow]:
+    return await fetch.rows(pool, VersionRow, _VERSIONS, list(ids))
+
+
+def select_bundles(query: AttemptFilter, merged: set[str]) -> AnySelect:
+    """Select the `Bundle`s that pass the query's filters, one player after another."""
     tokens = tables.tokens
     groups = _group_attempts(query).subquery("alike")
     group = groups.c
@@ -87,18 +99,13 @@ def select_groups(query: AttemptFilter, merged: set[str]) -> AnySelect:
         select(
             *group["model", "harness", "owner_id", "state", "verdict", "passed", "problem_fault"],
             *group["cancelled_by", "gpu", "play", "packed"],
-            versions.c.problem,
-            versions.c.version.label("problem_version"),
             tokens.c.name.label("owner"),
-            case((versions.c.in_process, "in_process")).label("isolation"),
         )
-        .join_from(groups, versions, versions.c.id == group.version_id)
-        .join(tokens, tokens.c.id == group.owner_id)
+        .join_from(groups, tokens, tokens.c.id == group.owner_id)
         .order_by(
             group.model.collate("C"),
             func.coalesce(group.harness, "").collate("C"),
             case((group.owner_id != all_(literal(list(merged))), group.owner_id)),  # null for merged owners
-            func.replace(versions.c.problem, "/", " ").collate("C"),  # so that a task's variants are adjacent
         )
     )
 
@@ -106,12 +113,13 @@ def select_groups(query: AttemptFilter, merged: set[str]) -> AnySelect:
 def _group_attempts(query: AttemptFilter) -> AnySelect:
     attempt = _attempts.c
     shared = [
-        *attempt["model", "harness", "version_id", "owner_id", "state", "passed", "problem_fault"],
+        *attempt["model", "harness", "owner_id", "state", "passed", "problem_fault"],
         *attempt["cancelled_by", "gpu", "play"],
         # No other verdict changes a figure.
         compose.raw(f"CASE WHEN verdict = '{Verdict.NOT_GENERATED}' THEN verdict END").label("verdict"),
     ]
-    statement = select(*shared, compose.raw(_PACK).label("packed")).group_by(*shared)
+    statement = select(*shared, compose.raw(_PACK).label("packed"))
+    statement = statement.group_by(*shared, compose.raw(f"version_id / {_VERSIONS_IN_A_BUNDLE}"))
     if query.problem:
         statement = statement.where(is_under(attempt.problem, query.problem))
     if query.owner:

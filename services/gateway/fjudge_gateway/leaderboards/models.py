@@ -2,23 +2,21 @@
 
 import asyncio
 import tempfile
-from collections.abc import Iterator
-from typing import IO, TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
-import msgspec
 from msgspec import Meta
 
 from fjudge import api
 from fjudge.api.basics import doc
 from fjudge.kinds.registry import KINDS
 from fjudge.reports import by_problem
-from fjudge.reports.attempts import AttemptGroup
 from fjudge.reports.checks import FindingsByVersion
 from fjudge.reports.gpus import UnknownGpu
 from fjudge.reports.scope import ALL, Census, Options, Scope
 from fjudge_gateway.db import compose, fetch
 from fjudge_gateway.db.database import Pool
-from fjudge_gateway.leaderboards.attempts import AttemptFilter, select_groups
+from fjudge_gateway.leaderboards import attempts
+from fjudge_gateway.leaderboards.bundles import Bundle, Spool, VersionRow
 from fjudge_gateway.leaderboards.filters import (
     AllProblems,
     Gpu,
@@ -34,12 +32,11 @@ if TYPE_CHECKING:
     from fjudge.reports.leaderboard import Ranking
 
 _SPOOL_BYTES = 1 << 20  # more attempts than fit in this wait in a temporary file
-_DECODER = msgspec.msgpack.Decoder(list[AttemptGroup])
 
 _Figure = Annotated[api.Figure, doc("The field of a row to show for each problem.")]
 
 
-class BoardQuery(AttemptFilter, frozen=True):
+class BoardQuery(attempts.AttemptFilter, frozen=True):
     convention: Annotated[
         api.Convention,
         doc("`by_model` counts a missing attempt or problem as 0. `avg_scores` leaves it out, and averages variants."),
@@ -95,40 +92,26 @@ async def comparison(pool: Pool, query: ComparisonQuery) -> api.Comparison:
 
 
 async def _rank(pool: Pool, query: BoardQuery) -> "Ranking":
-    """Rank the attempts that match a query.
-
-    What the leaderboard covers depends on all of them. They are therefore counted and put by as they arrive, which
-    costs much less than selecting them twice.
-    """
     if query.kind not in (None, ALL, *KINDS):
         raise Invalid(f"expected one of {', '.join([*KINDS, ALL])}", field="kind")
     merged = await merged_owners(pool, query.merge)
     chosen = ("convention", "k", "kind", "play", "isolation", "gpu", "all_problems")
-    census = Census(Options(merged=merged, **{name: getattr(query, name) for name in chosen}))
-    batch_sizes: list[int] = []
-    with tempfile.SpooledTemporaryFile(_SPOOL_BYTES) as spool:
-
-        def put_by(groups: list[AttemptGroup]) -> None:
-            census.add(groups)
-            batch_sizes.append(spool.write(msgspec.msgpack.encode(groups)))
-
-        await fetch.scan(
-            pool, AttemptGroup, *compose.to_sql(select_groups(query, merged)), batch_size=500, consume=put_by
-        )
-        findings = await findings_of(pool, census.versions)
+    options = Options(merged=merged, **{name: getattr(query, name) for name in chosen})
+    with tempfile.SpooledTemporaryFile(_SPOOL_BYTES) as file:
+        spool = Spool(file)
+        selected = compose.to_sql(attempts.select_bundles(query, merged))
+        await fetch.scan(pool, Bundle, *selected, batch_size=10, consume=spool.add)
+        versions = await attempts.versions(pool, spool.version_ids)
+        findings = await findings_of(pool, [(each.problem, each.version) for each in versions])
         with refusing(UnknownGpu, "gpu"):
-            return await asyncio.to_thread(_compute, _read_back(spool, batch_sizes), census, findings)
+            return await asyncio.to_thread(_compute, spool, versions, options, findings)
 
 
-def _read_back(spool: IO[bytes], batch_sizes: list[int]) -> Iterator[AttemptGroup]:
-    spool.seek(0)
-    for size in batch_sizes:
-        yield from _DECODER.decode(spool.read(size))
-
-
-def _compute(groups: Iterator[AttemptGroup], census: Census, findings: FindingsByVersion) -> "Ranking":
+def _compute(spool: Spool, versions: list[VersionRow], options: Options, findings: FindingsByVersion) -> "Ranking":
     # These import NumPy, which is slow to load and which most gateways never need.
     from fjudge.reports.leaderboard import Ranking
     from fjudge.reports.tally import Tally
 
-    return Ranking(Tally(groups, Scope(census, findings), on_row=check_row_count))
+    census = Census(options)
+    census.add(spool.groups(versions, options.merged))
+    return Ranking(Tally(spool.groups(versions, options.merged), Scope(census, findings), on_row=check_row_count))
