@@ -139,4 +139,4 @@ def test_batch_of_two_kinds_has_a_board_for_each(stack, new_problem, tmp_path):
 def test_invalid_option_is_refused_by_name(stack, query):
     with stack.http(stack.token) as http:
         response = http.get(f"/api/v1/leaderboards/models/csv?{query}")
-    assert (response.status_code, response.json()["field"]) == (400, query.partition("=")[0])
+    assert (response.status_code, response.json()["field"]) == (422, query.partition("=")[0])

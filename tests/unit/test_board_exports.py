@@ -88,6 +88,11 @@ def test_charts_cut_no_name_and_give_no_two_rows_one_label():
     assert all(drawing.text_width(line, 12) <= 280 for line in drawing.wrap(labels[0], 280, 12))
 
 
+def test_model_that_is_named_like_another_rows_label_gets_its_own():
+    rows = build([attempt("a", 0, 20, "m (h)"), attempt("a", 0, 10, "m", harness="h")]).items
+    assert rows[0].label != rows[1].label
+
+
 def test_names_stay_text():
     name = "=1+1 | <script>\\input{x} $%#\u202e\u6a21"
     ranking = ranking_of([attempt("a", 0, 50, name), attempt("a", 0, 20)])

@@ -158,6 +158,11 @@ def test_error_is_counted_separately_and_not_as_0(convention):
     assert (row.attempts, row.errors, row.zeros, row.problem_faults, row.not_generated) == (9, 2, 1, 1, 1)
 
 
+def test_score_that_is_hidden_from_a_batchs_token_is_not_0():
+    (row,) = build([attempt("a", 0, 50), attempt("b", 0, None)], "by_model").items
+    assert (row.problems, row.score_at_1.value, row.zeros) == (1, 50, 0)
+
+
 def test_error_is_never_better_than_a_negative_unbounded_score():
     own = [attempt("a", 0, score_unbounded=-3), attempt("a", 1, **ERROR)]
     board = build([*own, attempt("a", 0, model="rival", score_unbounded=-2)], "by_model")

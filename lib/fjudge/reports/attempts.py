@@ -53,6 +53,12 @@ class AttemptGroup(Attempt, frozen=True, kw_only=True, gc=False):
     """Attempts that differ only in their order, numbers and scores. A record for each would cost much more."""
 
     packed: bytes
+    scores_hidden: bool = False  # from the token that a batch uses
+
+    @property
+    def has_scores(self) -> bool:
+        """Whether the packed scores count. Those of attempts that their own agent cancelled are 0."""
+        return not self.scores_hidden if self.state == "done" else self.cancelled_by == "agent"
 
     @property
     def size(self) -> int:
@@ -63,7 +69,9 @@ def pack(attempt: Attempt, order: int) -> AttemptGroup:
     """Return a group of one attempt, given its place in the order of submission."""
     number = -1 if attempt.attempt is None else attempt.attempt
     packed = PACKED.pack(0, order, number, attempt.score or 0, attempt.score_unbounded or 0)
-    return AttemptGroup(**asdict(attempt), packed=packed)
+    return AttemptGroup(
+        **asdict(attempt), packed=packed, scores_hidden=attempt.state == "done" and attempt.score is None
+    )
 
 
 def unpack(groups: Sequence[AttemptGroup]) -> list[Attempt]:
@@ -74,7 +82,7 @@ def unpack(groups: Sequence[AttemptGroup]) -> list[Attempt]:
         replace(
             group,
             attempt=None if number < 0 else number,
-            score=score if group.state == "done" or group.cancelled_by == "agent" else None,
+            score=score if group.has_scores else None,
             score_unbounded=score_unbounded,
         )
         for (_, _, number, score, score_unbounded), group in unpacked

@@ -16,6 +16,7 @@ from fjudge.reports.checks import Version
 from fjudge.reports.figures import CellScorer, Marks, marks_of
 from fjudge.reports.scope import Scope
 
+_NOT_GENERATED = Verdict.NOT_GENERATED
 _PROBLEM_ID = operator.attrgetter("problem")
 
 
@@ -37,10 +38,9 @@ class PlayerTotals:
         """Add to the counts of attempts. Retries count only as errors or as being judged."""
         counts = self.counts
         counts["attempts"] += len(attempts)
-        not_generated = Verdict.NOT_GENERATED
         for attempt in attempts:
             self.owners[attempt.owner_id] = attempt.owner
-            if attempt.verdict == not_generated:
+            if attempt.verdict == _NOT_GENERATED:
                 counts["not_generated"] += 1
                 counts["zeros"] -= 1  # it has its own count
             if attempt.cancelled_by == "agent":
@@ -112,7 +112,7 @@ class Tally:
 
     def _count_alike(self, totals: PlayerTotals, group: AttemptGroup, ranks_unbounded: bool) -> Marks | None:
         """Count the usual cell quickly: its attempts were all judged, and none replaces another. Else return None."""
-        if group.state != "done" or group.problem_fault or group.verdict == Verdict.NOT_GENERATED:
+        if group.state != "done" or group.scores_hidden or group.problem_fault or group.verdict == _NOT_GENERATED:
             return None
         attempts = list(PACKED.iter_unpack(group.packed))
         if attempts[0][2] < 0:  # it has no number, so the order matters

@@ -49,7 +49,8 @@ def labelled[R: Row](rows: Sequence[R]) -> list[R]:
     labels = [f"{row.model} ({row.harness})" if row.harness else row.model for row in rows]
     owner_names = [f" by {', '.join(row.owners)}" for row in rows]
     owner_ids = [f" [{', '.join(getattr(row, 'owner_ids', row.owners))}]" for row in rows]
-    for suffixes in (owner_names, owner_ids):
+    places = [f" #{place}" for place in range(1, len(rows) + 1)]  # for a model that is named like another's label
+    for suffixes in (owner_names, owner_ids, places):
         uses = collections.Counter(labels)
         labels = [label + suffix * (uses[label] > 1) for label, suffix in zip(labels, suffixes, strict=True)]
     return [replace(row, label=label) for row, label in zip(rows, labels, strict=True)]
