@@ -87,7 +87,7 @@ class FilterForm extends Component {
 
   clear() {
     this.form.current.reset();
-    this.inForm = {};
+    this.inForm = Object.fromEntries(Object.keys(this.props.fields).map((name) => [name, ""]));
     location.hash = `#/${this.props.page}`;
   }
 
