@@ -65,7 +65,9 @@ def run(env, tmp_path):
     """A function that runs a command as that user, in a temporary folder, and returns its standard output."""
 
     def run(*command, **variables):
-        done = subprocess.run(list(map(str, command)), env=env | variables, cwd=tmp_path, capture_output=True, text=True)
+        done = subprocess.run(
+            list(map(str, command)), env=env | variables, cwd=tmp_path, capture_output=True, text=True
+        )
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout
 

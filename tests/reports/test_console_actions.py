@@ -5,6 +5,7 @@ from playwright.sync_api import expect
 
 from fjudge import api
 from tests.support.browser import assert_fits, assert_shows, follow_links, go_to
+from tests.support.checks import once_checked
 from tests.support.hostile import hostile_name
 from tests.support.problems import ADDER, SUM, write_problem
 
@@ -79,3 +80,21 @@ def test_error_on_a_mended_problem_offers_the_rejudge_in_place_of_the_retry(stac
     assert agent.get(failed.id).score == 100
     follow_links(console, "Rejudges")
     assert_shows(console, problem, "applied")
+
+
+def test_problem_is_checked_on_request_and_its_findings_stay_text(stack, console, new_problem):
+    markup = "<img src=x onerror=alert(1)>"
+    fails_on_nothing = f'if (fgetc(fopen(files[2], "r")) < 0) return puts("{markup}"), 3;'
+    checker = f'#include <cstdio>\nint main(int, char **files) {{ {fails_on_nothing} puts("Ratio: 1"); }}'
+    problem_id = new_problem(files={"chk.cc": checker})
+    go_to(console, f"problems/{problem_id}")
+    assert_shows(console, "This version has not been checked")
+    click(console, "Check now")
+    expect(console.get_by_role("status")).to_contain_text("will be checked")
+    once_checked(stack, problem_id)
+    console.reload()
+    assert_shows(console, "garbled output scores 100", markup, "leaderboards leave it out")
+    assert_fits(console)
+    go_to(console, "problems?health=void")
+    expect(console.locator("tr", has_text=problem_id).locator("td[data-label=Check]")).to_have_text("2 findings")
+    assert_fits(console)

@@ -146,7 +146,9 @@ def test_data_sets_and_the_training_split_leave_out_broken_problems(stack, judge
     stack.admin.wait(stack.admin.submit(BROKEN, ADDER).id)
     problems = {problem.id: problem for problem in select_problems(["algorithmic", "paper"], **judge)}
     assert BROKEN not in problems
-    assert "```cpp block" in prompt_for(problems[SUM]) and "```diff block" in prompt_for(problems["paper/example-queue"])
+    assert "```cpp block" in prompt_for(problems[SUM]) and "```diff block" in prompt_for(
+        problems["paper/example-queue"]
+    )
     with pytest.raises(JudgeError, match="selects no problem"):
         select_problems("algorithmic/su", **judge)
     train, test = (http.post("/env/tasks", json={"split": split}).json()["tasks"] for split in ("train", "test"))

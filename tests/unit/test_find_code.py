@@ -31,7 +31,9 @@ FINDS_CPP = {
     "bare": CPP,
     "fenced": f"Here it is.\n{block(CPP)}It is fast.",
     "untagged": block(CPP, ""),
-    **{f"tag {tag}": block(CPP, tag) for tag in ("C++", "CPP", " cpp", "c++17", 'cpp title="a"', "{.cpp}", "src/a.cpp")},
+    **{
+        f"tag {tag}": block(CPP, tag) for tag in ("C++", "CPP", " cpp", "c++17", 'cpp title="a"', "{.cpp}", "src/a.cpp")
+    },
     "CRLF": f"Here:\n{block(CPP)}Done.".replace("\n", "\r\n"),
     "tildes": block(CPP, fence="~~~"),
     "long fence": block(CPP, fence="`````"),

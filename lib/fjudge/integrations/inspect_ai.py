@@ -24,7 +24,9 @@ _RETRY_S = 600  # how long to wait through an outage, or for the token's quota
 _CLOSE_S = 30
 _MESSAGE_LIMIT = 400
 _MAX_REMINDERS = 3
-_REMINDER = "Nothing has been submitted yet. Use the tools, and call `submit` with your solution's path when it is ready."
+_REMINDER = (
+    "Nothing has been submitted yet. Use the tools, and call `submit` with your solution's path when it is ready."
+)
 
 
 @task
@@ -60,7 +62,9 @@ def play_episode(network: bool = False, harness: str = "inspect_ai", leaderboard
                 try:
                     await play.close()
                 finally:
-                    state.store.set("fjudge", {"episode": play.episode_id, "gave_up": play.gave_up, "fault": play.fault})
+                    state.store.set(
+                        "fjudge", {"episode": play.episode_id, "gave_up": play.gave_up, "fault": play.fault}
+                    )
                     await client.close()
         return state
 
@@ -99,7 +103,9 @@ def _track(kind: str, problems: str | Sequence[str], playing: Solver) -> Task:
     names = [str(name) for name in (problems if isinstance(problems, list | tuple) else [problems])]
     selected = select_problems([name if name.startswith(f"{kind}/") else f"{kind}/{name}" for name in names] or kind)
     return Task(
-        dataset=[Sample(problem.statement, id=problem.id, metadata={"version": problem.version}) for problem in selected],
+        dataset=[
+            Sample(problem.statement, id=problem.id, metadata={"version": problem.version}) for problem in selected
+        ],
         solver=playing,
         scorer=episode_reward(),
         message_limit=_MESSAGE_LIMIT,

@@ -43,7 +43,11 @@ reward = Reward()
 
 
 def dataset(
-    problems: str | Sequence[str] = "algorithmic", *, chat: bool = True, url: str | None = None, token: str | None = None
+    problems: str | Sequence[str] = "algorithmic",
+    *,
+    chat: bool = True,
+    url: str | None = None,
+    token: str | None = None,
 ) -> Any:
     """Return a `datasets.Dataset` with the columns `prompt` and `problem`. `problems` are ids or their prefixes.
 

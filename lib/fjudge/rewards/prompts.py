@@ -50,7 +50,9 @@ def prompt_for(problem: api.Problem) -> str:
             else "Your program reads stdin and writes stdout.",
             f"Each case allows {limits['time_ms'] / 1000:g} s and {limits['memory_bytes'] / 2**20:g} MiB.",
         ]
-    request.append(f"End your answer with the whole solution: one {language.name} file, in a ```{language.tags[0]} block.")
+    request.append(
+        f"End your answer with the whole solution: one {language.name} file, in a ```{language.tags[0]} block."
+    )
     return "\n\n".join([*sections, " ".join(request)]) + "\n"
 
 

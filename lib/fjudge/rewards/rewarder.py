@@ -120,4 +120,6 @@ def _pair(problems: Problems, completions: Iterable[Completion]) -> list[tuple[s
 
 def _log_unscored(outcomes: Sequence[Outcome]) -> None:
     if unscored := [outcome for outcome in outcomes if outcome.reward is None]:
-        log.warning("%d of %d completions have no reward; the first: %s", len(unscored), len(outcomes), unscored[0].message)
+        log.warning(
+            "%d of %d completions have no reward; the first: %s", len(unscored), len(outcomes), unscored[0].message
+        )

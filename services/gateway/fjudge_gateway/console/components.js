@@ -6,11 +6,11 @@ import { shortId } from "./format.js";
 
 // The states and verdicts that get each colour of console.css. All others, such as wrong_answer, get "wrong".
 const TONES = {
-  good: ["accepted", "done", "ready", "pass", "open", "final_named", "applied"],
+  good: ["accepted", "done", "ready", "pass", "passed", "open", "final_named", "applied"],
   caution: ["partial", "lacking", "draining", "stored_final", "warning", "faults"],
-  busy: ["queued", "running", "preparing", "waiting", "sent", "starting", "judging"],
-  bad: ["error", "broken", "failed", "fail", "checker_failed"],
-  muted: ["cancelled", "closed", "not_run", "not_generated", "discarded"],
+  busy: ["queued", "running", "preparing", "waiting", "sent", "starting", "judging", "checking"],
+  bad: ["error", "broken", "failed", "fail", "checker_failed", "void"],
+  muted: ["cancelled", "closed", "not_run", "not_generated", "discarded", "unchecked"],
 };
 const MAX_TEXT_LENGTH = 200_000;
 

@@ -69,9 +69,11 @@ function problemAlerts(problems) {
   const links = (listed) => listed.slice(0, MAX_LINKED_PROBLEMS).map(({ id }, index) =>
     [index > 0 && ", ", h("a", { href: path`#/problems/${id}` }, id)]);
   const broken = problems.filter((problem) => problem.status === "broken");
+  const voided = problems.filter((problem) => problem.health === "void");
   const faulty = problems.filter((problem) => problem.health === "faults");
   return [
     broken.length > 0 && notice("bad", `${countOf(broken.length, "broken problem")}: `, links(broken)),
+    voided.length > 0 && notice("bad", `${countOf(voided.length, "problem")} with void scores: `, links(voided)),
     faulty.length > 0 && notice("caution",
       `${countOf(faulty.length, "problem")} whose own code, such as a checker, has failed: `, links(faulty)),
   ];

@@ -5,16 +5,21 @@ import { badge, card, definitionList, heading, link, notice, table, textBlock } 
 import { h, sanitize } from "../dom.js";
 import { filterForm, known } from "../filters.js";
 import { countOf, formatBytes, formatDuration, shortId } from "../format.js";
+import { checkCard, checkSummary, hasVoidScores } from "./problem-check.js";
 import { materialCards } from "./problem-materials.js";
 import { submissionsTable } from "./submissions.js";
 
 export const title = "Problems";
 
 const REFRESH_MS = 10_000;
-const HEALTH_WORST_FIRST = ["broken", "faults", "lacking", "preparing", "ready"];
+const HEALTH_WORST_FIRST = ["broken", "void", "faults", "lacking", "preparing", "ready"];
 
-// Add `health` and `note` to a problem. Its health is its status, or "faults" if it is ready but its code has failed.
+// Add `health` and `note` to a problem. Its health is its status, unless its scores are void, or it is ready but its code
+// has failed.
 function withHealth(problem, allFaults) {
+  if (problem.status !== "broken" && hasVoidScores(problem)) {
+    return { ...problem, health: "void", note: "its scores mean nothing, so leaderboards leave it out" };
+  }
   const faults = allFaults.items.find((item) => item.problem === problem.id);
   if (!faults) return { ...problem, health: problem.status, note: problem.message };
   const submissions = countOf(faults.errors + faults.scored, "submission");
@@ -44,6 +49,7 @@ export async function renderList({ params, keepRefreshing }) {
       table(problems, {
         "Problem": (problem) => link("problems", problem.id),
         "Health": (problem) => badge(problem.health),
+        "Check": checkSummary,
         "Note": (problem) => problem.note,
         "Version": (problem) => h("code.id", shortId(problem.version)),
       }, "No problems match.")),
@@ -73,7 +79,7 @@ export async function renderDetail({ id, keepRefreshing, cached }) {
   const submissionsLink = h("a", { href: `#/submissions${queryString({ problem: id })}` }, "See its submissions");
   return [
     heading(problem.id, badge(problem.health), submissionsLink),
-    problem.note && notice(problem.status === "broken" ? "bad" : "caution", problem.note),
+    problem.note && notice(["broken", "void"].includes(problem.health) ? "bad" : "caution", problem.note),
     problem.detail && card("Cause", textBlock(problem.detail)),
     card(null, definitionList({
       ...Object.fromEntries(Object.entries(problem.limits).map(formatLimit)),
@@ -81,6 +87,7 @@ export async function renderDetail({ id, keepRefreshing, cached }) {
       feedback: problem.feedback,
       version: h("code.id", shortId(problem.version)),
     })),
+    checkCard(problem),
     affected.items.length > 0 && card("Submissions on which the problem was at fault", submissionsTable(affected.items)),
     card(null, sanitize(statement.html)),
     materials,
