@@ -8,7 +8,7 @@ import { countOf } from "../format.js";
 
 const STATE_TEXTS = {
   unchecked: "This version has not been checked.",
-  waiting: "The check waits for the problem to be built.",
+  waiting: "The check waits for the problem to be built, or for what it lacks.",
   checking: "The check runs whenever no submission needs the workers.",
   checked: "The check found no fault. It tries invalid output, and no real solutions.",
 };
