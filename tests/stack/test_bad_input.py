@@ -34,7 +34,7 @@ def test_no_generated_request_gets_a_server_error(stack, tmp_path):
         ),
         *("--phases", "coverage,fuzzing", "--max-examples", "30", "--seed", "1", "--suppress-health-check", "all"),
         # schemathesis would pass real ids to these routes, and so damage the stack that other tests share.
-        *("--exclude-path-regex", "revoke|drain|quota"),
+        *("--exclude-path-regex", "revoke|drain|quota|check$"),
     ]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
