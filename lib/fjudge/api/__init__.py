@@ -17,6 +17,23 @@ from fjudge.api.basics import (
 )
 from fjudge.api.challenge import Clock, Entry, NewEntry, Round, RoundPlan, Standing, Team, TeamPlan
 from fjudge.api.episodes import Episode, NewCall, NewEpisode, Tool, ToolCall, ToolResult
+from fjudge.api.leaderboards import (
+    MAX_K,
+    Board,
+    BoardRow,
+    BoardWarning,
+    Column,
+    Comparison,
+    Convention,
+    Estimate,
+    Figure,
+    HeatMap,
+    HeatMapCell,
+    Leaderboard,
+    LeaderboardRow,
+    Play,
+    ProblemGap,
+)
 from fjudge.api.operating import (
     Action,
     Backlog,
@@ -31,8 +48,8 @@ from fjudge.api.operating import (
     Worker,
 )
 from fjudge.api.problems import CheckState, Finding, Imported, Problem
-from fjudge.api.reports import Change, Convention, Estimate, Judgement, Leaderboard, LeaderboardRow, NewRejudge, Rejudge
-from fjudge.api.runs import Board, BoardRow, NewRun, NewVersion, Run, RunEnd, Version
+from fjudge.api.reports import Change, Judgement, NewRejudge, Rejudge
+from fjudge.api.runs import NewRun, NewVersion, Run, RunEnd, Version
 from fjudge.api.submissions import (
     Batch,
     CancelRequest,
@@ -50,6 +67,7 @@ from fjudge.api.submissions import (
 
 __all__ = [
     "MAX_BATCH",
+    "MAX_K",
     "MAX_WAIT_S",
     "Action",
     "Allowance",
@@ -57,6 +75,7 @@ __all__ = [
     "Batch",
     "Board",
     "BoardRow",
+    "BoardWarning",
     "CancelRequest",
     "Case",
     "Change",
@@ -64,14 +83,19 @@ __all__ = [
     "CheckState",
     "Clock",
     "Collected",
+    "Column",
+    "Comparison",
     "Convention",
     "Ending",
     "Entry",
     "Episode",
     "ErrorDocument",
     "Estimate",
+    "Figure",
     "FilterValue",
     "Finding",
+    "HeatMap",
+    "HeatMapCell",
     "Imported",
     "Isolation",
     "Judgement",
@@ -91,8 +115,10 @@ __all__ = [
     "NewVersion",
     "NewWebhook",
     "Page",
+    "Play",
     "Problem",
     "ProblemFaults",
+    "ProblemGap",
     "Quota",
     "Rejudge",
     "Result",

@@ -18,7 +18,16 @@ from fjudge_gateway.gateway import Gateway
 from fjudge_gateway.http import bodies, console, decoding, parameters, responses, statuses
 from fjudge_gateway.http.adapters import frontiercs, frontiercs2, frontieror, harbor, ors
 from fjudge_gateway.http.openapi import document, viewer
-from fjudge_gateway.http.routes import challenge, episodes, operating, problems, reports, runs, submissions
+from fjudge_gateway.http.routes import (
+    challenge,
+    episodes,
+    leaderboards,
+    operating,
+    problems,
+    reports,
+    runs,
+    submissions,
+)
 from fjudge_gateway.http.routing import Access, Call, Route
 from fjudge_gateway.http.site import serving as site
 from fjudge_gateway.http.site import visitors
@@ -32,6 +41,7 @@ API = [
     *challenge.routes,
     *runs.routes,
     *episodes.routes,
+    *leaderboards.routes,
     *reports.routes,
     *operating.routes,
 ]
