@@ -142,7 +142,7 @@ def test_cookie_stops_working_with_its_token_and_cannot_be_made_up(stack, signed
 
     # A Harbor trial's submissions belong to a token that has no secret, and whose stored hash follows from its id.
     trial = {"submission_uuid": str(uuid.uuid4()), "submission_role": "agent", "problem_id": "sum", "code": ADDER}
-    http.post("/frontiercs/problem/sum/trial/one/evaluate", json=trial).raise_for_status()
+    assert http.post("/frontiercs/evaluate", json=trial).json()["score"] == 100
     ((without_secret,),) = stack.sql("SELECT id FROM tokens WHERE payer IS NOT NULL LIMIT 1")
     soon = time.time() + 3600
     assert (status_with(cookie), status_with(signed(token.id, soon))) == (200, 200)

@@ -11,7 +11,6 @@ from fjudge.records import Amendment, Blob, Bucket, Manifest
 from fjudge_gateway.db.paging import PageQuery
 from fjudge_gateway.http import large_bodies, responses
 from fjudge_gateway.http.routing import Access, Call, Routes
-from fjudge_gateway.problems import statements
 from fjudge_gateway.refusal import Invalid, NotFound
 
 routes = Routes()
@@ -41,7 +40,7 @@ async def get_public_file(call: Call) -> web.StreamResponse:
 async def get_statement(call: Call) -> dict[str, str]:
     """Get a problem's statement as `html`, with its maths in MathML. Sanitise the HTML before you display it."""
     problem = await call.gateway.catalog.get(call.caller, call.path("id"))
-    return {"html": await asyncio.to_thread(statements.render, problem.statement)}
+    return {"html": await call.gateway.rendered_statements.html(problem)}
 
 
 @routes.add("GET", "/api/v1/problems/{id:.+}", access=Access.TOKEN_OR_RUN)
