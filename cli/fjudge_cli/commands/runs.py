@@ -4,7 +4,6 @@ from typing import Any, BinaryIO, Literal
 
 import click
 
-from fjudge import api
 from fjudge.client import Client
 from fjudge_cli import display
 from fjudge_cli.commands.options import all_problems_option, format_option, gpu_option, json_option, merge_option

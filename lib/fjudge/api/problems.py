@@ -31,7 +31,7 @@ class Problem(Struct, frozen=True, kw_only=True):
     version: Annotated[str, doc("A digest of the problem's files and settings.")]
     statement: Annotated[str, doc("The statement as its author wrote it, usually in Markdown.")]
     limits: Annotated[
-        dict[str, int | bool], doc("The limits on a solution, which depend on the kind. Each name ends in its unit.")
+        dict[str, int | bool], doc("The limits on a solution, which depend on the kind, such as `time_ms`.")
     ]
     feedback: Annotated[str, doc("How much of a result its submitter sees: `full`, `cases`, `score` or `none`.")]
     status: Annotated[

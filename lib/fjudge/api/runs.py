@@ -81,7 +81,8 @@ class Run(Struct, frozen=True, kw_only=True):
         doc("The reason that the harness gave for ending the run. Null unless `ending` is `ended_by_harness`."),
     ] = None
     cancelled_by: Annotated[
-        Role | None, doc("Who cancelled the run, if anyone did. Leaderboards leave out a run that an operator cancelled.")
+        Role | None,
+        doc("Who cancelled the run, if anyone did. Leaderboards leave out a run that an operator cancelled."),
     ] = None
     stored: Annotated[int | None, doc("The number of the version that is stored as the fallback. Null if none is.")] = (
         None

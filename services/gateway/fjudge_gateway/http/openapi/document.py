@@ -1,5 +1,6 @@
 """Generates the OpenAPI document from the route table and its msgspec types."""
 
+import asyncio
 import inspect
 import re
 from collections.abc import Mapping, Sequence
@@ -8,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+from aiohttp import web
 
 from fjudge import __version__, api
 from fjudge_gateway.db.idempotency import HEADER
@@ -38,11 +40,15 @@ _KEY_PARAMETER = {
 
 
 def route_for(routes: Sequence[Route]) -> Route:
-    """Return the route that serves the OpenAPI document of `routes`."""
-    document = generate(routes)
+    """Return the route that serves the OpenAPI document of `routes`. It is generated at the first request."""
+    lock = asyncio.Lock()
+    encoded = b""
 
-    async def get_document(call: Call) -> dict[str, Any]:
-        return document
+    async def get_document(call: Call) -> web.Response:
+        nonlocal encoded
+        async with lock:
+            encoded = encoded or msgspec.json.encode(await asyncio.to_thread(generate, routes))
+        return web.Response(body=encoded, content_type="application/json")
 
     return Route("GET", "/api/v1/openapi.json", get_document, Access.ANYONE)
 

@@ -9,11 +9,11 @@ from msgspec.structs import replace
 
 from fjudge import api
 from fjudge.workspaces import tools
+from fjudge_gateway.http.openapi import example_leaderboards
 from fjudge_gateway.http.openapi import example_requests as asked
 from fjudge_gateway.http.routing import Route
 
 _START = datetime.datetime(2026, 3, 2, 9, 30, tzinfo=datetime.UTC)
-_VERSION = "8c1f4e0b7a92d35c6e81f04ab97d23c5e6f1a08b4d7c92e35f60a1b8c4d7e923"
 _BATCH_ID = "grp_e15b83a0d7c6429f5b1a8e34"
 _SECRET = "fj_" + "0123456789abcdef" * 3
 _CPU = "AMD EPYC 7763 64-Core Processor"
@@ -40,7 +40,7 @@ _QUEUED = api.Submission(
     number=1042,
     owner="trainer",
     problem=asked.PROBLEM,
-    problem_version=_VERSION,
+    problem_version=asked.VERSION,
     state="queued",
     model=asked.MODEL,
     harness=asked.HARNESS,
@@ -111,7 +111,7 @@ _ENDED_RUN = replace(_RUN, ended_at=_after(600), ending="ended_by_harness", reas
 _EPISODE = api.Episode(
     id=asked.EPISODE_ID,
     problem=asked.PROBLEM,
-    problem_version=_VERSION,
+    problem_version=asked.VERSION,
     owner="trainer",
     model=asked.MODEL,
     harness=asked.HARNESS,
@@ -142,7 +142,7 @@ _REJUDGE = api.Rejudge(
     created_at=_START,
 )
 _JUDGEMENT = api.Judgement(
-    problem_version=_VERSION,
+    problem_version=asked.VERSION,
     state="done",
     verdict="partial",
     score=80,
@@ -159,7 +159,7 @@ _RECORDS = (
     api.Problem(
         id=asked.PROBLEM,
         kind="algorithmic",
-        version=_VERSION,
+        version=asked.VERSION,
         statement="Inversions\n\nAn inversion of a sequence a[1..n] is ...",
         limits=asked.MANIFEST.limits | {"cases": 5},
         feedback="cases",
@@ -237,7 +237,7 @@ _BY_HANDLER: dict[str, object] = {
     ),
     "list_dead_letters": api.Page([replace(_QUEUED, state="error", finished_at=_after(90))]),
     "create_webhook": replace(_WEBHOOK, secret="whsec_" + "ExampleKey0" * 4),
-    "amend_problem": api.Imported("research/example-cache", _VERSION, "updated"),
+    "amend_problem": api.Imported("research/example-cache", asked.VERSION, "updated"),
     "enter": _MAIN_ENTRY,
     "upload_solution": _OPEN_ENTRY,
     "finish_entry": replace(_OPEN_ENTRY, state="queued", submissions=[replace(_SOLVER, suite="self_hosted")]),
@@ -273,4 +273,4 @@ def response_for(route: Route) -> object:
     if get_origin(route.documented_response) is api.Page:
         item = _BY_TYPE.get(get_args(route.documented_response)[0])
         return None if item is None else api.Page([item])
-    return _BY_TYPE.get(route.documented_response)
+    return _BY_TYPE.get(route.documented_response) or example_leaderboards.by_type().get(route.documented_response)

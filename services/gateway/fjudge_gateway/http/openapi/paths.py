@@ -3,6 +3,8 @@
 import re
 from dataclasses import dataclass, field
 
+from fjudge import api
+from fjudge.reports import exports
 from fjudge_gateway.http.openapi import example_requests as example
 from fjudge_gateway.http.routing import Causes, Route
 from fjudge_gateway.refusal import NotFound
@@ -55,6 +57,12 @@ TAGS = (
 def _named(description: str, sample: str, cause: str, detail: str) -> Parameter:
     """Return a parameter that names something which must exist. `detail` is the start of the refusal's message."""
     return Parameter(description, sample, {cause: NotFound(f"{detail} {sample!r}")})
+
+
+def _format_of(report_type: type) -> Parameter:
+    choices = ", ".join(exports.WRITERS[report_type])
+    refusal = NotFound(f"expected one of {choices}", field="format")
+    return Parameter(f"The file's format: one of {choices}.", "csv", {"There is no such format.": refusal})
 
 
 _PROBLEM = _named(
@@ -121,11 +129,10 @@ _PARAMETERS = {
         "There is no such episode, or this token may not see it.",
         "you have no episode",
     ),
-    "leaderboards/models/{format}": Parameter(
-        "The form in which to download the leaderboard.",
-        "csv",
-        {"There is no such form.": NotFound("expected one of csv, md, svg", field="format")},
-    ),
+    "leaderboards/models/{format}": _format_of(api.Leaderboard),
+    "leaderboards/heat-map/{format}": _format_of(api.HeatMap),
+    "leaderboards/comparison/{format}": _format_of(api.Comparison),
+    "leaderboards/runs/{format}": _format_of(api.Board),
     "rejudges/{id}": _named(
         "The rejudge's `id`.", example.REJUDGE_ID, "There is no such rejudge.", "there is no rejudge"
     ),

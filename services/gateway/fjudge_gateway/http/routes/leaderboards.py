@@ -12,11 +12,28 @@ from fjudge_gateway.db.database import Pool
 from fjudge_gateway.http import responses
 from fjudge_gateway.http.routing import Access, Call, Routes
 from fjudge_gateway.leaderboards import models, runs
-from fjudge_gateway.refusal import NotFound
+from fjudge_gateway.refusal import Invalid, NotFound
 
 routes = Routes()
 
-_route = functools.partial(routes.add, "GET", access=Access.OPERATOR)
+_REFUSES = {
+    "`merge` names a token that does not exist.": NotFound("there is no token with the id 'tok_0'", field="merge"),
+    "There are too many rows, or cells in a heat map.": Invalid(
+        "a board has at most 2000 rows; narrow it with a filter, or merge owners"
+    ),
+}
+_COMPARISON_REFUSES = {
+    **_REFUSES,
+    "`first` or `second` names no row or several, or both name the same.": Invalid(
+        "name two different rows", field="second"
+    ),
+}
+_RUNS_REFUSES = {
+    **_REFUSES,
+    "`tasks` names a task that does not exist.": NotFound("there is no paper task 'paper/x'", field="tasks"),
+    "Both `problem` and `tasks` are given.": Invalid("give either problem or tasks", field="tasks"),
+}
+_route = functools.partial(routes.add, "GET", access=Access.OPERATOR, refuses=_REFUSES)
 _export_route = functools.partial(_route, raw_response="*/*")
 
 
@@ -44,25 +61,25 @@ async def export_heat_map(call: Call, query: models.HeatMapQuery) -> web.StreamR
     return await _export(call, api.HeatMap, models.heat_map, query)
 
 
-@_route("/api/v1/leaderboards/comparison")
+@_route("/api/v1/leaderboards/comparison", refuses=_COMPARISON_REFUSES)
 async def get_comparison(call: Call, query: models.ComparisonQuery) -> api.Comparison:
     """Compare two rows of the models' leaderboard, problem by problem."""
     return await models.comparison(call.gateway.pool, query)
 
 
-@_export_route("/api/v1/leaderboards/comparison/{format}")
+@_export_route("/api/v1/leaderboards/comparison/{format}", refuses=_COMPARISON_REFUSES)
 async def export_comparison(call: Call, query: models.ComparisonQuery) -> web.StreamResponse:
     """Download a comparison as a table (`csv`, `md` or `tex`)."""
     return await _export(call, api.Comparison, models.comparison, query)
 
 
-@_route("/api/v1/leaderboards/runs")
+@_route("/api/v1/leaderboards/runs", refuses=_RUNS_REFUSES)
 async def get_board(call: Call, query: runs.BoardQuery) -> api.Board:
     """Get the pass rate of each combination of model, harness and owner, averaged over tasks."""
     return await runs.board(call.gateway.pool, query)
 
 
-@_export_route("/api/v1/leaderboards/runs/{format}")
+@_export_route("/api/v1/leaderboards/runs/{format}", refuses=_RUNS_REFUSES)
 async def export_board(call: Call, query: runs.BoardQuery) -> web.StreamResponse:
     """Download the leaderboard of runs as a table (`csv`, `md` or `tex`) or as a chart (`svg`)."""
     return await _export(call, api.Board, runs.board, query)
