@@ -31,7 +31,7 @@ _WHO_MAY_CALL = {
     Access.TOKEN_OR_RUN: "It needs an agent's, an operator's or a run's token.",
 }
 # It has no example, because a viewer would send that same key with every request.
-_KEY_PARAMETER = {
+_KEY_PARAMETER: dict[str, Any] = {
     "name": HEADER,
     "in": "header",
     "description": "Any text that is unique to this request, such as a UUID. A retry with it has no further effect.",
@@ -157,7 +157,7 @@ def _media(schema: Mapping[str, Any], example: object) -> dict[str, Any]:
 
 
 def _parameters(route: Route) -> list[dict[str, Any]]:
-    parameters = []
+    parameters: list[dict[str, Any]] = []
     for name, meaning in paths.parameters_of(route).items():
         parameter = {"name": name, "in": "path", "required": True, "schema": msgspec.json.schema(api.Label)}
         if meaning:
