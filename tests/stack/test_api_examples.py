@@ -63,7 +63,9 @@ def test_every_example_request_is_accepted(stack, examples, own_round, receiver)
 
     submissions = [send("submit", http=agent), *send("submit_many", http=agent)["items"]]
     send("cancel_many", ids=[submission["id"] for submission in submissions])
-    send("wait_many", ids=[submissions[0]["id"]])
+    to_rejudge = send("submit", source="?")["id"]  # which ends soonest, as a compile error
+    send("wait_many", ids=[to_rejudge])
+    stack.admin.wait(to_rejudge)
     send("discard_rejudge", {"id": send("start_rejudge")["id"]})
     send("delete_webhook", {"id": send("create_webhook", url=receiver.origin)["id"]})
 

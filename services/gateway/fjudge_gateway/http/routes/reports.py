@@ -19,7 +19,7 @@ _REJUDGE = "/api/v1/rejudges/{id}"
     status=202,
     idempotent=True,
     refuses={
-        "No submission matches that has ended and still has its files.": NotFound(
+        "No matching submission is `done` or in `error`, and still has its files.": NotFound(
             "no submission matches; only those that have ended and still have their files can be rejudged"
         ),
         "The request gives no field.": Invalid("give a problem, a version or a verdict"),
