@@ -127,7 +127,7 @@ def _without_prose(part):
     if not isinstance(part, dict):
         return part
     prose = [key for key in ("summary", "description") if isinstance(part.get(key), str)]
-    return {key: _without_prose(value) for key, value in part.items() if key not in (*prose, "example")}
+    return {key: _without_prose(value) for key, value in part.items() if key not in (*prose, "example", "examples")}
 
 
 def _fields(value):

@@ -114,8 +114,17 @@ def _body_content(route: Route, schemas: Mapping[Any, Any]) -> dict[str, Any]:
     if route.documented_body:
         content["application/json"] = _media(schemas[route.documented_body], example_requests.body_for(route))
     for media_type, schema in route.other_bodies.items():
-        content[media_type] = _media(schema, example_requests.other_body_for(route))
+        example = example_requests.other_body_for(route)
+        content[media_type] = _media(_with_examples_of_parts(schema, example), example)
     return content
+
+
+def _with_examples_of_parts(schema: Mapping[str, Any], example: object) -> Mapping[str, Any]:
+    """Repeat a form's example in each of its parts, which is where Swagger UI looks when it fills in the form."""
+    if "properties" not in schema or not isinstance(example, dict):
+        return schema
+    parts = {name: part | {"examples": [example[name]]} for name, part in schema["properties"].items()}
+    return {**schema, "properties": parts}
 
 
 def _successes(route: Route, schemas: Mapping[Any, Any]) -> dict[str, Any]:
