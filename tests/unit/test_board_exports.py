@@ -8,10 +8,11 @@ from xml.etree import ElementTree
 
 import pytest
 from markdown_it import MarkdownIt
+from msgspec.structs import replace
 
 from fjudge import api
-from fjudge.reports import by_problem, drawing, exports
-from fjudge_gateway.http.openapi import example_boards
+from fjudge.reports import by_problem, drawing, explanations, exports
+from fjudge_gateway.http.openapi import example_leaderboards
 from tests.support.boards import ERROR, attempt, build, ranking_of
 
 RELEASED_CSV_COLUMNS = """
@@ -31,7 +32,7 @@ def reports():
         ("algorithmic/b", "v1"): [api.Finding("warning", "not_repeatable", SECRET)],
     }
     ranking = ranking_of(attempts, findings=findings, k=3)
-    (runs,) = [record for record in example_boards.RECORDS if isinstance(record, api.Board)]
+    runs = explanations.explain_runs(replace(example_leaderboards.by_type()[api.Board], unchecked=["paper/p"]))
     comparison = by_problem.compare(ranking, *ranking.board.items, "avg_at_k")
     return [ranking.board, runs, by_problem.heat_map(ranking, "avg_at_k"), comparison]
 

@@ -3,13 +3,16 @@
 import collections
 import statistics
 from collections.abc import Sequence
-from typing import Protocol
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from fjudge import api
 from fjudge.errors import JudgeError
 from fjudge.reports import estimates, explanations, wording
+
+if TYPE_CHECKING:
+    from fjudge.reports.leaderboard import Ranking
 
 MAX_CELLS = 50_000
 _HEAT_MAP_NOTE = (
@@ -24,14 +27,6 @@ _COMPARISON_NOTES = (
 )
 
 
-class Ranked(Protocol):
-    """What is needed of a `leaderboard.Ranking`."""
-
-    board: api.Leaderboard
-
-    def cells_of(self, row: api.LeaderboardRow, figure: api.Figure) -> dict[str, api.HeatMapCell]: ...
-
-
 class TooManyCells(JudgeError):
     """A heat map would be too large."""
 
@@ -40,7 +35,7 @@ class UnknownRow(JudgeError):
     """A name matches none of a leaderboard's rows, or several."""
 
 
-def heat_map(ranking: Ranked, figure: api.Figure) -> api.HeatMap:
+def heat_map(ranking: "Ranking", figure: api.Figure) -> api.HeatMap:
     board = ranking.board
     rows = []
     values: dict[str, list[float]] = collections.defaultdict(list)
@@ -73,7 +68,7 @@ def find_row(rows: Sequence[api.LeaderboardRow], name: str) -> api.LeaderboardRo
 
 
 def compare(
-    ranking: Ranked, first: api.LeaderboardRow, second: api.LeaderboardRow, figure: api.Figure
+    ranking: "Ranking", first: api.LeaderboardRow, second: api.LeaderboardRow, figure: api.Figure
 ) -> api.Comparison:
     """Compare two rows on the problems that both count."""
     board = ranking.board

@@ -54,15 +54,15 @@ TAGS = (
 )
 
 
-def _export_format(report_type: type) -> Parameter:
-    extensions = ", ".join(exports.WRITERS[report_type])
-    refusal = NotFound(f"expected one of {extensions}", field="format")
-    return Parameter(f"The form to download: one of {extensions}.", "csv", {"There is no such form.": refusal})
-
-
 def _named(description: str, sample: str, cause: str, detail: str) -> Parameter:
     """Return a parameter that names something which must exist. `detail` is the start of the refusal's message."""
     return Parameter(description, sample, {cause: NotFound(f"{detail} {sample!r}")})
+
+
+def _format_of(report_type: type) -> Parameter:
+    choices = ", ".join(exports.WRITERS[report_type])
+    refusal = NotFound(f"expected one of {choices}", field="format")
+    return Parameter(f"The file's format: one of {choices}.", "csv", {"There is no such format.": refusal})
 
 
 _PROBLEM = _named(
@@ -129,10 +129,10 @@ _PARAMETERS = {
         "There is no such episode, or this token may not see it.",
         "you have no episode",
     ),
-    "leaderboards/models/{format}": _export_format(api.Leaderboard),
-    "leaderboards/heat-map/{format}": _export_format(api.HeatMap),
-    "leaderboards/comparison/{format}": _export_format(api.Comparison),
-    "leaderboards/runs/{format}": _export_format(api.Board),
+    "leaderboards/models/{format}": _format_of(api.Leaderboard),
+    "leaderboards/heat-map/{format}": _format_of(api.HeatMap),
+    "leaderboards/comparison/{format}": _format_of(api.Comparison),
+    "leaderboards/runs/{format}": _format_of(api.Board),
     "rejudges/{id}": _named(
         "The rejudge's `id`.", example.REJUDGE_ID, "There is no such rejudge.", "there is no rejudge"
     ),

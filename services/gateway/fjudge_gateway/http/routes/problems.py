@@ -13,7 +13,6 @@ from fjudge_gateway.db.paging import PageQuery
 from fjudge_gateway.http import large_bodies, responses
 from fjudge_gateway.http.openapi import errors
 from fjudge_gateway.http.routing import Access, Call, Routes
-from fjudge_gateway.problems import statements
 from fjudge_gateway.refusal import Conflict, Invalid, NotFound
 
 routes = Routes()
@@ -56,7 +55,7 @@ async def get_public_file(call: Call) -> web.StreamResponse:
 async def get_statement(call: Call) -> RenderedStatement:
     """Get a problem's statement as `html`, with its maths in MathML. Sanitise the HTML before you display it."""
     problem = await call.gateway.catalog.get(call.caller, call.path("id"))
-    return RenderedStatement(await asyncio.to_thread(statements.render, problem.statement))
+    return RenderedStatement(await call.gateway.rendered_statements.html(problem))
 
 
 @routes.add("GET", "/api/v1/problems/{id:.+}", access=Access.TOKEN_OR_RUN)
