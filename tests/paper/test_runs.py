@@ -23,7 +23,7 @@ GOOD, OVERFIT = patch(90), patch(50, secret0=987654)
 
 def test_only_the_final_version_counts_and_the_others_can_be_scored_unofficially(stack, new_task, new_run):
     task, model, owner_token = new_task(calls=2), uuid.uuid4().hex, stack.new_token()
-    player = new_run(task, model, by=(agent := stack.client(owner_token)))
+    player = new_run(task, model, by=stack.client(owner_token))
     for source in (GOOD, GOOD, OVERFIT):
         player.add_version(source)
     with pytest.raises(ApiError, match="no train calls left"):

@@ -16,7 +16,7 @@ from fjudge import api
 from fjudge.reports.attempts import PACKED, AttemptGroup
 
 # Where a packed attempt has the id of its problem's version.
-_LAYOUT = {"names": ["version"], "formats": [">u4"], "offsets": [16], "itemsize": PACKED.size}
+_LAYOUT = [("before", "V16"), ("version", ">u4"), ("after", f"V{PACKED.size - 20}")]
 
 
 class Bundle(AttemptGroup, frozen=True, kw_only=True, gc=False):
