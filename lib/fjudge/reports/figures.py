@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from fjudge import api
 from fjudge.reports.attempts import AttemptsByNumber
 
-_MARKS_AT_ONCE = 20_000  # bounds the memory
+_MARKS_AT_ONCE = 10_000  # bounds the memory
 
 
 class Marks(NamedTuple):

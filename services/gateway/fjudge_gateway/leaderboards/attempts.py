@@ -72,7 +72,7 @@ _attempts = text(_ATTEMPTS).columns(*map(column, _ATTEMPT_COLUMNS.split())).subq
 _PACK = """string_agg(timestamptz_send(created_at) || int8send(number)
                       || int8send((version_id << 32) + coalesce(attempt, 4294967295))
                       || float8send(coalesce(score, 0)) || float8send(coalesce(score_unbounded, 0)), '')"""
-_VERSIONS_IN_A_BUNDLE = 128
+_VERSIONS_IN_A_BUNDLE = 50
 _VERSIONS = """
     SELECT id, problem, version, CASE WHEN in_process THEN 'in_process' END AS isolation
     FROM problem_versions WHERE id = ANY($1)"""

@@ -100,7 +100,7 @@ async def _rank(pool: Pool, query: BoardQuery) -> "Ranking":
     with tempfile.SpooledTemporaryFile(_SPOOL_BYTES) as file:
         spool = Spool(file)
         selected = compose.to_sql(attempts.select_bundles(query, merged))
-        await fetch.scan(pool, Bundle, *selected, batch_size=10, consume=spool.add)
+        await fetch.scan(pool, Bundle, *selected, batch_size=4, consume=spool.add)
         versions = await attempts.versions(pool, spool.version_ids)
         findings = await findings_of(pool, [(each.problem, each.version) for each in versions])
         with refusing(UnknownGpu, "gpu"):
