@@ -156,6 +156,6 @@ def test_console_switches_between_the_leaderboards_of_unlike_gpus(stack, console
         judged = agent.wait(agent.submit(problem, ADDER, model=model).id)
         in_thread(stack.record_gpu, judged.id, gpu)
     go_to(console, f"leaderboards?problem={problem}")
-    assert_shows(console, "GPU: NVIDIA H100", "1 on NVIDIA L4", "Judged only on those: second")
+    assert_shows(console, "GPU: NVIDIA H100", "1 result on NVIDIA L4", "judged on other GPUs: second")
     follow_links(console, "NVIDIA L4")
-    assert_shows(console, "GPU: NVIDIA L4", "Judged only on those: first")
+    assert_shows(console, "GPU: NVIDIA L4", "judged on other GPUs: first")

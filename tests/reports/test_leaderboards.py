@@ -65,7 +65,7 @@ def test_skipped_problem_counts_0_unless_an_operator_closed_its_episode(stack, n
         wanted = [(other, "does both"), *((solved, model) for model in ("does both", "skips", "is stopped"))]
         agent.wait_many([agent.submit(problem, ADDER, model=model).id for problem, model in wanted])
         stack.admin.close_episode(agent.start_episode(other, model="is stopped", network=False).id)
-    rows = stack.admin.leaderboard(owner=token.id).items
+    rows = stack.admin.leaderboard(owner=token.id, play="all").items
     assert [(row.model, row.problems, row.score_at_1.value, row.absent) for row in rows] == [
         ("does both", 2, 100, 0),
         ("is stopped", 1, 100, 0),
@@ -88,8 +88,15 @@ def test_episode_that_gives_up_earns_0_unless_it_had_no_chance(stack, agent, new
     agent.close_episode(opened())
     agent.wait(agent.submit(problem, ADDER, model="m").id)
     stack.sql("UPDATE episodes SET state = 'error' WHERE id = $1", agent.close_episode(opened()).id)
-    (row,) = stack.admin.leaderboard(problem=problem).items
+    (row,) = stack.admin.leaderboard(problem=problem, play="all").items
     assert (row.score_at_1.value, row.avg_at_5.value, row.zeros, row.errors) == (0, 25, 1, 1)
+    episodes, single = (stack.admin.leaderboard(problem=problem, play=play) for play in (None, "single"))
+    assert (episodes.plays, episodes.plays_left_out, episodes.items[0].avg_at_5.value) == (
+        ["episode"],
+        {"single": 1},
+        0,
+    )
+    assert single.items[0].score_at_1.value == 100
 
 
 def test_results_from_an_evaluators_process_have_a_board_of_their_own(stack, agent, tmp_path):
@@ -108,3 +115,28 @@ def test_results_from_an_evaluators_process_have_a_board_of_their_own(stack, age
     assert "2 attempts ran in process" in stack.cli("batch", tmp_path / "solutions", "--out", tmp_path / "out").stdout
     boards = [json.loads((tmp_path / f"out/leaderboard{name}.json").read_text()) for name in ("", "-in-process")]
     assert [[row["model"] for row in board["items"]] for board in boards] == [[], ["forger", "silent"]]
+
+
+def test_batch_of_two_kinds_has_a_board_for_each(stack, new_problem, tmp_path):
+    problem, task = new_problem(), stack.load(write_task(tmp_path / "other-kind"))
+    files = {f"{problem}/m.cpp": ADDER, f"{problem}/n.cpp": WRONG, f"{task}/m.FAILED": "{}"}
+    folder, out = write_files(tmp_path / "solutions", files), tmp_path / "out"
+    assert "Left out: 1 attempt at research problems" in stack.cli("batch", folder, "--out", out).stdout
+    boards = [json.loads((out / f"leaderboard{name}.json").read_text()) for name in ("", "-research")]
+    assert [list(board["versions"]) for board in boards] == [[problem], [task]]
+    batch = json.loads((out / "batch.json").read_text())["name"]
+    assert stack.admin.heat_map(batch=batch, kind="research").cells == [[api.HeatMapCell(0, 1)]]
+    assert "m against n: +100.00" in stack.cli("leaderboard", "--batch", batch, "--compare", "m", "n").stdout
+    with pytest.raises(ApiError, match="second: the leaderboard has no row 'o'; choose one of"):
+        stack.admin.compare("m", "o", batch=batch)
+
+    write_files(out, {"leaderboard-notes.md": "mine"})
+    assert "mixes kinds" in stack.cli("batch", folder, "--out", out, "--kind", "all").stdout
+    assert [path.name for path in out.glob("*-*") if path.stem != "heat-map"] == ["leaderboard-notes.md"]
+
+
+@pytest.mark.parametrize("query", ["k=0", "k=10001", "k=1.5", "kind=algo", "play=alone", "all_problems=maybe"])
+def test_invalid_option_is_refused_by_name(stack, query):
+    with stack.http(stack.token) as http:
+        response = http.get(f"/api/v1/leaderboards/models/csv?{query}")
+    assert (response.status_code, response.json()["field"]) == (422, query.partition("=")[0])

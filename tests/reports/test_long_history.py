@@ -3,14 +3,13 @@
 import itertools
 
 import pytest
-from msgspec.structs import astuple, replace
 
-from fjudge.reports import leaderboard
 from fjudge_gateway.auth.tokens import Caller
 from fjudge_gateway.leaderboards import models
 from fjudge_gateway.operating.activity import Activity
 from fjudge_gateway.submissions import filtering
 from fjudge_gateway.submissions.queries import SubmissionQuery
+from tests.support.boards import build
 from tests.support.random_history import BATCH_BY_GROUP, GPUS, OWNERS, add_random_submissions, empty_database
 
 FILTERS = {
@@ -108,25 +107,24 @@ async def test_judges_leaderboard_equals_one_built_from_single_attempts(pool):
     attempts = [each.attempt for each in sorted(stored, key=lambda each: each.created_at)]
     options = itertools.product(["by_model", "avg_scores"], [(), OWNERS[:2]], ["isolated", "in_process"])
     for (convention, merged, isolation), gpu in zip(options, itertools.cycle(["", *GPUS]), strict=False):
-        query = models.BoardQuery(convention=convention, merge=",".join(merged), isolation=isolation, gpu=gpu)
+        query = models.BoardQuery(
+            convention=convention, merge=",".join(merged), isolation=isolation, gpu=gpu, kind="all", k=3
+        )
         board = await models.by_model(pool, query)
-        expected = leaderboard.build(attempts, convention, merged, isolation, gpu)
+        expected = build(attempts, convention, merged=merged, isolation=isolation, gpu=gpu, kind="all", k=3)
         on_gpus = [each for each in attempts if each.gpu and (each.isolation or "isolated") == isolation]
-        on_its_gpu = {leaderboard.player_of(each, merged) for each in on_gpus if each.gpu == board.gpu}
-        left_out = {leaderboard.player_of(each, merged) for each in on_gpus} - on_its_gpu
+        on_its_gpu = {each.player(merged) for each in on_gpus if each.gpu == board.gpu}
+        left_out = {each.player(merged) for each in on_gpus} - on_its_gpu
         assert len(board.items) + len(left_out) == (12 if merged else 18)
         assert (board.gpu, board.gpus_left_out) == (expected.gpu, expected.gpus_left_out)
         assert (board.versions, board.in_process_left_out) == (expected.versions, expected.in_process_left_out)
-        for row, expected_row in zip(board.items, expected.items, strict=True):
-            # Elo adds up a problem's variants in the order in which they arrive.
-            assert astuple(row.elo) == pytest.approx(astuple(expected_row.elo), rel=1e-12)
-            assert replace(row, elo=None) == replace(expected_row, elo=None)
+        assert board.items == expected.items
 
 
 async def test_only_gpu_of_a_judge_is_named_on_the_leaderboards_that_it_bears_on(pool):
     await add_random_submissions(pool, 100)
     await pool.execute("UPDATE evaluations SET outcome = replace(outcome::text, $1, $2)::json", *GPUS)
-    default, chosen = [await models.by_model(pool, models.BoardQuery(gpu=gpu)) for gpu in ("", GPUS[1])]
+    default, chosen = [await models.by_model(pool, models.BoardQuery(gpu=gpu, kind="all")) for gpu in ("", GPUS[1])]
     assert (default.gpu, default.gpus_left_out, default) == (GPUS[1], {}, chosen)
     assert (await models.by_model(pool, models.BoardQuery(problem="algorithmic"))).gpu is None
 

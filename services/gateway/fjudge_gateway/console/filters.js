@@ -2,6 +2,7 @@
 //
 // `fields` maps each parameter to what it takes:
 //   ["", "a", "b"]     one of these choices, where "" is shown as "any"
+//   [undefined, "a"]   the same, but leaving the parameter out is shown as "default"
 //   null               any text
 //   known("model")     text, for which the gateway offers its values: "problem", "model", "token" or "batch"
 
@@ -52,7 +53,7 @@ function field(name, takes) {
   if (takes?.valuesOf) return h(KnownInput, { name, filter: takes.valuesOf });
   if (!takes) return h("input", { name, maxLength: 200, autocomplete: "off" });
   return h("select", { name, "aria-label": labelOf(name) },
-    takes.map((choice) => h("option", { key: choice, value: choice }, choice || "any")));
+    takes.map((choice) => h("option", { key: choice, value: choice ?? "" }, (choice ?? "default") || "any")));
 }
 
 // The fields own their text. One is overwritten only when its parameter is changed from outside, as by a link.
@@ -74,7 +75,7 @@ class FilterForm extends Component {
   receive(name) {
     const takes = this.props.fields[name];
     this.inForm[name] = this.props.params[name] ?? "";
-    this.form.current.elements.namedItem(name).value = this.inForm[name] || (Array.isArray(takes) ? takes[0] : "");
+    this.form.current.elements.namedItem(name).value = this.inForm[name] || (Array.isArray(takes) ? takes[0] ?? "" : "");
   }
 
   apply(event) {

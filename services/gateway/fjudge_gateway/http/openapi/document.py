@@ -1,5 +1,6 @@
 """Generates the OpenAPI document from the route table and its msgspec types."""
 
+import asyncio
 import inspect
 import re
 from collections.abc import Mapping, Sequence
@@ -8,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+from aiohttp import web
 
 from fjudge import __version__, api
 from fjudge_gateway.db.idempotency import HEADER
@@ -29,7 +31,7 @@ _WHO_MAY_CALL = {
     Access.TOKEN_OR_RUN: "It needs an agent's, an operator's or a run's token.",
 }
 # It has no example, because a viewer would send that same key with every request.
-_KEY_PARAMETER = {
+_KEY_PARAMETER: dict[str, Any] = {
     "name": HEADER,
     "in": "header",
     "description": "Any text that is unique to this request, such as a UUID. A retry with it has no further effect.",
@@ -38,11 +40,15 @@ _KEY_PARAMETER = {
 
 
 def route_for(routes: Sequence[Route]) -> Route:
-    """Return the route that serves the OpenAPI document of `routes`."""
-    document = generate(routes)
+    """Return the route that serves the OpenAPI document of `routes`. It is generated at the first request."""
+    lock = asyncio.Lock()
+    encoded = b""
 
-    async def get_document(call: Call) -> dict[str, Any]:
-        return document
+    async def get_document(call: Call) -> web.Response:
+        nonlocal encoded
+        async with lock:
+            encoded = encoded or msgspec.json.encode(await asyncio.to_thread(generate, routes))
+        return web.Response(body=encoded, content_type="application/json")
 
     return Route("GET", "/api/v1/openapi.json", get_document, Access.ANYONE)
 
@@ -108,8 +114,17 @@ def _body_content(route: Route, schemas: Mapping[Any, Any]) -> dict[str, Any]:
     if route.documented_body:
         content["application/json"] = _media(schemas[route.documented_body], example_requests.body_for(route))
     for media_type, schema in route.other_bodies.items():
-        content[media_type] = _media(schema, example_requests.other_body_for(route))
+        example = example_requests.other_body_for(route)
+        content[media_type] = _media(_with_examples_of_parts(schema, example), example)
     return content
+
+
+def _with_examples_of_parts(schema: Mapping[str, Any], example: object) -> Mapping[str, Any]:
+    """Repeat a form's example in each of its parts, which is where Swagger UI looks when it fills in the form."""
+    if "properties" not in schema or not isinstance(example, dict):
+        return schema
+    parts = {name: part | {"examples": [example[name]]} for name, part in schema["properties"].items()}
+    return {**schema, "properties": parts}
 
 
 def _successes(route: Route, schemas: Mapping[Any, Any]) -> dict[str, Any]:
@@ -151,7 +166,7 @@ def _media(schema: Mapping[str, Any], example: object) -> dict[str, Any]:
 
 
 def _parameters(route: Route) -> list[dict[str, Any]]:
-    parameters = []
+    parameters: list[dict[str, Any]] = []
     for name, meaning in paths.parameters_of(route).items():
         parameter = {"name": name, "in": "path", "required": True, "schema": msgspec.json.schema(api.Label)}
         if meaning:
