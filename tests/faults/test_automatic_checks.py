@@ -158,7 +158,7 @@ def test_waiting_checks_cost_no_query(stack):
     eventually(lambda: asyncio.run(nobody_reads_checks()), 240)
 
 
-def test_restored_judge_finishes_its_checks_and_checks_what_never_was(stack, lenient, tmp_path):
+def test_backup_keeps_unfinished_checks_and_a_start_adds_missing_ones(stack, lenient, tmp_path):
     once_checked(stack, SUM)
     with stack.without("judge"):
         problem_id = lenient()
