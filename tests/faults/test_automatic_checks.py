@@ -10,7 +10,7 @@ import pytest
 from fjudge.records import Blob, Bucket
 from fjudge.store import Store
 from tests.support import challenge, papers
-from tests.support.checks import ACCEPTS_ANYTHING, check_jobs, once_checked
+from tests.support.checks import ACCEPTS_ANYTHING, SOUND, check_jobs, once_checked
 from tests.support.problems import ADDER, SLEEPER, SUM, TEST_PROBLEMS, fresh, write_problem
 from tests.support.stack import QUICK_LEASES, Stack, eventually, log_events
 from tests.support.tasks import LOAD, write_task
@@ -84,7 +84,7 @@ def test_running_check_gives_way_to_a_submission(stack, agent, tmp_path):
 
     stack.load(write_problem(tmp_path / "endless"))
     stack.admin.collect_garbage()
-    assert once_checked(stack, problem_id) == set()
+    assert once_checked(stack, problem_id) == SOUND
 
 
 def test_check_waits_for_a_worker_survives_restarts_and_is_done_once_by_two_gateways(stack, lenient):
@@ -168,4 +168,4 @@ def test_backup_keeps_unfinished_checks_and_a_start_adds_missing_ones(stack, len
     assert stack.cli("restore", tmp_path / "backup", "--data", tmp_path / "restored").returncode == 0
     with Stack(tmp_path / "restored", env=ENV) as restored:
         assert once_checked(restored, problem_id) == VOID
-        assert once_checked(restored, SUM) == set()
+        assert once_checked(restored, SUM) == SOUND

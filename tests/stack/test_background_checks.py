@@ -1,6 +1,6 @@
 """The judge checks problems through its workers, and keeps the findings of each version."""
 
-from tests.support.checks import ACCEPTS_ANYTHING, once_checked
+from tests.support.checks import ACCEPTS_ANYTHING, SOUND, once_checked
 from tests.support.problems import write_problem
 from tests.support.stack import eventually
 from tests.support.tasks import write_task
@@ -23,7 +23,7 @@ def test_void_problem_is_named_to_all_explained_to_operators_and_sound_once_mend
     stack.load(write_problem(tmp_path / "lenient"))
     assert agent.problem(problem_id).findings == []
     stack.admin.check_problem(problem_id)
-    assert once_checked(stack, problem_id) == set()
+    assert once_checked(stack, problem_id) == SOUND
     stack.load(write_problem(tmp_path / "lenient", files={"chk.cc": ACCEPTS_ANYTHING}))
     assert once_checked(stack, problem_id) == {("broken", "empty_output_scores", True)}
 

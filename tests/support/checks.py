@@ -3,6 +3,7 @@
 from tests.support.stack import eventually
 
 ACCEPTS_ANYTHING = '#include <cstdio>\nint main() { puts("Ratio: 1"); }\n'
+SOUND = {("warning", "no_ratio", False)}  # the findings of the a+b problem, whose checker prints no ratio
 
 
 def once_checked(stack, problem_id):
