@@ -63,18 +63,24 @@ class ProblemSearch:
 
 def _summarize(problem: api.Problem, version_id: int) -> Summary:
     title = problem.about.get("title")
-    lines = (line.strip("#*= \t") for line in problem.statement[: 8 * _MAX_OPENING_CHARACTERS].splitlines())
     return Summary(
         id=problem.id,
         kind=problem.kind,
         version_id=version_id,
         title=title,
-        opening=textwrap.shorten(next(filter(None, lines), ""), _MAX_OPENING_CHARACTERS, placeholder="…"),
+        opening=_opening(problem.statement),
         direction=problem.about.get("direction"),
         limits=problem.limits,
         name_words=_distinct_words(f"{problem.id} {title or ''}"),
         statement_words=_distinct_words(problem.statement),
     )
+
+
+def _opening(statement: str) -> str:
+    """Return the start of a statement on one line. Its first line is set apart, since that is often a title."""
+    lines = (line.strip("#*=-` \t") for line in statement[: 8 * _MAX_OPENING_CHARACTERS].splitlines())
+    text = "\n".join(filter(None, lines)).replace("\n", " · ", 1)
+    return textwrap.shorten(text, _MAX_OPENING_CHARACTERS, placeholder="…")
 
 
 def _distinct_words(text: str) -> str:
