@@ -128,7 +128,7 @@ def test_run_shows_its_versions_and_only_an_operator_its_hidden_result(stack, pa
     sign_in_at(page, f"{stack.url}/runs", token)
     check(page, model, harness, "final named")
     follow_links(page, run.id[:12])
-    check(page, model, harness, "On the development workloads", "accepted", "Only operators see its result")
+    check(page, model, harness, "On the development workloads", "partial", "52.5", "Only operators see its result")
     assert "secret0" not in page.content()
     follow_links(page, task)
     check(page, file, "table.json, run.sh", "fjudge runs start")
@@ -143,13 +143,14 @@ def test_episode_shows_its_calls_and_leads_to_its_submission(stack, page):
     file = "<img src=x onerror=alert(1)>.cpp"
     player.bash(f"echo '{HOSTILE}' | tr a-z A-Z")
     player(HOSTILE, **{HOSTILE: [HOSTILE]})
+    player("write_file", path="long.txt", content="long " * 40_000)
     player("write_file", path=file, content=ADDER)
     assert player("submit", path=file).reward == 1
 
     sign_in_at(page, f"{stack.url}/episodes", token)
     check(page, model, "done")
     follow_links(page, player.id[:12])
-    check(page, model, HOSTILE.upper(), f"2. {HOSTILE}", file)
+    check(page, model, HOSTILE.upper(), f"2. {HOSTILE}", file, "Only the first 20,000 characters")
     follow_links(page, "See its submission")
     check(page, model, "accepted", "output is not shown")
     follow_links(page, "Problems")

@@ -23,6 +23,10 @@ from tests.support.problems import ADDER, SUM
 from tests.support.stack import eventually
 
 PUBLISHED = {"checker": "checker/feasibility_check.py"}
+OTHER_KINDS = [
+    *(f"/problems/{SUM}", f"/problems/{SUM}/-/statement.txt", "/problems/algorithmic/unknown", "/problems/sum"),
+    *("/problems/research/example-cache", f"/problems/{SUM}/-/files.zip"),
+]
 ECHO_INPUT = "#include <cstdio>\nint main() { for (int c; (c = getchar()) > 0;) putchar(c), fputc(c, stderr); }"
 
 
@@ -81,18 +85,19 @@ def test_checker_is_shown_only_if_published_and_only_after_sign_in(stack, new_ro
     assert archive.namelist() == ["instances/tiny.json"]
 
 
-def test_other_kinds_need_a_sign_in_unless_the_operator_makes_them_public(stack, anyone, signed_in):
-    paths = [f"/problems/{SUM}", f"/problems/{SUM}/-/statement.txt", "/problems/algorithmic/unknown", "/problems/sum"]
-    paths += ["/problems/research/example-cache", f"/problems/{SUM}/-/files.zip"]
-    assert [anyone.get(path).status_code for path in paths] == [401, 401, 401, 404, 401, 401]
+def test_other_kinds_need_a_sign_in(stack, anyone, signed_in):
+    assert [anyone.get(path).status_code for path in OTHER_KINDS] == [401, 401, 401, 404, 401, 401]
     assert SUM not in anyone.get("/problems?kind=algorithmic").text
     member = signed_in(stack.new_token())
-    assert [member.get(path).status_code for path in paths] == [200, 200, 404, 200, 200, 200]
-    assert member.get(paths[1]).text == stack.admin.problem(SUM).statement
+    assert [member.get(path).status_code for path in OTHER_KINDS] == [200, 200, 404, 200, 200, 200]
+    assert member.get(OTHER_KINDS[1]).text == stack.admin.problem(SUM).statement
 
+
+@pytest.mark.long
+def test_operator_can_make_other_kinds_public(stack, anyone):
     with stack.extra("gateway", FJUDGE_PUBLIC_KINDS="algorithmic,paper") as gateway:
         eventually(lambda: "gateway started" in gateway.log())
-        assert [anyone.get(gateway.url + path).status_code for path in paths] == [200, 200, 404, 200, 401, 401]
+        assert [anyone.get(gateway.url + path).status_code for path in OTHER_KINDS] == [200, 200, 404, 200, 401, 401]
         listed = anyone.get(f"{gateway.url}/problems?q=example").text
     assert "paper/example-queue" in listed and "research/example-cache" not in listed
 

@@ -55,9 +55,10 @@ class RowPage[Row]:
         return cast(api.Page[Item], _LazyPage(self.keys, lambda: read_items(self.rows)))
 
 
-async def in_memory[Item](page: api.Page[Item]) -> api.Page[Item]:
-    """Read all the items of a page of large items, for a short page that is not sent as JSON."""
-    return await page.read() if isinstance(page, _LazyPage) else page
+async def in_memory[Item](page: api.Page[Item], shorten: Callable[[Item], Item] = lambda item: item) -> api.Page[Item]:
+    """Read a page of large items that is not sent as JSON. Only what `shorten` returns of each item is kept."""
+    assert isinstance(page, _LazyPage)
+    return await page.read(shorten)
 
 
 async def newest_first[Row: Struct](
@@ -114,8 +115,8 @@ class _LazyPage(lazy.StandIn):
         self._keys = keys
         self._items = items
 
-    async def read(self) -> api.Page[Any]:
-        items = [item async for item in self._items()]
+    async def read(self, shorten: Callable[[Any], Any]) -> api.Page[Any]:
+        items = [shorten(item) async for item in self._items()]
         return api.Page(items, _cursor_after(len(items), self._keys))
 
     async def pieces(self) -> AsyncIterator[bytes]:

@@ -37,9 +37,9 @@ _FORM_SCHEMA = {
         "harness": {"type": "string", "description": "The agent framework that ran the model."},
     },
 }
-_UNKNOWN_AMONG = {"One of the submissions does not exist, or this token may not see it.": NotFound(
-            "you have no submission 'sub_0'"
-        )}
+_UNKNOWN_AMONG = {
+    "One of the submissions does not exist, or this token may not see it.": NotFound("you have no submission 'sub_0'")
+}
 _INTAKE_REFUSES = {
     **errors.UNKNOWN_PROBLEM,
     **errors.OVER_QUOTA,
@@ -91,12 +91,7 @@ async def submit_many(call: Call) -> api.Batch:
     return await call.gateway.intake.submit_batch(call.caller, incoming, call.key, body.record.name)
 
 
-@routes.add(
-    "POST",
-    "/api/v1/submissions/wait",
-    long_poll=True,
-    refuses=_UNKNOWN_AMONG
-)
+@routes.add("POST", "/api/v1/submissions/wait", long_poll=True, refuses=_UNKNOWN_AMONG)
 async def wait_many(call: Call, body: api.WaitRequest) -> api.Page[api.Submission]:
     """Wait until all, or any, of the given submissions have ended. Return them in the order given."""
     await call.gateway.submissions.until_ended(call.caller, body.ids, body.wait, body.until)

@@ -1,14 +1,19 @@
 """The pages of a signed-in visitor's own submissions, entries, runs and episodes."""
 
+import contextlib
+
+import msgspec
 from aiohttp import web
 from msgspec import Struct
+from msgspec.structs import replace
 
 from fjudge import api
+from fjudge.text import excerpt
 from fjudge_gateway.challenge import teams
 from fjudge_gateway.db import paging
 from fjudge_gateway.db.paging import PageQuery
 from fjudge_gateway.http.routing import Access, Call, Routes
-from fjudge_gateway.http.site import listings, rendering
+from fjudge_gateway.http.site import formats, listings, rendering
 from fjudge_gateway.http.site.listings import NumberedQuery
 from fjudge_gateway.refusal import NotFound
 from fjudge_gateway.streaming import lazy
@@ -21,6 +26,7 @@ _ROWS_PER_PAGE = 50
 _CASES_PER_PAGE = 100
 _PARTS_PER_PAGE = 20  # of an entry's submissions, a run's versions or an episode's calls
 _CASES_IN_AN_ENTRY = 20  # of each of its submissions
+_MAX_DECODED_INPUT_BYTES = 128 << 10
 
 
 class _CursorQuery(Struct, frozen=True, kw_only=True):
@@ -118,7 +124,18 @@ async def episode_list(call: Call, query: _CursorQuery) -> web.Response:
 async def episode_page(call: Call, query: _CursorQuery) -> web.Response:
     episode = await call.gateway.episodes.get(call.caller, call.path("id"))
     calls = await call.gateway.episodes.page_of_calls(call.caller, episode.id, query.of_size(_PARTS_PER_PAGE))
-    return await rendering.page(call, "episode.html", query=query, episode=episode, page=await paging.in_memory(calls))
+    page = await paging.in_memory(calls, _with_readable_input)
+    return await rendering.page(call, "episode.html", query=query, episode=episode, page=page)
+
+
+def _with_readable_input(tool_call: api.ToolCall) -> api.ToolCall:
+    """Decode a call's input, which is still JSON. One that is very long or deep is shown as the start of its JSON."""
+    encoded = msgspec.json.encode(tool_call.input)
+    if len(encoded) <= _MAX_DECODED_INPUT_BYTES:
+        with contextlib.suppress(RecursionError):
+            arguments = msgspec.json.decode(encoded, type=dict[str, object])
+            return replace(tool_call, input={name: formats.as_text(value) for name, value in arguments.items()})
+    return replace(tool_call, input={"input": excerpt(encoded, _MAX_DECODED_INPUT_BYTES)})
 
 
 async def _show_submission(
