@@ -8,7 +8,7 @@ import pytest
 from fjudge import api
 from fjudge.client import ApiError
 from fjudge_gateway.http import app
-from tests.support.challenge import PRIVATE_LIMITS, in_hours, solver, write_problem, zipped
+from tests.support.challenge import CHECKER, PRIVATE_LIMITS, in_hours, solver, write_problem, zipped
 
 LEAKY = solver("print(limit); sys.exit(str(limit))", private_only=True)
 
@@ -47,7 +47,8 @@ def test_problem_is_hidden_on_every_route_until_its_round_opens(new_round, stack
 
 
 def test_private_instances_and_a_private_checker_are_never_served(new_round, stack):
-    contest, token = new_round(), stack.new_token()
+    # Other tests publish the usual checker, and the toolkit's list of problems quotes theirs.
+    contest, token = new_round(files={"checker/feasibility_check.py": f"{CHECKER}# unpublished"}), stack.new_token()
     with stack.http(token) as http:
         made = http.post("/frontieror/api/v1/main/submissions", files={"file": contest.entry(LEAKY).archive}).json()
         entry = stack.admin.entry(made["id"], wait_s=100)
@@ -55,7 +56,7 @@ def test_private_instances_and_a_private_checker_are_never_served(new_round, sta
         files += ["private_1", "1", "references.json", "checker/feasibility_check.py"]
         seen = everything_seen(http, ([*contest.problems, *contest.slugs, entry.id, entry.submissions[0].id], files))
         assert http.post(f"/api/v1/entries/{entry.id}/instances/1").status_code == 404
-    secrets = rf"(?<![\w.:])({'|'.join(map(str, PRIVATE_LIMITS))})(?!\w)|limit73|own secret"
+    secrets = rf"(?<![\w.:])({'|'.join(map(str, PRIVATE_LIMITS))})(?!\w)|limit73|# unpublished"
     assert re.search(secrets, str(entry)) and "runtime_error" in seen
     assert not re.search(secrets, seen)
 

@@ -52,10 +52,10 @@ def filled(path, value="x"):
 
 
 def test_unopened_round_looks_like_one_that_does_not_exist(stack, new_round, anyone, signed_in):
-    contest = new_round(config=PUBLISHED | {"name": "Embargoed"}, opens_at=in_hours(1))
+    contest = new_round(config=PUBLISHED | {"name": "Forthcoming"}, opens_at=in_hours(1))
     (slug,) = contest.slugs
     member, operator = signed_in(stack.new_token()), signed_in(stack.token)
-    assert "Embargoed" in operator.get("/problems?q=embargoed").text  # which also puts it in the caches
+    assert "Forthcoming" in operator.get("/problems?q=forthcoming").text  # which also puts it in the caches
     assert "Not released" in operator.get(f"/problems/{slug}").text
     files = ("statement.txt", "files.zip", "checker.zip", "files/instances/tiny.json")
     paths = [f"/problems/{slug}", f"/problems/optimization/{slug}", f"/problems?q={slug}"]
@@ -65,13 +65,13 @@ def test_unopened_round_looks_like_one_that_does_not_exist(stack, new_round, any
             hidden, unknown = client.get(path), client.get(path.replace(contest.name, "unknown"))
             assert hidden.status_code == unknown.status_code, path
             assert hidden.text.replace(contest.name, "unknown") == unknown.text, path
-        for path in ("/", "/problems", "/problems?q=embarg", "/standings"):
-            assert not re.search(f"{contest.name}|Embargoed", client.get(path).raise_for_status().text), path
+        for path in ("/", "/problems", "/problems?q=forthcom", "/standings"):
+            assert not re.search(f"{contest.name}|Forthcoming", client.get(path).raise_for_status().text), path
 
     contest.change(opens_at=in_hours(0))
     assert [member.get(path).status_code for path in paths] == [200] * 8
     assert [anyone.get(path).status_code for path in paths] == [200] * 5 + [401] * 3
-    assert all(contest.name in anyone.get(path).text for path in ("/", "/problems?q=embarg", "/standings"))
+    assert all(contest.name in anyone.get(path).text for path in ("/", "/problems?q=forthcom", "/standings"))
 
 
 def test_checker_is_shown_only_if_published_and_only_after_sign_in(stack, new_round, anyone, signed_in):
