@@ -62,6 +62,8 @@ def test_lost_file_is_a_server_error_that_names_it(stack, new_round, self_hosted
         logged = [line for line in log_events(stack.log("gateway")) if line["event"] == "stored file lost"]
         assert any(line["path"] == path and blob.digest in line["cause"] for line in logged)
 
+    # The problem stays released, so later tests that list FrontierOR's problems read its checker.
+    asyncio.run(store.put(Blob.of_bytes(Bucket.PUBLIC, checker.encode()), checker.encode()))
     with pytest.raises(ApiError, match=cause):  # an outage would be retried, and would end as Unreachable
         client.source(submission["id"])
     assert client.finish_entry(entry.id).instances[0].due_at is None  # the failed downloads started no clock
