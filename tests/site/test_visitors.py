@@ -23,6 +23,10 @@ from tests.support.problems import ADDER, SUM
 from tests.support.stack import eventually
 
 PUBLISHED = {"checker": "checker/feasibility_check.py"}
+OTHER_KINDS = [
+    *(f"/problems/{SUM}", f"/problems/{SUM}/-/statement.txt", "/problems/algorithmic/unknown", "/problems/sum"),
+    *("/problems/research/example-cache", f"/problems/{SUM}/-/files.zip"),
+]
 ECHO_INPUT = "#include <cstdio>\nint main() { for (int c; (c = getchar()) > 0;) putchar(c), fputc(c, stderr); }"
 
 
@@ -48,10 +52,10 @@ def filled(path, value="x"):
 
 
 def test_unopened_round_looks_like_one_that_does_not_exist(stack, new_round, anyone, signed_in):
-    contest = new_round(config=PUBLISHED | {"name": "Embargoed"}, opens_at=in_hours(1))
+    contest = new_round(config=PUBLISHED | {"name": "Forthcoming"}, opens_at=in_hours(1))
     (slug,) = contest.slugs
     member, operator = signed_in(stack.new_token()), signed_in(stack.token)
-    assert "Embargoed" in operator.get("/problems?q=embargoed").text  # which also puts it in the caches
+    assert "Forthcoming" in operator.get("/problems?q=forthcoming").text  # which also puts it in the caches
     assert "Not released" in operator.get(f"/problems/{slug}").text
     files = ("statement.txt", "files.zip", "checker.zip", "files/instances/tiny.json")
     paths = [f"/problems/{slug}", f"/problems/optimization/{slug}", f"/problems?q={slug}"]
@@ -61,13 +65,13 @@ def test_unopened_round_looks_like_one_that_does_not_exist(stack, new_round, any
             hidden, unknown = client.get(path), client.get(path.replace(contest.name, "unknown"))
             assert hidden.status_code == unknown.status_code, path
             assert hidden.text.replace(contest.name, "unknown") == unknown.text, path
-        for path in ("/", "/problems", "/problems?q=embarg", "/standings"):
-            assert not re.search(f"{contest.name}|Embargoed", client.get(path).raise_for_status().text), path
+        for path in ("/", "/problems", "/problems?q=forthcom", "/standings"):
+            assert not re.search(f"{contest.name}|Forthcoming", client.get(path).raise_for_status().text), path
 
     contest.change(opens_at=in_hours(0))
     assert [member.get(path).status_code for path in paths] == [200] * 8
     assert [anyone.get(path).status_code for path in paths] == [200] * 5 + [401] * 3
-    assert all(contest.name in anyone.get(path).text for path in ("/", "/problems?q=embarg", "/standings"))
+    assert all(contest.name in anyone.get(path).text for path in ("/", "/problems?q=forthcom", "/standings"))
 
 
 def test_checker_is_shown_only_if_published_and_only_after_sign_in(stack, new_round, anyone, signed_in):
@@ -81,18 +85,19 @@ def test_checker_is_shown_only_if_published_and_only_after_sign_in(stack, new_ro
     assert archive.namelist() == ["instances/tiny.json"]
 
 
-def test_other_kinds_need_a_sign_in_unless_the_operator_makes_them_public(stack, anyone, signed_in):
-    paths = [f"/problems/{SUM}", f"/problems/{SUM}/-/statement.txt", "/problems/algorithmic/unknown", "/problems/sum"]
-    paths += ["/problems/research/example-cache", f"/problems/{SUM}/-/files.zip"]
-    assert [anyone.get(path).status_code for path in paths] == [401, 401, 401, 404, 401, 401]
+def test_other_kinds_need_a_sign_in(stack, anyone, signed_in):
+    assert [anyone.get(path).status_code for path in OTHER_KINDS] == [401, 401, 401, 404, 401, 401]
     assert SUM not in anyone.get("/problems?kind=algorithmic").text
     member = signed_in(stack.new_token())
-    assert [member.get(path).status_code for path in paths] == [200, 200, 404, 200, 200, 200]
-    assert member.get(paths[1]).text == stack.admin.problem(SUM).statement
+    assert [member.get(path).status_code for path in OTHER_KINDS] == [200, 200, 404, 200, 200, 200]
+    assert member.get(OTHER_KINDS[1]).text == stack.admin.problem(SUM).statement
 
+
+@pytest.mark.long
+def test_operator_can_make_other_kinds_public(stack, anyone):
     with stack.extra("gateway", FJUDGE_PUBLIC_KINDS="algorithmic,paper") as gateway:
         eventually(lambda: "gateway started" in gateway.log())
-        assert [anyone.get(gateway.url + path).status_code for path in paths] == [200, 200, 404, 200, 401, 401]
+        assert [anyone.get(gateway.url + path).status_code for path in OTHER_KINDS] == [200, 200, 404, 200, 401, 401]
         listed = anyone.get(f"{gateway.url}/problems?q=example").text
     assert "paper/example-queue" in listed and "research/example-cache" not in listed
 
