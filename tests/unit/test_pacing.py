@@ -35,17 +35,17 @@ def test_only_a_backlog_of_much_of_the_work_gets_the_longest_pause():
     assert pause_after(10, {"judge": 10}, {"eval.gpu": 100}) == 0.25
 
 
-@pytest.mark.parametrize(("job_s", "per_slot"), [(0.01, 2), (4, 0.5), (40, 0.05)])
-def test_spare_jobs_last_two_seconds_and_are_at_most_two_for_each_slot(job_s, per_slot):
+@pytest.mark.parametrize(("job_s", "spare_jobs"), [(0.01, 52), (8, 25), (40, 5)])
+def test_spare_jobs_last_two_seconds_and_are_held_to_about_half_of_the_slots(job_s, spare_jobs):
     times = JobTimes()
     times.record(100, [("judge", job_s)] * 20)
-    assert times.spare_per_slot("judge") == pytest.approx(per_slot)
-    assert times.spare_per_slot("compile") == 0
+    assert times.spare_jobs("judge", 100) == spare_jobs
+    assert times.spare_jobs("compile", 100) == 0
 
 
 def test_few_or_old_jobs_give_no_more_spare_jobs():
     times = JobTimes()
     times.record(100, [("judge", 0.1)] * 4 + [("compile", 0.1)] * 100)
-    assert times.spare_per_slot("judge") == 0
+    assert times.spare_jobs("judge", 100) == 0
     times.record(160, [])
-    assert times.spare_per_slot("compile") == 0
+    assert times.spare_jobs("compile", 100) == 0

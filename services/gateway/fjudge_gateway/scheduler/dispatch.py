@@ -122,7 +122,7 @@ async def claim(db: Connection, lease_s: float, job_times: JobTimes) -> Claimed:
     """
     claimed = Claimed([])
     for load in await fetch.rows(db, _QueueLoad, _LOAD):
-        spare = max(load.min_spare, round(load.slots * job_times.spare_per_slot(load.queue)))
+        spare = max(load.min_spare, job_times.spare_jobs(load.queue, load.slots))
         wanted = load.slots + spare - load.leased
         room = min(wanted, _MAX_CLAIMED)
         sent = await _mark_sent(db, _OLDEST_SUSPECT, load.queue, min(room, int(load.may_send_suspect)), lease_s)

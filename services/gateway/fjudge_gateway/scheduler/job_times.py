@@ -6,7 +6,6 @@ from collections.abc import Iterable
 _WINDOW_S = 10.0  # of the moving average
 _MIN_JOBS = 5  # with fewer recent jobs, their time counts as unknown
 _SPARE_S = 2.0
-_MAX_SPARE_PER_SLOT = 2.0
 
 
 class JobTimes:
@@ -25,13 +24,14 @@ class JobTimes:
             count, total_s = self._sums.get(queue, (0, 0))
             self._sums[queue] = count + 1, total_s + seconds
 
-    def spare_per_slot(self, queue: str) -> float:
-        """Return how many jobs one slot of a queue does in _SPARE_S, or 0 if that is unknown.
+    def spare_jobs(self, queue: str, slots: int) -> int:
+        """Return how many jobs a queue's slots do in _SPARE_S, or 0 if that is unknown.
 
-        A new token's first job waits behind a queue's spare jobs, so they must not last longer. The rate at which jobs
-        are sent would not do here: slow jobs that fill an idle fleet are sent very fast.
+        A new token's first job waits behind the spare jobs. The next jobs may be slower than the last, so the number is
+        held to about half of the slots. The rate at which jobs are sent would not do as the estimate, because slow jobs
+        that fill an idle fleet are sent very fast.
         """
         count, total_s = self._sums.get(queue, (0, 0))
         if count < _MIN_JOBS:
             return 0
-        return _SPARE_S / max(total_s / count, _SPARE_S / _MAX_SPARE_PER_SLOT)
+        return min(round(slots * _SPARE_S * count / total_s), slots // 2 + 2)
