@@ -107,6 +107,7 @@ def test_what_only_looks_like_markup_is_shown_as_written(line):
         '{\n  "a": [1,\n      // and so on\n  2]\n}',
         "You     Judge\n? 1 2   the first is heavier",
         "***",
+        "2 5\n**a**\n.....\n.$1$.",
     ],
 )
 def test_sample_is_shown_in_fixed_width(sample):
@@ -198,6 +199,12 @@ def test_formula_is_found_between_any_usual_delimiters(opening, closing, display
 )
 def test_formula_keeps_its_characters(formula, shown):
     assert texts(formula, "math") == [shown]
+
+
+@pytest.mark.parametrize("statement", ["At most $10^18$.", "At most 10^18.", "At most $10^{18}$."])
+def test_exponent_of_several_digits_is_raised_whole(statement):
+    (power,) = page(statement).iter("msup")
+    assert ["".join(part.itertext()) for part in power] == ["10", "18"]
 
 
 @pytest.mark.parametrize("source", [r"\mine{x}", r"a^2} + b", r"\frac{a", r"\def\a{\b\b}\a", r"x_1_2"])

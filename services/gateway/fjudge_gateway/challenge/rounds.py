@@ -48,8 +48,13 @@ async def opened(db: Connection | Pool) -> list[api.Round]:
 
 async def latest_opened(db: Connection | Pool) -> api.Round | None:
     """Return the current round or, until that opens, the one before it."""
-    rounds = of_challenge(await fetch.rows(db, api.Round, _ALL_ROUNDS, None))
-    return current([round_ for round_ in rounds if round_.status != "scheduled"])
+    return current(await opened(db))
+
+
+async def current_name(db: Connection | Pool) -> str | None:
+    """Return the name of the round that an entry goes to if it names none."""
+    round_ = current(await fetch.rows(db, api.Round, _ALL_ROUNDS, None))
+    return round_.name if round_ else None
 
 
 def of_challenge(rounds: list[api.Round]) -> list[api.Round]:

@@ -15,7 +15,7 @@ function statusBadge({ status }) {
 // Show what an action was about: as a link if it has a page, and with its name if it is a token.
 function subjectCell({ path, subject }, tokenNames) {
   const [, collection, id] = path.match(/^\/api\/v1\/([^/]+)(?:\/([^/]+))?/) ?? [];
-  if (id && ["submissions", "runs", "episodes", "rejudges"].includes(collection)) {
+  if (id?.includes("_") && ["submissions", "runs", "episodes", "rejudges"].includes(collection)) {
     return [link(collection, id), h("small.line", subject.replace(id, ""))];
   }
   if (collection === "problems") return link("problems", subject);

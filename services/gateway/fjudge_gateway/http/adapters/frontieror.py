@@ -20,6 +20,7 @@ from fjudge_gateway.challenge import entry_intake, progress, rounds, teams
 from fjudge_gateway.http import bodies, decoding, responses
 from fjudge_gateway.http.routes import challenge
 from fjudge_gateway.http.routing import Access, Call, Routes
+from fjudge_gateway.http.site import visitors
 from fjudge_gateway.refusal import Invalid, NotFound, UnsupportedFormat
 from fjudge_gateway.streaming import lazy
 
@@ -52,7 +53,7 @@ async def sign_in(call: Call) -> web.Response:
 async def me(call: Call) -> dict[str, Any]:
     """Describe the caller, their team and the current round."""
     team = await teams.of_caller(call.gateway.pool, call.caller)
-    all_rounds = await _challenge_rounds(call)
+    all_rounds = rounds.of_challenge(await rounds.listing(call.gateway.pool, call.caller))
     name = await tokens.name_of(call.gateway.pool, call.caller)
     identity: dict[str, Any] = {"user": {"name": name, "email": ""}, "team": {"name": team.name, "track": team.track}}
     current_round = rounds.current(all_rounds)
@@ -74,7 +75,7 @@ async def me(call: Call) -> dict[str, Any]:
 @routes.add("GET", f"{PREFIX}/problems")
 async def problems(call: Call) -> list[dict[str, Any]]:
     """List the problems of every round that has opened. The toolkit deletes its copy of any that is not listed."""
-    opened = [round_ for round_ in await _challenge_rounds(call) if round_.status != "scheduled"]
+    opened = rounds.of_challenge(await rounds.opened(call.gateway.pool))
     problem_ids = list(dict.fromkeys(problem_id for round_ in opened for problem_id in round_.problems))
 
     async def descriptions() -> AsyncIterator[dict[str, Any]]:
@@ -87,7 +88,8 @@ async def problems(call: Call) -> list[dict[str, Any]]:
 @routes.add("GET", f"{PREFIX}/problems/{{slug}}", access=Access.TOKEN_IF_ANY)
 async def problem(call: Call) -> dict[str, Any]:
     """Describe a released problem. Without a token, its checker is left out."""
-    return await _describe_problem(call, await _requested_problem(call))
+    async with visitors.turn(call):
+        return await _describe_problem(call, await _requested_problem(call))
 
 
 @routes.add("GET", f"{PREFIX}/problems/{{slug}}/instances")
@@ -201,10 +203,6 @@ async def finish(call: Call) -> dict[str, bool]:
     entry = await call.gateway.self_hosted_entries.finish(call.caller, call.path("id"))
     first_submission = await anext(lazy.iterate(entry.submissions), None)
     return {"queued": first_submission is not None}
-
-
-async def _challenge_rounds(call: Call) -> list[api.Round]:
-    return rounds.of_challenge(await rounds.listing(call.gateway.pool, call.caller))
 
 
 async def _requested_problem(call: Call) -> api.Problem:

@@ -1,6 +1,7 @@
 """The home page, the list of problems, and a problem's page."""
 
 import collections
+import html
 from collections.abc import Collection
 
 from aiohttp import web
@@ -69,7 +70,7 @@ async def problem_page(call: Call) -> web.Response:
         problem = await _requested_problem(call)
         statement = await call.gateway.rendered_statements.html(problem)
         if title := problem.about.get("title"):  # the page has that heading already
-            statement = statement.removeprefix(Markup("<h1>{}</h1>").format(title))
+            statement = statement.removeprefix(f"<h1>{html.escape(title, quote=False)}</h1>")
         has_checker = problem.kind == OPTIMIZATION.name and _CHECKER in problem.files
         return await rendering.page(
             call,
@@ -77,6 +78,7 @@ async def problem_page(call: Call) -> web.Response:
             problem=problem,
             statement=Markup(statement),
             rounds=[round_ for round_ in await rounds.opened(call.gateway.pool) if problem.id in round_.problems],
+            current_round=await rounds.current_name(call.gateway.pool),
             has_checker=has_checker,
             checker=await _checker_source(call, problem) if has_checker else None,
             extension=formats.extension(problem),

@@ -24,7 +24,8 @@ class _NextQuery(Struct, frozen=True):
 
 @routes.add("GET", "/sign-in", access=Access.VISITOR)
 async def sign_in_page(call: Call, query: _NextQuery) -> web.Response:
-    return await rendering.page(call, "sign_in.html", next=_local_path(query.next), cause=None)
+    async with visitors.turn(call):
+        return await rendering.page(call, "sign_in.html", next=_local_path(query.next), cause=None)
 
 
 @routes.add("POST", "/sign-in", access=Access.VISITOR, status=303)

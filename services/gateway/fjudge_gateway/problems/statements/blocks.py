@@ -154,7 +154,8 @@ def _is_in_sample(state: StateBlock, number: int) -> bool:
         return False
     if _starts_table(state, number) or (line.startswith("<") and tags.find(state.env["document"], line, 0)):
         return False
-    return lines.is_preformatted(line) or _is_comment(state, number)
+    is_in_grid = any(lines.is_same_grid(line, _line(state, number + step)) for step in (-1, 1))
+    return lines.is_preformatted(line) or is_in_grid or _is_comment(state, number)
 
 
 def _sample(state: StateBlock, start: int, end: int, silent: bool) -> bool:

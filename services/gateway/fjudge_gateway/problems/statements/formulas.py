@@ -72,5 +72,5 @@ def with_scripts(text: str) -> str:
     """Escape a text, and show the likes of `10^5` and `a_{i+1}` in it as formulas."""
     parts = _SCRIPTED.split(text)
     parts[::2] = map(escape, parts[::2])
-    parts[1::2] = (mathml.convert(re.sub(r"([_^])(\d+)", r"\1{\2}", source)) for source in parts[1::2])
+    parts[1::2] = map(mathml.convert, parts[1::2])
     return "".join(parts)

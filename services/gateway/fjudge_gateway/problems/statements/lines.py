@@ -63,6 +63,11 @@ def is_preformatted(line: str) -> bool:
     return is_grid_row or (len(_WORD.findall(line)) < 2 and not _ENDS_SENTENCE.search(line))
 
 
+def is_same_grid(line: str, neighbour: str) -> bool:
+    """Return whether a line is a row of the grid that its neighbour is in, even if it looks like markup."""
+    return len(line) == len(neighbour) > len("$n$") and " " not in line + neighbour and is_preformatted(neighbour)
+
+
 def is_wrapped(line: str, next_line: str) -> bool:
     """Return whether a long line stops in the middle of a sentence, which the next line carries on."""
     if len(line) < _MIN_WRAPPED_WIDTH or not re.search(r"[\w,)*`$] ?$", line[-2:]):

@@ -55,6 +55,7 @@ def _prepared(source: str) -> str:
         raise ValueError("the formula could take too long")
     if r"\begin" not in source:
         source = re.sub(r"\\(\\[{}_%#|,])", r"\1", source)  # escaped a second time, for Markdown
+    source = re.sub(r"(?<!\\)([_^])(\d{2,})", r"\1{\2}", source)  # TeX would raise only the first digit of 10^18
     depth = 0
     for token in _TOKEN.findall(source):
         depth += (token == "{") - (token == "}")
