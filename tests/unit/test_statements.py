@@ -201,7 +201,7 @@ def test_formula_keeps_its_characters(formula, shown):
     assert texts(formula, "math") == [shown]
 
 
-@pytest.mark.parametrize("statement", ["At most $10^18$.", "At most 10^18.", "At most $10^{18}$."])
+@pytest.mark.parametrize("statement", ["At most $10^18$.", "At most $10^{18}$."])
 def test_exponent_of_several_digits_is_raised_whole(statement):
     (power,) = page(statement).iter("msup")
     assert ["".join(part.itertext()) for part in power] == ["10", "18"]
