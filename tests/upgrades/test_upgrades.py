@@ -22,6 +22,15 @@ def without_new_fields(now, then):
     return now
 
 
+def without_tool_schemas(then):
+    """Keep only the names of an episode's tools. The rest is not stored, and a snapshot test covers it."""
+    if isinstance(then, dict) and "tools" in then:
+        return then | {"tools": [{"name": tool["name"]} for tool in then["tools"]]}
+    if isinstance(then, dict) and "items" in then:
+        return then | {"items": list(map(without_tool_schemas, then["items"]))}
+    return then
+
+
 @pytest.mark.parametrize("form", ["data folder", pytest.param("backup", marks=pytest.mark.long)])
 @pytest.mark.parametrize("release", sorted(RELEASES.iterdir()), ids=lambda path: path.name.partition(".")[0])
 def test_data_stored_by_an_earlier_release_is_intact_and_usable(release, form, tmp_path, index):
@@ -43,11 +52,13 @@ def test_data_stored_by_an_earlier_release_is_intact_and_usable(release, form, t
     with stack:
         with stack.http(stack.token) as http:
             for address, then in notes["answers"].items():
-                assert without_new_fields(content_of(http.get(address)), then) == then, address
+                stored = without_tool_schemas(then)
+                assert without_new_fields(content_of(http.get(address)), stored) == stored, address
         check_tokens(stack, notes["tokens"])
         with stack.http(notes["tokens"]["agent"]) as http:
             for each in notes["keyed"]:
-                assert without_new_fields(content_of(http.post(**each["request"])), each["made"]) == each["made"]
+                made = without_tool_schemas(each["made"])
+                assert without_new_fields(content_of(http.post(**each["request"])), made) == made
         with Client(stack.url, notes["tokens"]["agent"]) as agent:
             later = agent.submit(SUM, ADDER)
             results = agent.wait_many([notes["open"], later.id], timeout_s=200)

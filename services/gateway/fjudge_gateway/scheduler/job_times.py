@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 
-_WINDOW_S = 10.0  # of the moving average
+_WINDOW_S = 3.0  # of the moving average
 _MIN_JOBS = 5  # with fewer recent jobs, their time counts as unknown
 _SPARE_S = 2.0
 

@@ -9,8 +9,10 @@ from fjudge_gateway.scheduler import jobs, results, workers
 from fjudge_gateway.scheduler.dispatch import LEASES_IN_BROKER
 from fjudge_gateway.scheduler.jobs import MAX_LOSSES, SIBLINGS
 
-# Moves the lanes of the requeued jobs (`taken`) to the front of the round robin.
-_RESTORE_TURNS = "UPDATE lanes SET last_turn = 0 WHERE (queue, lane) IN (SELECT queue, lane FROM taken)"
+# Moves the lanes of the requeued jobs (`taken`) to the front of the round robin, behind those that were moved there
+# earlier. Their turns are negative until they are served.
+_RESTORE_TURNS = f"""UPDATE lanes SET last_turn = nextval('turns') - {2**62}
+                     WHERE (queue, lane) IN (SELECT queue, lane FROM taken) AND last_turn >= 0"""
 # $1 is the length of a lease, and $2 is any extra time to allow.
 _IS_EXPIRED = """
     state IN ('sent', 'running') AND lease_until < now() - make_interval(secs => $2)
