@@ -132,7 +132,8 @@ def _successes(route: Route, schemas: Mapping[Any, Any]) -> dict[str, Any]:
     success: dict[str, Any] = {"description": HTTPStatus(route.status).phrase}
     example = example_responses.response_for(route)
     if isinstance(route.documented_response, str):
-        success["content"] = {route.documented_response: _media({"type": "string"}, example) if example else {}}
+        # The schema is empty, because tools would check each event of a stream against it.
+        success["content"] = {route.documented_response: _media({}, example) if example else {}}
     elif route.documented_response:
         success["content"] = {"application/json": _media(schemas[route.documented_response], example)}
     responses = {str(route.status): success}
