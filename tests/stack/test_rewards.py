@@ -89,6 +89,14 @@ def test_the_deadline_cancels_what_is_open(stack, judge, slow_problem):
     assert {each.state for each in submissions(stack, judge)} <= {"cancelled"}
 
 
+def test_the_deadline_leaves_an_attempt_open_and_makes_it_no_zero(stack, judge, slow_problem):
+    model = uuid.uuid4().hex
+    (outcome,) = Rewarder(**judge, model=model, batch=model, deadline_s=2).judge(slow_problem, [SLEEPER])
+    assert (outcome.reward, outcome.status) == (None, Status.DEADLINE)
+    assert not any(each.ended for each in submissions(stack, judge))
+    assert not any(row.attempts for row in stack.admin.leaderboard(batch=model).items)
+
+
 def test_ctrl_c_cancels_what_is_open(stack, judge, slow_problem):
     program = f"from fjudge.rewards import score; score({slow_problem!r}, [{SLEEPER!r}])"
     env = clean_env(FJUDGE_URL=judge["url"], FJUDGE_TOKEN=judge["token"])

@@ -24,6 +24,8 @@ class ScriptedJudge(LoopbackServer):
         self.on_batch = lambda sources: None
         self.sources, self.keys, self.cancelled = [], [], []
         self.errors_left = 0
+        self.ended, self.refusals_of_cancel = set(), 0
+        self.is_slow = lambda source: False
 
     def rewarder(self, **options):
         return Rewarder(url=self.url, token="any", **options)
@@ -38,14 +40,20 @@ class ScriptedJudge(LoopbackServer):
             sources = [each["source"] for each in body["submissions"]]
             self.keys.append(key)
             if status := self.on_batch(sources):
-                return status, {}
+                over_quota = {"type": "about:blank", "title": "Too Many Requests", "status": 429, "detail": "full"}
+                return status, over_quota if status == 429 else {}
             numbers = range(len(self.sources), len(self.sources) + len(sources))
             self.sources += sources
             return 202, {"group": "a", "items": [self.submission(number, "queued") for number in numbers]}
+        if route == "cancel" and self.refusals_of_cancel:
+            self.refusals_of_cancel -= 1
+            return 503, {}
         state = "cancelled" if route == "cancel" else "error" if self.errors_left > 0 else "done"
         self.errors_left -= 1
         self.cancelled += [body["ids"]] if route == "cancel" else []
-        return 200, {"items": [self.submission(int(number), state) for number in body["ids"]]}
+        numbers = [int(number) for number in body["ids"]]
+        self.ended |= {number for number in numbers if route == "cancel" or not self.is_slow(self.sources[number])}
+        return 200, {"items": [self.submission(each, state if each in self.ended else "running") for each in numbers]}
 
 
 class Handler(http.server.BaseHTTPRequestHandler):
@@ -58,6 +66,8 @@ class Handler(http.server.BaseHTTPRequestHandler):
 
     def send(self, status, document):
         self.send_response(status)
+        if status == 429:
+            self.send_header("Retry-After", "1")
         self.end_headers()
         self.wfile.write(json.dumps(document).encode())
 
@@ -91,6 +101,40 @@ def test_an_outage_is_retried_with_the_same_key_and_an_error_with_a_new_one(judg
     judge.errors_left = 1
     assert judge.rewarder().score(PROBLEM["id"], ["50"]) == [0.5]
     assert (len(judge.keys), len(set(judge.keys[:3])), len(set(judge.keys))) == (4, 1, 2)
+
+
+def test_a_slow_solution_does_not_keep_the_rest_of_the_quota_idle(judge):
+    in_flight = []
+
+    def admit(sources):
+        in_flight.append(len(judge.sources) - len(judge.ended))
+        return 429 if in_flight[-1] + len(sources) > 8 else None
+
+    judge.on_batch = admit
+    judge.is_slow = lambda source: source == "0" and len(judge.sources) < 16
+    scores = range(16)
+    assert judge.rewarder(deadline_s=60).score(PROBLEM["id"], map(str, scores)) == [score / 100 for score in scores]
+    assert 8 in in_flight[in_flight.index(1) :]  # it was filled again while the slow one ran
+
+
+async def interrupt_while_waiting(judge, **options):
+    waiting = threading.Event()
+    judge.is_slow = lambda source: waiting.set() or True
+    step = asyncio.ensure_future(judge.rewarder(**options).score_async(PROBLEM["id"], ["1", "2"]))
+    assert await asyncio.to_thread(waiting.wait, 60)
+    step.cancel()
+    await asyncio.wait([step])
+
+
+async def test_cancelling_is_repeated_through_an_outage(judge):
+    judge.refusals_of_cancel = 1
+    await interrupt_while_waiting(judge, outage_s=0)
+    assert judge.cancelled == [["0", "1"]]
+
+
+async def test_attempts_for_the_leaderboards_are_not_cancelled(judge):
+    await interrupt_while_waiting(judge, model="a")
+    assert (judge.sources, judge.cancelled) == (["1", "2"], [])
 
 
 def test_a_judge_that_is_down_gives_no_reward_except_for_the_completions_own_fault(caplog):

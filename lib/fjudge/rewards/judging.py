@@ -42,7 +42,7 @@ class Judging:
         self._settings = settings
         self._client = AsyncClient(settings.url, settings.token, retry_s=0)  # `_persist` retries
         self._deadline = time.monotonic() + settings.deadline_s
-        self._batch_size = api.MAX_BATCH
+        self._batch_size = api.MAX_BATCH  # halved by a refusal for size or quota, and doubled by a success
         self._unsent: collections.deque[Solution] = collections.deque()
         self._open: dict[str, Solution] = {}  # by submission id
         self._sending: asyncio.Future[None] | None = None
@@ -72,7 +72,10 @@ class Judging:
                 await asyncio.sleep(quota_wait_s)
 
     async def stop(self) -> None:
-        """Cancel the open submissions, keep the results of those that have ended, and close the connections."""
+        """Keep the results of the submissions that have ended, cancel the others, and close the connections.
+
+        Attempts for the leaderboards are left to be judged. Cancelled, they would count 0 for the judge's slowness.
+        """
         try:
             if self._sending:  # the judge may have accepted this batch, and only its response has the ids
                 await asyncio.wait_for(asyncio.gather(self._sending, return_exceptions=True), _STOP_S)
@@ -80,17 +83,22 @@ class Judging:
             log.warning("the judge did not answer the last batch, whose submissions may stay open")
         try:
             if self._open:
-                for submission in await asyncio.wait_for(self._client.cancel_many(list(self._open)), _STOP_S):
+                for submission in await asyncio.wait_for(self._persist(self._last_states, _STOP_S), _STOP_S):
                     solution = self._open.pop(submission.id)
                     if submission.reward is not None and not solution.outcome:
                         solution.outcome = Outcome(submission.reward, Status.JUDGED, submission.message, submission)
         except (JudgeError, asyncio.TimeoutError) as error:
-            log.warning("%d submissions could not be cancelled: %s", len(self._open), str(error) or "no answer")
+            log.warning("%d submissions may still be open: %s", len(self._open), str(error) or "no answer")
         finally:
             await self._client.close()
 
+    async def _last_states(self) -> list[api.Submission]:
+        """Return the open submissions' last states, after cancelling them unless they are attempts."""
+        return await (self._wait(0) if self._settings.model else self._client.cancel_many(list(self._open)))
+
     async def _submit_unsent(self) -> float:
         """Submit as many solutions as the token's quota admits. Return how long to wait before the next, or 0."""
+        refused = False
         while self._unsent:
             batch = self._take_batch()
             try:
@@ -99,8 +107,12 @@ class Judging:
                 self._unsent.extendleft(reversed(batch))
                 if refusal.status not in (413, 429):
                     raise
+                refused = True
                 if wait_s := self._adapt_to(refusal, batch):
                     return wait_s
+            else:
+                if not refused:  # else a larger batch is known not to fit yet
+                    self._batch_size = min(2 * self._batch_size, api.MAX_BATCH)
         return 0
 
     def _take_batch(self) -> list[Solution]:
@@ -137,8 +149,6 @@ class Judging:
     def _adapt_to(self, refusal: ApiError, batch: list[Solution]) -> float:
         """Deal with a refusal for size or quota. Return how long to wait before submitting again."""
         wait_s = refusal.retry_after_s or _MAX_RETRY_DELAY_S
-        if refusal.status == 429 and not refusal.field and time.monotonic() + wait_s < self._deadline:
-            return wait_s
         if refusal.status == 413 and (refusal.index is not None or len(batch) == 1):
             too_large = batch[refusal.index or 0]
             if too_large.outcome:  # it has no source, so the limit admits nothing
@@ -146,6 +156,9 @@ class Judging:
             self._reject_from_size(len(too_large.source.encode()))
         elif len(batch) > 1:
             self._batch_size = len(batch) // 2
+        elif time.monotonic() + wait_s < self._deadline:  # the quota is full
+            self._batch_size = 1
+            return wait_s
         else:
             message = f"it could not be submitted before the deadline: {refusal.detail}"
             for solution in self._unsent:
@@ -164,13 +177,16 @@ class Judging:
 
     async def _collect(self, wait_s: float) -> None:
         """Wait for the open submissions, and take the results of those that have ended."""
-        try:
-            submissions = await self._persist(lambda: self._client.wait_many(list(self._open), timeout_s=wait_s))
-        except WaitTimeout as timeout:
-            submissions = timeout.submissions
-        for submission in submissions:
+        for submission in await self._persist(lambda: self._wait(wait_s)):
             if submission.ended:
                 self._record(self._open.pop(submission.id), submission)
+
+    async def _wait(self, wait_s: float) -> list[api.Submission]:
+        """Return the open submissions' states, once all have ended or after `wait_s`."""
+        try:
+            return await self._client.wait_many(list(self._open), timeout_s=wait_s)
+        except WaitTimeout as timeout:
+            return timeout.submissions
 
     def _record(self, solution: Solution, submission: api.Submission) -> None:
         if submission.state == "done":
@@ -184,8 +200,9 @@ class Judging:
             cause = submission.message if submission.state == "error" else "it was cancelled by someone else"
             solution.outcome = Outcome(None, Status.FAULT, cause, submission)
 
-    async def _persist(self, call: Callable[[], Awaitable[T]]) -> T:
-        """Make a call, and repeat it through an outage."""
+    async def _persist(self, call: Callable[[], Awaitable[T]], outage_s: float | None = None) -> T:
+        """Make a call, and repeat it through an outage of up to `outage_s`, which defaults to the setting."""
+        outage_s = self._settings.outage_s if outage_s is None else outage_s
         down_since = None
         delay_s = 0.1
         while True:
@@ -196,8 +213,8 @@ class Judging:
                     raise
                 if down_since is None:
                     down_since = time.monotonic()
-                    log.warning("%s; retrying for up to %g s", error, self._settings.outage_s)
-                if time.monotonic() - down_since >= self._settings.outage_s:
+                    log.warning("%s; retrying for up to %g s", error, outage_s)
+                if time.monotonic() - down_since >= outage_s:
                     raise Unreachable(str(error)) from error
             await asyncio.sleep(delay_s)
             delay_s = min(2 * delay_s, _MAX_RETRY_DELAY_S)

@@ -38,7 +38,7 @@ class Rewarder(Settings):
         return run_in_own_loop(lambda: self.judge_async(problems, completions))
 
     async def judge_async(self, problems: Problems, completions: Iterable[Completion]) -> list[Outcome]:
-        """Like `judge`, for asyncio. Cancelling the task cancels the step's submissions."""
+        """Like `judge`, for asyncio. Cancelling the task cancels the step's submissions, unless `model` is set."""
         pairs = _pair(problems, completions)
         if not pairs:
             return []

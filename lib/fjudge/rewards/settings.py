@@ -23,7 +23,10 @@ class Settings:
     batch: str | None = None
     """A name by which to list the submissions."""
     model: str | None = None
-    """If set, every completion is an attempt of this model on the leaderboards, even an empty or a repeated one."""
+    """If set, every completion is an attempt of this model on the leaderboards, even an empty or a repeated one.
+
+    Attempts are never cancelled. One that outlasts the step has no reward, but counts there once it is judged.
+    """
     harness: str | None = None
 
     def __post_init__(self) -> None:
