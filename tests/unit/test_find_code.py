@@ -11,6 +11,7 @@ from fjudge.rewards import NoCode, Status, find_code
 
 CPP = '#include <cstdio>\nint main() {\n    puts("3");\n}\n'
 DRAFT = "#include <cstdio>\nint main() {\n" + "    // a long draft\n" * 20 + "}\n"
+READER = '#include <cstdio>\nint main() {\n    int n = 1\'000; scanf("%d", &n);\n}\n'
 PYTHON = "class Solution:\n    def solve(self):\n        return 3\n"
 PATCH = "--- a/README.md\n+++ b/README.md\n@@ -1,3 +1,4 @@\n ```sh\n-make\n+make all\n ```\n+```\n \n"
 
@@ -50,6 +51,27 @@ FINDS_CPP = {
     "before a snippet": block(CPP) + "The key line:\n" + block('puts("3");\n'),
     "before a test program": block(CPP) + block('#include "solution.cpp"\nint main() {}\n'),
     "before a diagnostic": block(CPP) + block("a.cpp: In function 'int main()':\n", ""),
+    "before a comment on main": block(CPP) + block("// at the top of main() {\nsetbuf(stdout, 0);\n"),
+    "before an outline": block(CPP) + block("main()\n  -> read()\n", ""),
+    "before a new main alone": block(CPP) + "Change main to:\n" + block('int main() { puts("4"); }\n'),
+    "before a skeleton": block(CPP) + block("#include <cstdio>\nint main() {\n    ... // as above\n}\n"),
+    "before an untagged program": block(CPP) + block(CPP.replace("3", "4"), ""),
+    "closed twice, then prose": f"{block(CPP)}```\nIt is fast.",
+    "closed twice, then a sample": f"{block(CPP)}```\nInput:\n" + block("1 2\n", "") + "It is fast.",
+    "prose that ends in a fence": f"{block(CPP)}As asked, it is inside ```cpp",
+    "prose with a bare tag": f"{block(CPP)}I used the <think> section.",
+    "prose with both tags": f"{block(CPP)}See <think> and </think> above, or <think>...</think>.",
+    **{f"code after the fence {at}": f"{at}{CPP}```" for at in ("```cpp ", "```cpp", "```", "Here: ```C++ ")},
+    **{
+        f"wrapped in {fence}{tag}": block(f"# Plan\n{block(CPP)}It is fast.\n", tag, fence) + "Good luck."
+        for fence, tag in (("````", "markdown"), ("````", ""), ("~~~", "md"), ("```", "markdown"))
+    },
+    "untagged and wrapped": block(block(CPP, ""), "markdown", "````"),
+    "after a rule of tildes": f"Plan\n~~~~\n{block(CPP)}",
+    "answer tags after prose": f"I use <answer> tags.\n<answer>\n{CPP}</answer> Done.",
+    "answer tags after a draft": f"{block(DRAFT)}<answer>{CPP}",
+    "fenced in answer tags": f"Plan.\n<answer>{block(CPP).rstrip()}</answer>",
+    "answer tags with no code": f"{block(CPP)}<answer>See above.</answer>",
     "after a longer draft": block(DRAFT) + "Corrected:\n" + block(CPP),
     "after an abandoned draft": f"```cpp\nint main() {{\n{block(CPP)}",
     "wrongly tagged": block(CPP, "text"),
@@ -99,6 +121,8 @@ def test_finds_the_final_answer(name):
         ("py", "import re\nQUOTES = '\"\"\"'  # and '''\ndef f():\n    '''Title\n    ~~~~~\n    '''\n"),
         ("py", 'import re\nPROMPT = """Reply so:\n<think>\nsteps\n</think>\n"""\n'),
         ("py", '"""Prompts.\n\n```\nan example\n```\n"""\n'),
+        ("py", 'import re\nPROMPT = """Reply so:\n<answer>\n3\n</answer>\n"""\n'),
+        ("cpp", 'std::vector<answer> a;\n/*\n<answer>\n*/\nint main() { puts("<answer>3</answer>"); }\n'),
         ("patch", PATCH),
         ("patch", "--- a/a.bat\n+++ b/a.bat\n@@ -1 +1 @@\n-old\r\n+new\r\n"),
         ("json", '{"text": "```"}\n'),
@@ -124,6 +148,19 @@ def test_code_that_holds_fences_or_tags_stays_whole(language, code, fenced):
         ("cpp", "```cpp int main() {}```", "int main() {}\n"),
         ("cpp", '```cpp\nint main() { puts("```"); }```', 'int main() { puts("```"); }\n'),
         ("py", f"```py\n{PYTHON}# END```\nRun:\n{block('python a.py' + chr(10), '')}", f"{PYTHON}# END\n"),
+        ("py", block(PYTHON, "py") + block("class Solution:\n    def solve(self): ...\n", "py"), PYTHON),
+        ("py", block(PYTHON, "py") + block('class Solution:\n  def solve(self):\n    """Solve."""\n', "py"), PYTHON),
+        ("py", block(PYTHON, "py") + block(f'NOTE = """\n{PYTHON}"""\n', "py"), PYTHON),
+        ("py", f"```python import os\n{PYTHON}```", f"import os\n{PYTHON}"),
+        ("py", f"N = 3\n{PYTHON}```\nIt is fast.", f"N = 3\n{PYTHON}"),
+        ("json", '```json {"a":\n1}\n```', '{"a":\n1}\n'),
+        ("patch", f"```diff {PATCH}```", PATCH),
+        ("cpp", block(READER) + "A generator:\n" + block(CPP), READER),
+        ("cpp", block(READER + "int unused;\n" * 99) + "Simpler:\n" + block(READER), READER),
+        ("cpp", "```cpp\nint main() { putchar('\\n');}``` It is fast.", "int main() { putchar('\\n');}\n"),
+        ("cpp", f"```cpp\n{CPP}// it's done```<|im_end|>", f"{CPP}// it's done\n"),
+        ("cpp", f"```cpp\n{CPP}#endif```\nRun:\n" + block("g++ a.cpp\n", "bash"), f"{CPP}#endif\n"),
+        ("cpp", f"/*\nGreedy.\n*/\n{CPP}```\nIt is fast.", f"/*\nGreedy.\n*/\n{CPP}"),
         ("cpp", "int main() {}\n```", "int main() {}\n"),
         ("patch", block(PATCH, "diff").replace("\n", "\r\n"), PATCH),
     ],
@@ -146,6 +183,17 @@ def test_chooses_the_block_in_the_problems_language(language, completion, code):
         (f"{block(DRAFT)}Corrected:\n```cpp\n{CPP}", Status.TRUNCATED),
         (f"{block(DRAFT)}Corrected:\n```cpp", Status.TRUNCATED),
         (f"{block(DRAFT)}Corrected:\n```\nint", Status.TRUNCATED),
+        (f"{block(DRAFT)}Corrected: ```cpp", Status.TRUNCATED),
+        (f"{block(DRAFT)}```\n{CPP}", Status.TRUNCATED),
+        (f"{block(DRAFT)}Now I use ```cpp\n// a better way", Status.TRUNCATED),
+        (f"{block(DRAFT)}Let me check <think>\nBut", Status.TRUNCATED),
+        (f"I start to <think> about it\n{block(DRAFT)}", Status.TRUNCATED),
+        (f"```cpp\n{CPP}// no ``` here", Status.TRUNCATED),
+        (f"```cpp\n{CPP}// ends with ```\nint f(", Status.TRUNCATED),
+        (f'```cpp\n{CPP}auto text = "``` And', Status.TRUNCATED),
+        ("```cpp #include <cstdio>", Status.TRUNCATED),
+        (f"````markdown\n```cpp\n{CPP}", Status.TRUNCATED),
+        (f"Plan.\n<answer>\n```cpp\n{CPP}", Status.TRUNCATED),
         (block(f"{CPP}// \ud83d\n"), Status.UNENCODABLE),
         (block(f"{CPP}\0\n"), Status.UNENCODABLE),
         (block(CPP).encode().replace(b"3", b"\xff"), Status.UNENCODABLE),
@@ -172,6 +220,7 @@ def test_refuses_what_is_no_completion(completion):
 
 
 PIECES = ["```", "```cpp", "~~~", "\n", "\r\n", " ", '"', '"""', "'", 'R"(', "<think>", "</think>", "main()", "#", "\\"]
+PIECES += ["<answer>", "</answer>", "/*", "def f(", "main(){", "a <think> "]
 
 
 @given(st.lists(st.sampled_from([*PIECES, "import os", "--- a", "+", "\ud83d", "\0"])).map("".join))

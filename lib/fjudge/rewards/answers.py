@@ -8,6 +8,9 @@ from typing import Any
 Completion = Any
 
 _THINK_TAG = re.compile(r"<(/?)think(?:ing)?>", re.IGNORECASE)
+_ANSWER_TAG = re.compile("<answer>")
+_SENTENCE_BEFORE = re.compile(r"(?:[\w,] |[(*/>\u2026]|\.\.\.)\Z")
+_SENTENCE_AFTER = re.compile(r" [a-z]|[.,;:)*/\u2026]|</|\Z")
 _TEXT_PARTS = (None, "text", "output_text")
 _THINKING_PARTS = ("thinking", "reasoning", "redacted_thinking")
 _QUOTES = ('"', "'", "`")
@@ -31,6 +34,21 @@ def final_answer(completion: Completion, *, starts_in_thinking: bool = False) ->
         return ""
     text, thinking_is_apart = _read_message(replies[-1])
     return _after_thinking(text, starts_in_thinking and not thinking_is_apart)
+
+
+def split_at_answer_tags(text: str) -> tuple[str, str, str | None] | None:
+    """Return the text before `<answer>`, inside it, and after `</answer>`, or None if there is no such tag.
+
+    The third is None if the closing tag is missing, as it is when a trainer makes it the stop string.
+    """
+    tags = _ANSWER_TAG.finditer(text)
+    tag = next((tag for tag in tags if not (_is_quoted_opening(text, tag) or _is_in_sentence(text, tag))), None)
+    if not tag or text.count('"""', 0, tag.start()) % 2 or text.count("'''", 0, tag.start()) % 2:
+        return None
+    end = text.rfind("</answer>", tag.end())
+    if end < 0 or _is_before_quote(text, end + len("</answer>")):
+        return text[: tag.start()], text[tag.end() :], None
+    return text[: tag.start()], text[tag.end() : end], text[end + len("</answer>") :]
 
 
 def is_in_string_or_comment(text: str, position: int) -> bool:
@@ -66,37 +84,46 @@ def _after_thinking(text: str, thinking: bool) -> str | None:
     A closing tag needs no opening one, because many chat templates put that in the prompt.
     """
     answer_start = counted_to = triple_quotes = 0
-    seen_opening = False
+    seen_opening = seen_fence = False
     for tag in _THINK_TAG.finditer(text):
         closes = bool(tag[1])
         if thinking:
             is_real = not (text[tag.start() - 1 : tag.start()] in _QUOTES and _is_before_quote(text, tag.end()))
         else:
             triple_quotes += text.count('"""', counted_to, tag.start())
+            seen_fence |= text.find("```", counted_to, tag.start()) >= 0
             seen_opening |= not closes
             # Thinking that the prompt opened has stray quotes and comments, so its end is doubted less.
             may_end_thinking = not (seen_opening or answer_start)
             is_real = not _is_mentioned(text, tag, may_end_thinking) and (may_end_thinking or triple_quotes % 2 == 0)
+            is_real &= not (seen_fence and _is_in_sentence(text, tag))
         counted_to = tag.end()
         if is_real:
             thinking = not closes
             if closes:
-                answer_start, triple_quotes = tag.end(), 0
+                answer_start, triple_quotes, seen_fence = tag.end(), 0, False
     return None if thinking else text[answer_start:]
 
 
 def _is_mentioned(text: str, tag: re.Match[str], may_end_thinking: bool) -> bool:
     """Return whether a tag outside thinking is only a part of the code or the prose."""
-    if tag[1]:
-        if may_end_thinking and text.startswith(("\n", "\r\n", "```"), tag.end()):
-            return False
-        if _is_before_quote(text, tag.end()):
-            return True
-    else:
-        previous = text[tag.start() - 1 : tag.start()]
-        if previous in _QUOTES or previous.isalnum():
-            return True
-    return is_in_string_or_comment(text, tag.start())
+    if not tag[1]:
+        return _is_quoted_opening(text, tag)
+    if may_end_thinking and text.startswith(("\n", "\r\n", "```"), tag.end()):
+        return False
+    return _is_before_quote(text, tag.end()) or is_in_string_or_comment(text, tag.start())
+
+
+def _is_quoted_opening(text: str, tag: re.Match[str]) -> bool:
+    """Return whether an opening tag is quoted, is in a comment, or is a template's argument."""
+    previous = text[tag.start() - 1 : tag.start()]
+    return previous in _QUOTES or previous.isalnum() or is_in_string_or_comment(text, tag.start())
+
+
+def _is_in_sentence(text: str, tag: re.Match[str]) -> bool:
+    """Return whether a sentence runs through a tag, as in "see the <think> section"."""
+    before = text[max(0, tag.start() - 3) : tag.start()]
+    return bool(_SENTENCE_BEFORE.search(before) and _SENTENCE_AFTER.match(text, tag.end()))
 
 
 def _is_before_quote(text: str, position: int) -> bool:

@@ -8,12 +8,15 @@ import re
 from dataclasses import dataclass, field
 
 from fjudge.rewards.answers import is_in_string_or_comment
+from fjudge.rewards.code_lines import is_code, may_be_code, starts_source, starts_with_code
 from fjudge.rewards.languages import CPP, PATCH, PYTHON, Language
 
 _FENCE = re.compile(r"`{3,}|~{3,}")
 _INDENT = re.compile(r"[ \t]*(?:(?:[-*+]|\d{1,3}[.)]) +)?")  # with any list marker
 _TAG = re.compile(r"\{?\.?([\w+#./-]*)")
 _ONLY_TAG = re.compile(r"[A-Za-z][\w+#-]*")
+_FIRST_WORD = re.compile(r"[\w+]*")
+_MARKDOWN_TAGS = ("markdown", "md")
 
 
 @dataclass
@@ -38,27 +41,36 @@ def split_blocks(answer: str, language: Language) -> list[Block]:
     """Return an answer's blocks, in order."""
     lines = answer.removesuffix("\n").split("\n")
     blocks = _scan(lines, language)
-    if blocks and blocks[-1].string_end:  # a string that never ends is a syntax error, and must not hide the fences
-        return _scan(lines, language, follow_strings=False)
-    if blocks and not blocks[-1].closed:  # the code's last line, with the fence, may be a comment
-        return _scan(lines, language, comments_close=True)
+    # A string that never ends is a syntax error, and must not hide the fences.
+    follow_strings = not (blocks and blocks[-1].string_end)
+    if not follow_strings:
+        blocks = _scan(lines, language, follow_strings=False)
+    if unclosed := _count_unclosed(blocks):
+        reread = _scan(lines, language, follow_strings=follow_strings, lenient=True)
+        if _count_unclosed(reread) < unclosed:
+            return reread
     return blocks
 
 
-def _scan(
-    lines: list[str], language: Language, *, follow_strings: bool = True, comments_close: bool = False
-) -> list[Block]:
+def _count_unclosed(blocks: list[Block]) -> int:
+    return sum(not block.closed for block in blocks)
+
+
+def _scan(lines: list[str], language: Language, *, follow_strings: bool = True, lenient: bool = False) -> list[Block]:
+    """Read the blocks. If `lenient`, a doubtful fence that no code follows ends a block, and starts none."""
     blocks: list[Block] = []
-    if _starts_with_code(lines, language):  # bare code, or code whose opening fence was in the prompt
-        blocks.append(Block(language.tags[0], fence=""))
+    if starts_with_code(lines, language) or (lenient and _first_fence_closes(lines)):
+        blocks.append(Block(language.tags[0], fence=""))  # bare code, or code whose opening fence was in the prompt
     block = blocks[0] if blocks else None
-    for line in lines:
+    for number, line in enumerate(lines):
         fence = _FENCE.search(line) if "```" in line or "~~~" in line else None
-        if block and fence and not block.string_end and _starts_another(block, line, fence):
+        ends_code = lenient and fence is not None and not may_be_code(lines, number + 1)
+        if block and fence and not block.string_end and _starts_another(block, line, fence, language):
             block.closed = not block.fence
             block = None
         if block is None:
-            if fence and (opened := _open(line, fence)):
+            opened = _open(line, fence, language) if fence else None
+            if fence and opened and not (ends_code and blocks and _may_be_stray(opened, line[: fence.start()])):
                 blocks.append(opened)
                 block = None if opened.closed else opened
             continue
@@ -67,7 +79,7 @@ def _scan(
             block.string_end = _open_string_after(line, block, language)
             if block.string_end or (was_in_string and not line.rstrip().endswith("```")):
                 fence = None
-        if fence and _close(block, line, fence, comments_close):
+        if fence and _close(block, line, fence, language, ends_code):
             block = None
         else:
             block.lines.append(line)
@@ -76,18 +88,21 @@ def _scan(
     return blocks
 
 
-def _starts_with_code(lines: list[str], language: Language) -> bool:
-    """Return whether the first line, apart from blank lines and comments, can only be code."""
-    for line in lines:
-        text = line.strip()
-        if language.first_line and language.first_line.fullmatch(text):
-            return True
-        if text and not text.startswith(("//", "# ")):
-            break
-    return False
+def _first_fence_closes(lines: list[str]) -> bool:
+    """Return whether the answer may start with code, and its first fence has no tag and no code after it."""
+    number = next((number for number, line in enumerate(lines) if "```" in line), None)
+    if number is None or _ONLY_TAG.match(lines[number].rpartition("```")[2]):
+        return False
+    return may_be_code(lines, 0) and not may_be_code(lines, number + 1)
 
 
-def _open(line: str, fence: re.Match[str]) -> Block | None:
+def _may_be_stray(opened: Block, before: str) -> bool:
+    """Return whether an opening fence may be a closing one that is repeated, or one that a sentence mentions."""
+    in_sentence = not _INDENT.fullmatch(before) and not before.rstrip(" *").endswith((":", "."))
+    return not opened.lines and (in_sentence or not opened.tag)
+
+
+def _open(line: str, fence: re.Match[str], language: Language) -> Block | None:
     """Return the block that a line opens, or holds whole, if it does."""
     before, after = line[: fence.start()], line[fence.end() :].strip()
     starts_line = _INDENT.fullmatch(before)
@@ -96,11 +111,22 @@ def _open(line: str, fence: re.Match[str]) -> Block | None:
         word, _, rest = inline.partition(" ")
         is_tagged = word.lower() in (*CPP.tags, *PYTHON.tags, "json")
         return Block(word.lower() if is_tagged else "", fence[0], lines=[rest if is_tagged else inline], closed=True)
-    if starts_line:
-        return Block(_tag(after), fence[0], indent=len(before))
-    if fence[0][0] == "`" and (not after or _ONLY_TAG.fullmatch(after)):
-        return Block(_tag(after), fence[0])
+    indent = len(before) if starts_line else 0
+    tag, code = _read_info(after, language)
+    if starts_line or (fence[0][0] == "`" and (code or not after or _ONLY_TAG.fullmatch(after))):
+        return Block(tag, fence[0], indent, lines=[" " * indent + code] if code else [])
     return None
+
+
+def _read_info(info: str, language: Language) -> tuple[str, str]:
+    """Return the tag in the text after an opening fence, and any code that starts on that line."""
+    if starts_source(info, language):
+        return "", info
+    word = match[0].lower() if (match := _FIRST_WORD.match(info)) else ""
+    if word in (*language.tags, *CPP.tags, *PYTHON.tags):
+        rest = info[len(word) :].lstrip()
+        return (word, rest) if is_code(rest, language) else (_tag(info), "")
+    return ("", info) if is_code(info, language) else (_tag(info), "")
 
 
 def _tag(info: str) -> str:
@@ -119,30 +145,45 @@ def _is_patch_line(block: Block, before: str) -> bool:
     return block.tag in PATCH.tags and len(before) > block.indent and not before[block.indent + 1 :].strip()
 
 
-def _starts_another(block: Block, line: str, fence: re.Match[str]) -> bool:
-    """Return whether a line opens a tagged block although `block` is open, as when a model starts again."""
-    before = line[: fence.start()]
-    if not _fits(block, fence) or before.strip() or _is_patch_line(block, before):
+def _starts_another(block: Block, line: str, fence: re.Match[str], language: Language) -> bool:
+    """Return whether a line opens a block although `block` is open, as when a model starts again or wraps its reply."""
+    before, after = line[: fence.start()], line[fence.end() :].strip()
+    if before.strip() or _is_patch_line(block, before):
         return False
-    return bool(_ONLY_TAG.fullmatch(line[fence.end() :].strip()))
+    tag, code = _read_info(after, language)
+    if _fits(block, fence):
+        return bool(_ONLY_TAG.fullmatch(after) or (tag and code))
+    return block.tag not in language.tags and (tag in language.tags or block.tag in _MARKDOWN_TAGS)
 
 
-def _close(block: Block, line: str, fence: re.Match[str], comments_close: bool) -> bool:
-    """Close the block if this line ends it, keeping any code before the fence. Return whether it did."""
+def _close(block: Block, line: str, fence: re.Match[str], language: Language, ends_code: bool) -> bool:
+    """Close the block if this line ends it, keeping any code before the fence. Return whether it did.
+
+    If `ends_code`, the fence may be in a comment.
+    """
     if line.rstrip().endswith("```") and line[: fence.start()].strip():
         *_, fence = _FENCE.finditer(line)  # any earlier one is in the code
     before, after = line[: fence.start()], line[fence.end() :].strip()
     if not _fits(block, fence) or _is_patch_line(block, before):
         return False
     if before.strip():
-        is_text = after and (block.tag in PATCH.tags or "'" in before or "#" in before or "```" in after)
-        is_comment = before.lstrip().startswith(("//", "#", "/*", "* "))
-        is_quoted = is_in_string_or_comment(line, fence.start()) if after else is_comment and not comments_close
-        if fence[0][0] == "~" or is_text or is_quoted or (block.tag in PATCH.tags and "```" in before):
+        if fence[0][0] == "~" or "```" in after or (block.tag in PATCH.tags and (after or "```" in before)):
+            return False
+        if not after:
+            is_text = not ends_code and before.lstrip().startswith(("//", "#", "/*", "* "))
+        elif ends_code and language.string_tokens and not may_be_code([after], 0):
+            is_text = _is_in_string(line, fence.start(), language.string_tokens)
+        else:
+            is_text = "'" in before or "#" in before or is_in_string_or_comment(line, fence.start())
+        if is_text:
             return False
         block.lines.append(before)
     block.closed = True
     return True
+
+
+def _is_in_string(line: str, position: int, tokens: re.Pattern[str]) -> bool:
+    return any(token.start() < position < token.end() and token[0][0] in "'\"" for token in tokens.finditer(line))
 
 
 def _open_string_after(line: str, block: Block, language: Language) -> str:

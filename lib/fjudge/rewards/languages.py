@@ -15,19 +15,33 @@ class Language:
     """The tags of its fenced blocks, in lower case. Prompts ask for the first."""
     first_line: re.Pattern[str] | None = None
     """Matches a whole line that starts a source, and that prose would not start with."""
-    marks: tuple[re.Pattern[str], ...] = ()
-    """What a whole solution has and a snippet lacks, the surest first."""
+    ranks: tuple[tuple[re.Pattern[str], ...], ...] = ()
+    """Sets of marks that a whole solution has and a snippet lacks, the surest set first."""
+    comments_and_strings: re.Pattern[str] | None = None
+    """Finds the parts of a source in which a mark does not count."""
     string_tokens: re.Pattern[str] | None = None
     """Finds comments and strings in a line. The group `opens` is set for a string that may span lines."""
 
 
 _ONE_LINE_STRING = r""""(?:[^"\\]|\\.)*"?|'(?:[^'\\]|\\.)*'?"""
+_STRING_IN_SOURCE = r""""(?:[^"\\\n]|\\.)*"?|'(?:[^'\\\n]|\\.)*'?"""
+
+# A definition whose body is more than a placeholder.
+_CPP_MAIN = re.compile(r"\bmain\s*\([^()]{0,200}\)[\w\s>-]{0,40}\{(?![\s.]*(?:return 0;\s*)?\})")
+_CPP_INCLUDE = re.compile(r"^[ \t]*#[ \t]*include\b", re.MULTILINE)
+_CPP_INPUT = re.compile(r"\b(?:cin\b|scanf|getchar|gets\b|stdin|STDIN|read\s*\(\s*0)")
+_PYTHON_BODY = re.compile(
+    r"\bdef \w+\((?:[^()]|\([^()]*\))*\)[^:\n]{0,200}:(?!\s*(?:\.\.\.|pass\b|raise NotImplemented|def |class |@|\Z))"
+)
+_PYTHON_DEFINITION = re.compile(r"^(?:def (?!test)|class (?!Test))", re.MULTILINE)
 
 CPP = Language(
     "C++17",
     ("cpp", "c++", "cc", "cxx", "c", "cpp11", "c++11", "cpp14", "c++14", "cpp17", "c++17", "cpp20", "c++20"),
     first_line=re.compile(r'#\s*(?:include\s*[<"][^\s<>"]+[>"]\s*(?://.*)?|pragma .*|define .*)|using namespace \w+;'),
-    marks=(re.compile(r"\bmain\s*\([^()]{0,200}\)(?!['\u2019`])"), re.compile(r"^#\s{0,9}include\b", re.MULTILINE)),
+    ranks=((_CPP_MAIN, _CPP_INCLUDE, _CPP_INPUT), (_CPP_MAIN, _CPP_INCLUDE), (_CPP_MAIN,), (_CPP_INCLUDE,)),
+    # The quote in 1'000 starts no string.
+    comments_and_strings=re.compile(rf"//.*|/\*(?s:.*?)(?:\*/|\Z)|'(?<=\d')|{_STRING_IN_SOURCE}"),
     string_tokens=re.compile(rf'//.*|(?P<opens>R"[^\s()\\"]{{0,16}}\()|{_ONE_LINE_STRING}'),
 )
 PYTHON = Language(
@@ -37,18 +51,20 @@ PYTHON = Language(
         r"""import [\w.]+(?: as \w+)?(?:, ?[\w.]+)*|from [\w.]+ import .+|def \w+\(.*|class \w+[(:].*|#!/.*"""
         r"""|(?:\w+ = )?(?:\"""|''').*"""
     ),
-    marks=(
-        re.compile(r"^class Solution\b", re.MULTILINE),
-        re.compile(r"^def (?:solve|main)\(", re.MULTILINE),
-        re.compile(r"^(?:def (?!test)|class (?!Test))", re.MULTILINE),
+    ranks=(
+        (re.compile(r"^class Solution\b", re.MULTILINE), _PYTHON_BODY),
+        (re.compile(r"^def (?:solve|main)\(", re.MULTILINE), _PYTHON_BODY),
+        (_PYTHON_DEFINITION, _PYTHON_BODY),
+        (_PYTHON_DEFINITION,),
     ),
+    comments_and_strings=re.compile(rf"""#.*|(\"""|''')(?s:\\.|.)*?(?:\1|\Z)|{_STRING_IN_SOURCE}"""),
     string_tokens=re.compile(rf"""#.*|(?P<opens>\"""|''')|{_ONE_LINE_STRING}"""),
 )
 PATCH = Language(
     "unified diff",
     ("diff", "patch", "udiff"),
     first_line=re.compile(r"diff --git .+|--- \S.*"),
-    marks=(re.compile(r"^\+\+\+ \S|^diff --git ", re.MULTILINE),),
+    ranks=((re.compile(r"^\+\+\+ \S|^diff --git ", re.MULTILINE),),),
 )
 
 _BY_EXTENSION = {
