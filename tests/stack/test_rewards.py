@@ -94,7 +94,8 @@ def test_the_deadline_leaves_an_attempt_open_and_makes_it_no_zero(stack, judge, 
     (outcome,) = Rewarder(**judge, model=model, batch=model, deadline_s=2).judge(slow_problem, [SLEEPER])
     assert (outcome.reward, outcome.status) == (None, Status.DEADLINE)
     assert not any(each.ended for each in submissions(stack, judge))
-    assert not any(row.attempts for row in stack.admin.leaderboard(batch=model).items)
+    (row,) = stack.admin.leaderboard(batch=model).items
+    assert (row.judging, row.cancelled, row.zeros) == (1, 0, 0)
 
 
 def test_ctrl_c_cancels_what_is_open(stack, judge, slow_problem):
