@@ -17,10 +17,9 @@ from fjudge.kinds.optimization import archives, packages, spec
 from fjudge.kinds.optimization.spec import slug_of
 from fjudge_gateway.auth import tokens
 from fjudge_gateway.challenge import entry_intake, progress, rounds, teams
-from fjudge_gateway.http import bodies, decoding, responses
+from fjudge_gateway.http import anonymous, bodies, decoding, responses
 from fjudge_gateway.http.routes import challenge
 from fjudge_gateway.http.routing import Access, Call, Routes
-from fjudge_gateway.http.site import visitors
 from fjudge_gateway.refusal import Invalid, NotFound, UnsupportedFormat
 from fjudge_gateway.streaming import lazy
 
@@ -88,7 +87,7 @@ async def problems(call: Call) -> list[dict[str, Any]]:
 @routes.add("GET", f"{PREFIX}/problems/{{slug}}", access=Access.TOKEN_IF_ANY)
 async def problem(call: Call) -> dict[str, Any]:
     """Describe a released problem. Without a token, its checker is left out."""
-    async with visitors.turn(call):
+    async with anonymous.turn(call):
         return await _describe_problem(call, await _requested_problem(call))
 
 

@@ -13,6 +13,7 @@ from fjudge.kinds.optimization.kind import OPTIMIZATION
 from fjudge.kinds.registry import KINDS
 from fjudge.text import excerpt, source_as_utf8
 from fjudge_gateway.challenge import rounds
+from fjudge_gateway.http import anonymous
 from fjudge_gateway.http.routing import Access, Call, Routes
 from fjudge_gateway.http.site import formats, listings, rendering, visitors
 from fjudge_gateway.refusal import NotFound, Unauthenticated
@@ -32,7 +33,7 @@ class _ListQuery(listings.NumberedQuery, frozen=True):
 
 @routes.add("GET", "/", access=Access.VISITOR)
 async def home(call: Call) -> web.Response:
-    async with visitors.turn(call):
+    async with anonymous.turn(call):
         return await rendering.page(call, "home.html", round=await rounds.latest_opened(call.gateway.pool))
 
 
@@ -40,7 +41,7 @@ async def home(call: Call) -> web.Response:
 @routes.add("GET", "/problems/", access=Access.VISITOR)
 async def problem_list(call: Call, query: _ListQuery) -> web.Response:
     """List the problems under their kinds, or under the last round that had them."""
-    async with visitors.turn(call):
+    async with anonymous.turn(call):
         found = await call.gateway.problem_search.find(call.caller, _readable_kinds(call), query.q)
         latest_first = (await rounds.opened(call.gateway.pool))[::-1]
         round_of = {problem_id: round_ for round_ in reversed(latest_first) for problem_id in round_.problems}
@@ -60,13 +61,13 @@ async def problem_list(call: Call, query: _ListQuery) -> web.Response:
 
 @routes.add("GET", "/problems/{id:.+?}/-/statement.txt", access=Access.VISITOR)
 async def statement_as_written(call: Call) -> web.Response:
-    async with visitors.turn(call):
+    async with anonymous.turn(call):
         return web.Response(text=(await _requested_problem(call)).statement)
 
 
 @routes.add("GET", "/problems/{id:.+}", access=Access.VISITOR)
 async def problem_page(call: Call) -> web.Response:
-    async with visitors.turn(call):
+    async with anonymous.turn(call):
         problem = await _requested_problem(call)
         statement = await call.gateway.rendered_statements.html(problem)
         if title := problem.about.get("title"):  # the page has that heading already

@@ -4,6 +4,7 @@ import asyncio
 
 from aiohttp import web
 
+from fjudge_gateway.http import anonymous
 from fjudge_gateway.http.routing import Access, Call, Route
 from fjudge_gateway.http.site import (
     downloads,
@@ -12,7 +13,6 @@ from fjudge_gateway.http.site import (
     result_pages,
     signing_in,
     standings_page,
-    visitors,
 )
 from fjudge_gateway.http.statuses import Failure
 
@@ -47,7 +47,7 @@ _FIRST_SEGMENTS = frozenset(route.path.split("/")[1] for route in ROUTES)
 
 
 def set_up(app: web.Application) -> None:
-    app[visitors.ANONYMOUS_TURNS] = asyncio.Semaphore(_ANONYMOUS_PAGES_AT_ONCE)
+    app[anonymous.TURNS] = asyncio.Semaphore(_ANONYMOUS_PAGES_AT_ONCE)
     app.on_response_prepare.append(_add_headers)
 
 

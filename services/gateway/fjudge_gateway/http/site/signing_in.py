@@ -6,7 +6,7 @@ from aiohttp import web
 from msgspec import Struct
 
 from fjudge_gateway.auth import sign_ins
-from fjudge_gateway.http import bodies, statuses
+from fjudge_gateway.http import anonymous, bodies, statuses
 from fjudge_gateway.http.routing import Access, Call, Routes
 from fjudge_gateway.http.site import rendering, visitors
 from fjudge_gateway.refusal import Forbidden, Unauthenticated
@@ -24,7 +24,7 @@ class _NextQuery(Struct, frozen=True):
 
 @routes.add("GET", "/sign-in", access=Access.VISITOR)
 async def sign_in_page(call: Call, query: _NextQuery) -> web.Response:
-    async with visitors.turn(call):
+    async with anonymous.turn(call):
         return await rendering.page(call, "sign_in.html", next=_local_path(query.next), cause=None)
 
 

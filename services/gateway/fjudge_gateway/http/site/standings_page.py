@@ -4,8 +4,9 @@ from aiohttp import web
 
 from fjudge import api
 from fjudge_gateway.challenge import rounds, teams
+from fjudge_gateway.http import anonymous
 from fjudge_gateway.http.routing import Access, Call, Routes
-from fjudge_gateway.http.site import listings, rendering, visitors
+from fjudge_gateway.http.site import listings, rendering
 from fjudge_gateway.refusal import NotFound
 
 routes = Routes()
@@ -22,7 +23,7 @@ class _StandingsQuery(listings.NumberedQuery, frozen=True):
 async def standings(call: Call, query: _StandingsQuery) -> web.Response:
     """Show one track of a round. The defaults are the latest round, and the track of the visitor's team."""
     pool = call.gateway.pool
-    async with visitors.turn(call):
+    async with anonymous.turn(call):
         opened = await rounds.opened(pool)
         named = next((round_ for round_ in opened if round_.name == query.round), None)
         if query.round and not named:
@@ -33,7 +34,7 @@ async def standings(call: Call, query: _StandingsQuery) -> web.Response:
     team = None if call.caller.is_anonymous else await teams.of_caller(pool, call.caller)
     track = query.track or (team.track if team else "main")
     ranked = await call.gateway.shared_standings.of(round_, track)  # outside a turn, so that many can share it
-    async with visitors.turn(call):
+    async with anonymous.turn(call):
         problems = call.gateway.catalog.iterate(call.caller, round_.problems)
         return await rendering.page(
             call,

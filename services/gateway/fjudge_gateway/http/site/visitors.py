@@ -1,8 +1,5 @@
 """Finds out who is visiting the site, by its cookie or by a token. No other route reads the cookie."""
 
-import asyncio
-import contextlib
-
 from aiohttp import web
 from msgspec import Struct
 
@@ -10,7 +7,6 @@ from fjudge_gateway.auth import sign_ins, tokens
 from fjudge_gateway.auth.tokens import Caller
 from fjudge_gateway.db.database import Pool
 from fjudge_gateway.http import parameters
-from fjudge_gateway.http.routing import Call
 from fjudge_gateway.refusal import Unauthenticated
 
 
@@ -22,7 +18,6 @@ class Visitor(Struct, frozen=True):
 
 
 VISITOR = web.RequestKey("visitor", Visitor)
-ANONYMOUS_TURNS = web.AppKey("anonymous_turns", asyncio.Semaphore)
 
 
 async def identify(pool: Pool, request: web.Request, *, must_sign_in: bool) -> Caller:
@@ -36,11 +31,6 @@ async def identify(pool: Pool, request: web.Request, *, must_sign_in: bool) -> C
         return tokens.ANONYMOUS
     request[VISITOR] = Visitor(await tokens.name_of(pool, caller), caller.operator)
     return caller
-
-
-def turn(call: Call) -> contextlib.AbstractAsyncContextManager[None]:
-    """Make an anonymous visitor wait for a turn, so that a crowd of them cannot take every connection and thread."""
-    return call.request.app[ANONYMOUS_TURNS] if call.caller.is_anonymous else contextlib.nullcontext()
 
 
 def cookie_name(request: web.Request) -> str:
