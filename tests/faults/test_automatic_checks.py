@@ -10,7 +10,7 @@ import pytest
 from fjudge.records import Blob, Bucket
 from fjudge.store import Store
 from tests.support import challenge, papers
-from tests.support.checks import ACCEPTS_ANYTHING, SOUND, check_jobs, once_checked
+from tests.support.checks import ACCEPTS_ANYTHING, SOUND, check_jobs, once_checked, version_check
 from tests.support.problems import ADDER, SLEEPER, SUM, TEST_PROBLEMS, fresh, write_problem
 from tests.support.stack import QUICK_LEASES, Stack, eventually, log_events
 from tests.support.tasks import LOAD, write_task
@@ -39,6 +39,14 @@ def lenient(stack, tmp_path):
         return stack.load(write_problem(folder, files=files))
 
     return load
+
+
+def delete_test_input(stack, test_input):
+    store = Store(stack.settings("gateway")["FJUDGE_STORE_URL"])
+    blob = Blob.of_bytes(Bucket.HIDDEN, test_input.encode())
+    for _ in range(2):  # first to the trash, and then for good
+        (stored,) = (each for each in asyncio.run(store.listing(Bucket.HIDDEN)) if each.blob == blob)
+        asyncio.run(store.discard(stored))
 
 
 def test_each_kind_is_checked_and_a_missing_gpu_holds_up_no_other_check(stack, agent, tmp_path):
@@ -114,13 +122,9 @@ def test_check_waits_for_a_worker_survives_restarts_and_is_done_once_by_two_gate
 
 def test_fault_of_the_judge_is_no_finding_and_the_check_is_tried_again(stack, lenient):
     test_input = fresh("")
-    store = Store(stack.settings("gateway")["FJUDGE_STORE_URL"])
-    blob = Blob.of_bytes(Bucket.HIDDEN, test_input.encode())
     with stack.without("judge"):
         problem_id = lenient(test_input)
-        for _ in range(2):  # first to the trash, and then for good
-            (stored,) = (each for each in asyncio.run(store.listing(Bucket.HIDDEN)) if each.blob == blob)
-            asyncio.run(store.discard(stored))
+        delete_test_input(stack, test_input)
     eventually(lambda: "tried again" in stack.admin.problem(problem_id).check_message, 240)
     assert (stack.admin.problem(problem_id).check_state, stack.admin.problem(problem_id).findings) == ("waiting", [])
     lenient(test_input)
@@ -141,6 +145,30 @@ def test_superseded_version_is_still_checked_only_if_it_has_submissions(stack, a
         assert len(check_jobs(stack, problem_id)) == 2
     assert agent.wait(submission.id).score == 100
     eventually(lambda: [row["state"] for row in stack.sql(states, problem_id)] == [None, "checked", "checked"])
+
+
+def test_start_checks_superseded_versions_that_have_results_or_says_that_it_cannot(stack, agent, lenient):
+    test_inputs = [fresh(""), fresh("")]
+    problem_id = lenient()
+    unused = stack.admin.problem(problem_id).version
+    kept, deleted = (
+        agent.wait(agent.submit(lenient(test_input), ADDER, model=f"m{n}").id, timeout_s=240).problem_version
+        for n, test_input in enumerate(test_inputs)
+    )
+    once_checked(stack, lenient())
+    stack.sql(
+        "DELETE FROM problem_checks USING problem_versions WHERE id = version_id AND problem = $1", problem_id
+    )  # as a release without checks left them
+    delete_test_input(stack, test_inputs[1])
+    stack.kill("gateway")
+    eventually(stack.is_ready)
+    eventually(lambda: not stack.admin.leaderboard(problem=problem_id).unchecked, 240)
+    board = stack.admin.leaderboard(problem=problem_id)
+    assert (board.void_left_out, [row.model for row in board.items]) == ({problem_id: [kept]}, ["m1"])
+    assert "cannot_be_checked" in [warning.code for warning in board.warnings]
+    assert [finding.check for finding in version_check(stack, problem_id, deleted).findings] == ["cannot_be_checked"]
+    assert version_check(stack, problem_id, unused).check_state == "unchecked"
+    assert once_checked(stack, lenient(test_inputs[1])) == VOID
 
 
 def test_waiting_checks_cost_no_query(stack):

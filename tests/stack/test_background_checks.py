@@ -1,7 +1,11 @@
 """The judge checks problems through its workers, and keeps the findings of each version."""
 
-from tests.support.checks import ACCEPTS_ANYTHING, SOUND, once_checked
-from tests.support.problems import write_problem
+import json
+
+import pytest
+
+from tests.support.checks import ACCEPTS_ANYTHING, SOUND, once_checked, version_check
+from tests.support.problems import ADDER, CHECKER, fresh, write_files, write_problem
 from tests.support.stack import eventually
 from tests.support.tasks import write_task
 
@@ -32,6 +36,53 @@ def test_checker_that_does_not_compile_voids_scores(stack, new_problem):
     problem_id = new_problem(files={"chk.cc": "?"})
     stack.admin.check_problem(problem_id)
     assert once_checked(stack, problem_id) == {("broken", "does_not_build", True)}
+
+
+def test_checker_whose_build_exceeds_a_limit_voids_no_scores(stack, new_problem):
+    problem_id = new_problem(files={"chk.cc": f"#error {'x' * 5000}\n" * 250})
+    stack.admin.check_problem(problem_id)
+    assert once_checked(stack, problem_id) == {("broken", "does_not_build", False)}
+
+
+@pytest.mark.parametrize("remedy", ["recheck", pytest.param("import", marks=pytest.mark.long)])
+def test_build_that_is_repeated_clears_every_problem_that_shares_it(stack, tmp_path, remedy):
+    files = {"chk.cc": fresh(CHECKER)}
+    folders = [write_problem(tmp_path / f"{remedy}-{name}", files=files) for name in "ab"]
+    first, second = map(stack.load, folders)
+    eventually(lambda: stack.admin.problem(first).status == "ready", 240)
+    stack.sql(
+        """UPDATE jobs SET result = '{"binary": null, "diagnostics": "compilation exceeded the time limit"}'
+           WHERE id IN (SELECT job FROM preparations JOIN problems p USING (version_id) WHERE p.id = $1)""",
+        first,
+    )
+    stack.sql("INSERT INTO problem_checks (version_id) SELECT version_id FROM problems WHERE id = $1", second)
+    assert once_checked(stack, second) == {("broken", "does_not_build", False)}
+    if remedy == "recheck":
+        stack.admin.check_problem(first)
+    else:
+        stack.load(folders[0])
+    assert once_checked(stack, second) == SOUND
+
+
+def test_recheck_covers_a_replaced_version_and_a_batchs_board_agrees_with_the_judges(stack, http, tmp_path):
+    problem_id = stack.load(write_problem(tmp_path / "replaced", files={"chk.cc": ACCEPTS_ANYTHING}))
+    old = stack.admin.problem(problem_id).version
+    folder, out = write_files(tmp_path / "solutions", {f"replaced/{m}.cpp": ADDER for m in "mn"}), tmp_path / "out"
+    assert stack.cli("batch", folder, "--out", out).returncode == 0
+    stack.load(write_problem(tmp_path / "replaced"))
+    stack.admin.check_problem(problem_id)
+    assert once_checked(stack, problem_id) == SOUND
+    eventually(lambda: version_check(stack, problem_id, old).check_state == "checked", 240)
+
+    board = json.loads(stack.cli("batch", folder, "--out", out, "--model", "m", "--json").stdout)
+    assert (board["void_left_out"], board["unchecked"]) == ({problem_id: [old]}, [])
+    assert {row["model"]: row["score_at_1"] for row in board["items"]}.get("n") is None
+    judges = stack.admin.leaderboard(problem=problem_id)
+    assert (judges.void_left_out, [row.model for row in judges.items]) == ({problem_id: [old]}, ["m"])
+
+    seen = http.get(f"/api/v1/problems/{problem_id}/-/versions/{old}/check").json()
+    assert [finding["check"] for finding in seen["findings"]] == ["scores_void"]
+    assert http.get(f"/api/v1/problems/{problem_id}/-/versions/unknown/check").status_code == 404
 
 
 def test_check_that_needs_a_missing_image_waits_and_tells_only_operators_why(stack, agent, tmp_path):

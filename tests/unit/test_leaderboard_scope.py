@@ -8,6 +8,7 @@ import pytest
 
 from fjudge import api
 from fjudge.reports import figures, leaderboard, wording
+from fjudge.reports.checks import CANNOT_BE_CHECKED
 from tests.support.boards import ERROR, attempt, build, warnings_of
 
 VOID = api.Finding("broken", "empty_output_scores", "empty output scores 100 on the hidden 1.in", voids_scores=True)
@@ -86,6 +87,56 @@ def test_board_keeps_to_one_kind_and_way_of_playing_and_names_the_rest(options, 
     assert (board.kinds_left_out, board.plays_left_out) == left_out
     codes = ("kinds_left_out", "plays_left_out", "mixed_kinds", "mixed_plays")
     assert [code in warnings_of(board) for code in codes] == [*map(bool, left_out), " " in ranked[0], " " in ranked[1]]
+
+
+@pytest.mark.parametrize(
+    "unranked",
+    [{"problem_version": "void"}, ERROR, ERROR | {"state": "cancelled", "cancelled_by": "operator"}],
+)
+@pytest.mark.parametrize(("problem", "play"), [("algorithmic/a", "single"), ("research/a", "episode")])
+def test_attempts_that_cannot_be_ranked_do_not_decide_the_default_board(unranked, problem, play):
+    others = [attempt(problem, n, play=play, **unranked) for n in range(2)]
+    findings = {(problem, "void"): [VOID]}
+    board = build([*others, attempt("research/r", 0, 30)], findings=findings)
+    assert (board.kinds, board.plays, board.items[0].score_at_1.value) == (["research"], ["single"], 30)
+    assert sum((board.kinds_left_out | board.plays_left_out).values()) == 2
+    assert build(others, findings=findings).plays == [play]
+
+
+def test_void_attempts_decide_the_default_board_if_all_problems_are_asked_for():
+    attempts = [attempt("a", 0), attempt("a", 1), attempt("research/r", 0)]
+    assert build(attempts, findings={("algorithmic/a", "v1"): [VOID]}, all_problems=True).kinds == ["algorithmic"]
+
+
+@pytest.mark.parametrize(
+    ("options", "left_out"),
+    [
+        ({}, (0, {"research": 3}, {})),
+        ({"kind": "algorithmic"}, (0, {"research": 3}, {})),
+        ({"kind": "research"}, (3, {"algorithmic": 1}, {})),
+        ({"kind": "research", "play": "episode"}, (2, {"algorithmic": 1}, {"single": 1})),
+        ({"kind": "all"}, (1, {}, {"episode": 2})),
+        ({"kind": "all", "play": "all"}, (3, {}, {})),
+    ],
+)
+def test_attempts_in_process_are_warned_of_only_within_the_boards_kind_and_way_of_playing(options, left_out):
+    plays = ("single", "episode", "episode")
+    in_process = [attempt("research/r", None, isolation="in_process", play=play) for play in plays]
+    board = build([attempt("a", 0), *in_process], **options)
+    assert (board.in_process_left_out, board.kinds_left_out, board.plays_left_out) == left_out
+    assert ("in_process_left_out" in warnings_of(board)) == bool(left_out[0])
+
+
+@pytest.mark.parametrize("other", [{"play": "episode"}, {"isolation": "in_process"}, {"problem_version": "void"}])
+def test_gpu_warnings_ignore_attempts_outside_the_board(other):
+    attempts = [attempt("research/k", 0, gpu="L4"), attempt("research/o", 0, model="n", gpu="H100", **other)]
+    board = build(attempts, findings={("research/o", "void"): [VOID]}, play="single")
+    assert (board.gpu, board.gpus_left_out, board.models_left_out, board.problems_on_other_gpus) == ("L4", {}, [], [])
+
+
+def test_version_that_cannot_be_checked_is_included_and_not_said_to_wait():
+    board = build([attempt("a", 0, 100)], findings={("algorithmic/a", "v1"): [CANNOT_BE_CHECKED]}, k=1)
+    assert (list(warnings_of(board)), board.unchecked, len(board.items)) == (["cannot_be_checked"], [], 1)
 
 
 def test_every_way_of_playing_has_a_name():

@@ -33,15 +33,15 @@ def load(kind, folder):
 def check(tmp_path):
     """A function that checks a problem whose helper responds as its cases say."""
 
-    def run(cases, before_reading=False, **facts):
+    def run(cases, before_reading=False, hit_limit=False, build=None, **facts):
         files = {f"testdata/{n}.{suffix}": str(n) for n in range(1, len(cases) + 1) for suffix in ("in", "ans")}
         problem = load("algorithmic", write_problem(tmp_path, f"test_count: {len(cases)}\n", files))
 
         def perform(job):
             if job.action == BUILD.name:
-                return BuildResult(Blob.of_bytes(Bucket.CHECKERS, b"binary"), "")
+                return build or BuildResult(Blob.of_bytes(Bucket.CHECKERS, b"binary"), "")
             if job.action == DIAGNOSE.name:
-                return Diagnosis("exited with 3" if before_reading else None)
+                return Diagnosis("exited with 3" if before_reading else None, hit_limit)
             specs = msgspec.json.decode(job.task, type=ProbeInput).cases
             probed = [cases[int(spec.input.removeprefix("testdata/").removesuffix(".in")) - 1] for spec in specs]
             usual = {"hangs": False, "varies": False, "randomness": None, "can_print_ratio": True}
@@ -70,6 +70,23 @@ def check(tmp_path):
 )
 def test_credit_for_nothing_voids_scores_only_above_half(check, cases, level, voids):
     assert check(cases) == [(level, "empty_output_scores", voids)]
+
+
+@pytest.mark.parametrize(
+    ("build", "voids"),
+    [
+        (BuildResult(None, "compilation exceeded: a quoted line", rejected=True), True),
+        (BuildResult(None, "compilation exceeded the time limit of 120 s"), False),
+        ({"binary": None, "diagnostics": "stored before the cause was"}, False),
+    ],
+)
+def test_failed_build_voids_scores_only_if_the_compiler_refused_the_source(check, build, voids):
+    assert check([case()], build=build) == [("broken", "does_not_build", voids)]
+
+
+def test_helper_that_exceeds_a_limit_on_every_case_voids_no_scores(check):
+    failing = [case(FAILED, FAILED, FAILED)]
+    assert check(failing, before_reading=True, hit_limit=True) == [("broken", "checker_fails", False)]
 
 
 def test_failing_helper_voids_scores_only_if_it_fails_on_every_case_before_reading(check):

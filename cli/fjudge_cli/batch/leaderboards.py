@@ -2,37 +2,27 @@
 
 import contextlib
 import dataclasses
-import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 import msgspec
 
 from fjudge import api
 from fjudge.kinds.gpu_models import model_name
-from fjudge.kinds.registry import KINDS
 from fjudge.reports import by_problem, exports, gpus, leaderboard
 from fjudge.reports.attempts import Attempt
+from fjudge.reports.checks import FindingsByVersion
 from fjudge.reports.scope import Options
-
-# Matches the name of every file that `Leaderboards` can have.
-FILE_NAME = re.compile(
-    rf"(leaderboard|heat-map)(-in-process)?(-({'|'.join(KINDS)}))?(-gpu-.+)?\.(json|{'|'.join(exports.MEDIA_TYPES)})"
-)
 
 
 class Leaderboards:
     """The leaderboard that some options ask for, and one for each isolation, kind and GPU that it leaves out."""
 
-    def __init__(self, attempts: Sequence[Attempt], options: Options, problems: Iterable[api.Problem]) -> None:
+    def __init__(self, attempts: Sequence[Attempt], options: Options, findings: FindingsByVersion) -> None:
         self._attempts = attempts
-        self._findings = {
-            (problem.id, problem.version): problem.findings
-            for problem in problems
-            if problem.findings or problem.check_state == "checked"
-        }
+        self._findings = findings
         self.files: dict[str, bytes] = {}
         self.main = self._add_kinds("", options)
-        if self.main.in_process_left_out:
+        if any(attempt.isolation == "in_process" for attempt in attempts):
             self._add_kinds("-in-process", dataclasses.replace(options, isolation="in_process"))
 
     def _add_kinds(self, suffix: str, options: Options) -> api.Leaderboard:

@@ -2,8 +2,9 @@
 
 import contextlib
 import fcntl
+import hashlib
 import secrets
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import msgspec
@@ -15,11 +16,13 @@ from fjudge.errors import JudgeError
 from fjudge.records import Verdict
 from fjudge.reports import spreadsheets
 from fjudge.reports.attempts import Attempt
+from fjudge.reports.checks import FindingsByVersion
 from fjudge.reports.scope import Options
 from fjudge_cli.batch import leaderboards
 from fjudge_cli.batch.judging import Row
 
 FORMAT = 1
+_STATE_FILE = "batch.json"
 # These are the columns of FrontierCS's results.csv.
 _COLUMNS = "solution problem score score_unbounded status message duration_seconds timestamp solution_hash problem_hash"
 
@@ -30,6 +33,7 @@ class State(Struct):
     name: str  # the name under which the judge knows the batch
     harness: str | None = None
     format: int = FORMAT
+    boards: dict[str, str] = {}  # the SHA-256 of each leaderboard and heat map that was last written, by file name
 
 
 @contextlib.contextmanager
@@ -44,7 +48,7 @@ def lock_folder(out: Path, harness: str | None) -> Iterator[State]:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise JudgeError(f"another batch is writing to {out}") from None
-        state_file = out / "batch.json"
+        state_file = out / _STATE_FILE
         if not state_file.exists():
             if (out / "results.csv").exists():
                 raise JudgeError(f"{out} holds a results.csv that `fjudge batch` did not write; give another --out")
@@ -56,20 +60,28 @@ def lock_folder(out: Path, harness: str | None) -> Iterator[State]:
 
 
 def write_results(
-    out: Path, rows: Sequence[Row], harness: str | None, options: Options, problems: Sequence[api.Problem]
+    out: Path, rows: Sequence[Row], state: State, options: Options, findings: FindingsByVersion
 ) -> api.Leaderboard:
     """Write results.csv, results.jsonl and the leaderboards in each format. Return the main leaderboard."""
     rows = sorted(rows, key=lambda row: row.solution.name)
     csv_text = spreadsheets.rows_to_csv([_COLUMNS.split(), *map(_csv_cells, rows)])
     _write_atomically(out / "results.csv", csv_text.encode(errors="replace"))
     _write_atomically(out / "results.jsonl", b"".join(msgspec.json.encode(_json_record(row)) + b"\n" for row in rows))
-    boards = leaderboards.Leaderboards(list(_attempts(rows, harness)), options, problems)
+    boards = leaderboards.Leaderboards(list(_attempts(rows, state.harness)), options, findings)
     for name, content in boards.files.items():
         _write_atomically(out / name, content)
-    for path in out.iterdir():
-        if leaderboards.FILE_NAME.fullmatch(path.name) and path.name not in boards.files:
-            path.unlink()  # an earlier invocation wrote it
+    _delete_unchanged(out, {name: digest for name, digest in state.boards.items() if name not in boards.files})
+    state.boards = {name: hashlib.sha256(content).hexdigest() for name, content in boards.files.items()}
+    _write_atomically(out / _STATE_FILE, msgspec.json.encode(state))
     return boards.main
+
+
+def _delete_unchanged(out: Path, digests: Mapping[str, str]) -> None:
+    """Delete the folder's files that have these names, unless someone has changed them."""
+    for path in out.iterdir():
+        digest = digests.get(path.name)
+        if digest and path.is_file() and hashlib.sha256(path.read_bytes()).hexdigest() == digest:
+            path.unlink()
 
 
 def _new_batch_name(out: Path) -> str:

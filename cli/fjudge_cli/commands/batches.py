@@ -70,6 +70,7 @@ def batch(
     from fjudge.kinds.registry import KINDS
     from fjudge.reports.scope import ALL, Options
     from fjudge_cli.batch import outputs
+    from fjudge_cli.batch.findings import fetch_findings
     from fjudge_cli.batch.folder import read_solutions
     from fjudge_cli.batch.judging import BatchJudge
     from fjudge_cli.batch.progress import show_progress
@@ -94,18 +95,19 @@ def batch(
         judge = BatchJudge(client, state.name, state.harness, solutions, known_problems, should_retry)
         rows = [row for row in judge.rows if row.solution in selected]
         display.note(f"batch {state.name}: {len(rows)} solutions, {sum(row.is_open for row in rows)} to judge")
-        checked_problems = list(known_problems.values())
+        with Client(retry_s=60) as patient:
+            findings = fetch_findings(patient, judge.rows, known_problems.values())
         try:
             with show_progress(rows) as on_progress:
                 judge.judge(rows, on_progress)
             with Client(retry_s=60) as patient:  # checks may have ended meanwhile
-                checked_problems += patient.problems()
+                findings = fetch_findings(patient, judge.rows, patient.problems())
         except KeyboardInterrupt:
             display.note("stopped. What was submitted is still being judged; run the same command to resume")
             sys.exit(130)
         finally:
             output_rows = [row for row in judge.rows if row.earlier or row.solution in selected]
-            board = outputs.write_results(out, output_rows, state.harness, options, checked_problems)
+            board = outputs.write_results(out, output_rows, state, options, findings)
     print_report(board, None, as_json)
     has_failures = _report_failures(rows)
     display.note(f"wrote {out / 'results.csv'}")

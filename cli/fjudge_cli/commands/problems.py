@@ -111,8 +111,9 @@ def findings(problem_ids: str | None, as_json: bool) -> None:
 def recheck(problem_ids: str) -> None:
     """Have the judge check problems again, in the background.
 
-    PROBLEM is an id, or a group such as algorithmic. This also builds the environments that would otherwise wait for a
-    first submission. `problems findings` shows the progress and the results.
+    PROBLEM is an id, or a group such as algorithmic. Replaced versions that have results are checked too. This also
+    repeats failed builds, and builds the environments that would otherwise wait for a first submission.
+    `problems findings` shows the progress and the results.
     """
     with Client() as client:
         for problem_id in select_problems(problem_ids, [problem.id for problem in client.problems()]):

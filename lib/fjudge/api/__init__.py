@@ -47,7 +47,7 @@ from fjudge.api.operating import (
     Token,
     Worker,
 )
-from fjudge.api.problems import CheckState, Finding, Imported, Problem
+from fjudge.api.problems import CheckState, Finding, Imported, Problem, VersionCheck
 from fjudge.api.reports import Change, Judgement, NewRejudge, Rejudge
 from fjudge.api.runs import NewRun, NewVersion, Run, RunEnd, Version
 from fjudge.api.submissions import (
@@ -140,6 +140,7 @@ __all__ = [
     "ToolResult",
     "Track",
     "Version",
+    "VersionCheck",
     "WaitRequest",
     "Webhook",
     "Worker",

@@ -119,7 +119,9 @@ class Leaderboard(Struct, frozen=True, kw_only=True):
     isolation: Annotated[
         Isolation, doc("`in_process` if it ranks the attempts that ran in an evaluator's process, else all the others.")
     ] = "isolated"
-    in_process_left_out: Annotated[int, doc("How many attempts are only on the `in_process` leaderboard.")] = 0
+    in_process_left_out: Annotated[
+        int, doc("How many attempts of the ranked kinds and ways of playing are only on the `in_process` leaderboard.")
+    ] = 0
     gpu: _Gpu = None
     gpus_left_out: _GpusLeftOut = {}
     models_left_out: _ModelsLeftOut = []

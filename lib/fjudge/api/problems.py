@@ -23,6 +23,31 @@ class Finding(Struct, frozen=True):
     ] = False
 
 
+_CheckState = Annotated[
+    CheckState,
+    doc(
+        "How far the background check of this version has got. It is `unchecked` if none was asked for, `waiting` "
+        "while the problem is being built or lacks something, and `checking` while its jobs are queued or running."
+    ),
+]
+_CheckMessage = Annotated[str, doc("Why the check is `waiting`, if not for a build. Only operators see it.")]
+_Findings = Annotated[
+    list[Finding],
+    doc(
+        "What the last finished check of this version found. Only operators see the findings themselves, which "
+        "can quote hidden data or show how to cheat. Others see a summary of those that affect scores."
+    ),
+]
+
+
+class VersionCheck(Struct, frozen=True, kw_only=True):
+    """The check of one version of a problem. While a check is repeated, it has the findings of the one before."""
+
+    check_state: _CheckState
+    check_message: _CheckMessage = ""
+    findings: _Findings = []
+
+
 class Problem(Struct, frozen=True, kw_only=True):
     """The public description of a problem. A problem accepts submissions whatever its status."""
 
@@ -48,21 +73,9 @@ class Problem(Struct, frozen=True, kw_only=True):
     settings: Annotated[dict[str, str], doc("The settings that an operator has changed.")] = {}
     files: Annotated[list[str], doc("The names of the problem's public files.")] = []
     about: Annotated[dict[str, Any], doc("Further facts that depend on the kind, such as schemas.")] = {}
-    check_state: Annotated[
-        CheckState,
-        doc(
-            "How far the background check of this version has got. It is `unchecked` if none was asked for, `waiting` "
-            "while the problem is being built or lacks something, and `checking` while its jobs are queued or running."
-        ),
-    ] = "unchecked"
-    check_message: Annotated[str, doc("Why the check is `waiting`, if not for a build. Only operators see it.")] = ""
-    findings: Annotated[
-        list[Finding],
-        doc(
-            "What the last finished check of this version found. Only operators see the findings themselves, which "
-            "can quote hidden data or show how to cheat. Others see a summary of those that affect scores."
-        ),
-    ] = []
+    check_state: _CheckState = "unchecked"
+    check_message: _CheckMessage = ""
+    findings: _Findings = []
 
 
 class Imported(Struct, frozen=True):

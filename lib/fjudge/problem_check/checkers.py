@@ -14,7 +14,7 @@ from msgspec.structs import asdict, replace
 from fjudge.api import Finding
 from fjudge.jobs import JobSpec
 from fjudge.kinds.algorithmic import scoring
-from fjudge.kinds.algorithmic.jobs import BUILD, DIAGNOSE, HelperInput
+from fjudge.kinds.algorithmic.jobs import BUILD, DIAGNOSE, Diagnosis, HelperInput
 from fjudge.kinds.algorithmic.probes import EMPTY_OUTPUT, GARBLED_OUTPUT, PROBE, ProbeInput, ProbeResult, Response
 from fjudge.kinds.algorithmic.spec import CaseSpec, Spec, spec_of
 from fjudge.kinds.base import Results
@@ -63,10 +63,10 @@ class _Helper:
                 break
         return replace(probed, cases=cases)
 
-    def fails_before_reading(self, case_indexes: Sequence[int]) -> bool:
-        """Return whether it fails on all of these cases without having read the output."""
+    def diagnose(self, case_indexes: Sequence[int]) -> Diagnosis:
+        """Find out whether it fails on all of these cases without having read the output."""
         job = DIAGNOSE.job(self._input([self.spec.cases[index] for index in case_indexes]))
-        return bool(DIAGNOSE.read(self.trial.run({"diagnosis": job})["diagnosis"]).failure)
+        return DIAGNOSE.read(self.trial.run({"diagnosis": job})["diagnosis"])
 
     def _probe_job(self, cases: Sequence[CaseSpec], *, repeat: bool) -> JobSpec:
         source = self.trial.problem.files[self.spec.helper]
@@ -75,6 +75,11 @@ class _Helper:
     def _input(self, cases: Sequence[CaseSpec]) -> HelperInput:
         files = {name: self.trial.problem.files[name] for case in cases for name in (case.input, case.answer)}
         return HelperInput(helper=self.binary, interactive=self.spec.interactive, cases=tuple(cases), files=files)
+
+
+def is_rejected(prepared: Results) -> bool:
+    """Return whether the compiler refused the helper's source, as it would on any host."""
+    return BUILD.read(prepared["helper"]).rejected
 
 
 def check_helper(trial: Trial, prepared: Results, tried: Sequence[TriedSolution]) -> list[Finding]:
@@ -112,12 +117,14 @@ def _check_failures(helper: _Helper, cases: Sequence[_Responses], solution_names
     that the helper reports itself with exit status 3, is only a warning.
 
     Scores are void only if every case is certainly unwinnable: the helper fails before it reads the output. Failing on
-    all that was tried is not enough, because a sound helper may fail on everything but a valid output.
+    all that was tried is not enough, because a sound helper may fail on everything but a valid output. Nor is
+    exceeding a limit, which a sound helper may do on a bad host.
     """
     role = helper.spec.helper_role
     scoring_outputs = {name for responses in cases for name, response in responses.items() if response.ratio}
     always_failing = [i for i, responses in enumerate(cases) if responses and all(r.failed for r in responses.values())]
-    certain = set(always_failing if always_failing and helper.fails_before_reading(always_failing) else ())
+    diagnosis = helper.diagnose(always_failing) if always_failing else Diagnosis(None)
+    certain = set(always_failing if diagnosis.failure else ())
     unwinnable: list[_Failure] = []  # the first failure on each such case
     crashes: list[_Failure] = []
     minor_failures: list[_Failure] = []
@@ -137,7 +144,8 @@ def _check_failures(helper: _Helper, cases: Sequence[_Responses], solution_names
         case_names = format_cases([failure.case_index for failure in unwinnable])
         cause = _describe_ending(unwinnable[0].response)
         message = f"the {role} fails on {case_names}, and no output that was tried earns credit there: {cause}"
-        yield Finding("broken", "checker_fails", message, voids_scores=len(certain) == len(cases))
+        voids_scores = len(certain) == len(cases) and not diagnosis.hit_limit
+        yield Finding("broken", "checker_fails", message, voids_scores)
     if crashes:
         yield _failure_finding("broken", role, crashes)
     if minor_failures:

@@ -34,12 +34,12 @@ class Blocked:
 class _KindCheck:
     # Takes the results of the problem's preparation jobs, and the sample solutions' outcomes.
     find_faults: Callable[[Trial, Results, Sequence[TriedSolution]], list[Finding]]
-    # An environment may fail to build because of a package index, and may have built before. A compilation may not.
-    builds_from_own_files: bool = False
+    # Whether a failed build could never have worked. An environment may fail because of a package index.
+    can_never_build: Callable[[Results], bool] = lambda prepared: False
 
 
 _KIND_CHECKS = {
-    "algorithmic": _KindCheck(checkers.check_helper, builds_from_own_files=True),
+    "algorithmic": _KindCheck(checkers.check_helper, can_never_build=checkers.is_rejected),
     "research": _KindCheck(null_solutions.check_research),
     "optimization": _KindCheck(null_solutions.check_optimization),
     "paper": _KindCheck(null_solutions.check_paper),
@@ -71,7 +71,7 @@ def _find_faults(trial: Trial, prepared: Results, samples: Samples) -> list[Find
     check = _KIND_CHECKS[kind.name]
     if fault := kind.fault(trial.problem, prepared):
         message = f"{fault.message}\n{fault.detail[:2000]}"
-        return [Finding("broken", "does_not_build", message, voids_scores=check.builds_from_own_files)]
+        return [Finding("broken", "does_not_build", message, voids_scores=check.can_never_build(prepared))]
     tried = sample_solutions.try_solutions(trial, samples)
     findings = check.find_faults(trial, prepared, tried)
     checker_reported = any(finding.check == "checker_fails" for finding in findings)

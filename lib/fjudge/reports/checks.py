@@ -8,6 +8,13 @@ from fjudge import api
 type Version = tuple[str, str]  # a problem's id, and the digest of one of its versions
 type FindingsByVersion = Mapping[Version, Sequence[api.Finding]]  # of every version that has been checked
 
+# This stands for the findings of a version whose check had to be given up.
+CANNOT_BE_CHECKED = api.Finding(
+    "warning",
+    "cannot_be_checked",
+    "the version was replaced, and files that its check needs are no longer kept, or were never attached",
+)
+
 
 class Checks:
     """What the check has found in the versions that a leaderboard's results were judged on.

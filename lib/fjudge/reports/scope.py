@@ -1,11 +1,11 @@
 """Decides which attempts a leaderboard of models ranks together.
 
 Scores are comparable only within one kind of problem, one way of playing, one isolation and one model of GPU. Unless it
-is told which, a leaderboard takes the kind and the way of playing that have the most attempts.
+is told which, a leaderboard takes the kind and the way of playing that have the most attempts it can rank.
 """
 
 import collections
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -16,6 +16,9 @@ from fjudge.reports.checks import Checks, FindingsByVersion
 from fjudge.reports.gpus import GpuChoice, GpuUse
 
 ALL = "all"  # asks for a mix of all kinds, or of all ways of playing
+
+type _Key = tuple[str, str, str]  # a way of playing, a problem and its version
+type _Counts = collections.Counter[tuple[str, str]]  # of attempts, by kind and way of playing
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,17 +40,21 @@ class Census:
 
     def __init__(self, options: Options) -> None:
         self.options = options
-        self.in_process_left_out = 0
-        self.attempts: dict[tuple[str, str, str], int] = collections.defaultdict(int)  # by play, problem and version
+        self.attempts: dict[_Key, int] = collections.defaultdict(int)  # of the isolation that is ranked
+        self.unscored: dict[_Key, int] = collections.defaultdict(int)  # those of them that no figure will count
+        self.in_process: dict[_Key, int] = collections.defaultdict(int)  # unless those are ranked
         self.on_gpus: dict[tuple[str, str, str, Player, str], int] = collections.defaultdict(int)
 
     def add(self, groups: Iterable[AttemptGroup]) -> None:
         for group in groups:
-            if (group.isolation or "isolated") != self.options.isolation:
-                self.in_process_left_out += group.size * (group.isolation == "in_process")
-                continue
             key = group.play, group.problem, group.problem_version
+            if (group.isolation or "isolated") != self.options.isolation:
+                if group.isolation == "in_process":
+                    self.in_process[key] += group.size
+                continue
             self.attempts[key] += group.size
+            if group.state != "done" and (group.state == "error" or group.cancelled_by_operator):
+                self.unscored[key] += group.size
             if group.gpu:
                 self.on_gpus[*key, group.player(self.options.merged), group.gpu] += group.size
 
@@ -57,20 +64,22 @@ class Scope:
 
     def __init__(self, census: Census, findings: FindingsByVersion) -> None:
         self.options = options = census.options
-        self.in_process_left_out = census.in_process_left_out
-        counts = collections.Counter[tuple[str, str]]()
-        for (play, problem, _), count in census.attempts.items():
-            counts[_kind_name(problem), play] += count
-        chosen = _choose(counts, options)
+        counts = _by_kind_and_play(census.attempts)
+        chosen = _choose(counts, _by_kind_and_play(_rankable(census, findings)), options)
         self.kinds = sorted({kind for kind, _ in chosen}) or _named(options.kind)
         self.plays = sorted({play for _, play in chosen}) or _named(options.play)
         self.kinds_left_out = collections.Counter[str]()
         self.plays_left_out = collections.Counter[str]()
-        for kind, play in sorted(counts.keys() - chosen):
-            if kind in self.kinds or options.kind == ALL or not self.kinds:
-                self.plays_left_out[play] += counts[kind, play]
+        self.in_process_left_out = 0
+        left_out = _by_kind_and_play(census.in_process)
+        left_out.update({pair: counts[pair] for pair in counts.keys() - chosen})
+        for (kind, play), count in sorted(left_out.items()):
+            if self.kinds and kind not in self.kinds and options.kind != ALL:
+                self.kinds_left_out[kind] += count
+            elif self.plays and play not in self.plays and options.play != ALL:
+                self.plays_left_out[play] += count
             else:
-                self.kinds_left_out[kind] += counts[kind, play]
+                self.in_process_left_out += count
         self._ranked = {key for key in census.attempts if (_kind_name(key[1]), key[0]) in chosen}
         self.checks = Checks({key[1:] for key in self._ranked}, findings, options.all_problems)
         use = GpuUse()
@@ -104,13 +113,37 @@ def _named(wanted: str | None) -> list[str]:
     return [wanted] if wanted and wanted != ALL else []
 
 
-def _choose(counts: collections.Counter[tuple[str, str]], options: Options) -> set[tuple[str, str]]:
-    """Return the pairs of a kind and a way of playing to rank: the largest set that the options allow to be mixed."""
+def _by_kind_and_play(attempts: Mapping[_Key, int]) -> _Counts:
+    counts = collections.Counter[tuple[str, str]]()
+    for (play, problem, _), count in attempts.items():
+        counts[_kind_name(problem), play] += count
+    return counts
+
+
+def _rankable(census: Census, findings: FindingsByVersion) -> dict[_Key, int]:
+    """Count the attempts that have a score which means something, or may yet get one."""
+    checks = Checks({key[1:] for key in census.attempts}, findings, census.options.all_problems)
+    return {
+        key: count - census.unscored.get(key, 0)
+        for key, count in census.attempts.items()
+        if key[1] not in checks.void_problems and key[1:] not in checks.void_versions
+    }
+
+
+def _choose(counts: _Counts, rankable: _Counts, options: Options) -> set[tuple[str, str]]:
+    """Return the pairs of a kind and a way of playing to rank: the largest set that the options allow to be mixed.
+
+    Attempts that cannot be ranked only break ties.
+    """
+
+    def size(mix: set[tuple[str, str]]) -> tuple[int, int]:
+        return sum(rankable[pair] for pair in mix), sum(counts[pair] for pair in mix)
+
     mixes = collections.defaultdict(set)
     for kind, play in sorted(counts):
         if options.kind in (None, ALL, kind) and options.play in (None, ALL, play):
             mixes[options.kind or kind, options.play or play].add((kind, play))
-    return max(mixes.values(), key=lambda mix: sum(counts[pair] for pair in mix), default=set())
+    return max(mixes.values(), key=size, default=set())
 
 
 def _set_aside(group: AttemptGroup) -> AttemptGroup:

@@ -4,6 +4,7 @@ import collections
 from collections.abc import Callable, Iterator, Sequence
 
 from fjudge import api
+from fjudge.reports.checks import CANNOT_BE_CHECKED
 from fjudge.reports.estimates import MAX_RATED_ROWS
 from fjudge.reports.wording import PLAYS, Row, counted, listed
 
@@ -97,10 +98,12 @@ def _about_problems(board: api.Leaderboard | api.Board) -> _Warnings:
             for key in {(finding.level, finding.check) for finding in findings if not finding.voids_scores}:
                 by_check[key].append(problem)
     mended = [problem for problem in board.void_left_out if not _is_void(board.findings.get(problem, ()))]
+    uncheckable = by_check.pop((CANNOT_BE_CHECKED.level, CANNOT_BE_CHECKED.check), [])
     for code, start, problems in (
         ("void_left_out", "Problems left out, as their scores mean nothing", void["void_left_out"]),
         ("void_included", "Problems included although their scores mean nothing", void["void_included"]),
         ("void_versions", "Results on a version whose scores mean nothing are left out", mended),
+        ("cannot_be_checked", "Included, on a replaced version that lacks the files to check it", uncheckable),
     ):
         if problems:
             yield code, f"{start}: {listed(problems, _MAX_NAMED_PROBLEMS)}."

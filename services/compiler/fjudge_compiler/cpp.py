@@ -89,7 +89,7 @@ async def build(job: BuildInput, context: JobContext) -> BuildResult:
     if report.was_starved():
         raise TransientError("something outside the judge took the compiler's core")
     if failure := _failure_message(report, limits):
-        return BuildResult(None, failure)
+        return BuildResult(None, failure, rejected=report.exit_code == 1 and not _exceeded_limit(report, limits))
     if job.helper:
         return BuildResult(await context.files.store(Bucket.CHECKERS, binary), "")
     assert _delta_base

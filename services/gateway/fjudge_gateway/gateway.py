@@ -56,7 +56,7 @@ class Gateway:
         self.rendered_statements = RenderedStatements()
         self.importer = Importer(pool, store, self.versions, self.scheduler.wake, settings.check_problems)
         self.problem_checker = ProblemChecker(
-            pool, self.versions, self.changes, self.scheduler.wake, settings.check_problems
+            pool, store, self.versions, self.changes, self.scheduler.wake, settings.check_problems
         )
         self.submissions = Submissions(pool, self.versions, self.changes, OpenRows(pool, self.changes))
         self.intake = Intake(

@@ -17,9 +17,10 @@ class BuildInput(Struct, frozen=True):
     revision: int = 2  # builds are cached by their input, so raise this whenever the output of a build changes
 
 
-class BuildResult(Struct, frozen=True):
+class BuildResult(Struct, frozen=True, omit_defaults=True):
     binary: Blob | Delta | None  # None if the program does not compile. A helper's is always a Blob
     diagnostics: str
+    rejected: bool = False  # whether the compiler is known to have refused the source, and not to have hit a limit
 
 
 class GradeInput(Struct, frozen=True, kw_only=True):
@@ -49,6 +50,7 @@ class Diagnosis(Struct, frozen=True):
     """Whether a helper fails on every case, whatever the output."""
 
     failure: str | None  # if it does, how it fails on the first case
+    hit_limit: bool = False  # whether it fails by exceeding a limit, which may be the host's fault
 
 
 BUILD = JobType("cpp.build", Queue.COMPILE, BuildInput, BuildResult)

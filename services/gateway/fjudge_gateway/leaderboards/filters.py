@@ -48,7 +48,9 @@ async def merged_owners(pool: Pool, merge: str) -> set[str]:
 async def findings_of(pool: Pool, versions: Collection[Version]) -> FindingsByVersion:
     """Return the findings of the versions that have been checked. One that is checked again keeps them meanwhile."""
     checks = await findings.of_versions(pool, versions)
-    return {version: check.findings for version, check in checks.items() if check.findings or check.state == "checked"}
+    return {
+        version: check.findings for version, check in checks.items() if check.findings or check.check_state == "checked"
+    }
 
 
 def check_row_count(rows: int) -> None:

@@ -14,7 +14,7 @@ from fjudge_gateway.db.database import Pool
 from fjudge_gateway.db.paging import AnySelect, PageQuery
 from fjudge_gateway.db.tables import problems
 from fjudge_gateway.db.versions import VersionCache
-from fjudge_gateway.problems import check_requests
+from fjudge_gateway.problems import findings, rechecking
 from fjudge_gateway.problems.descriptions import Descriptions
 from fjudge_gateway.refusal import NotFound
 from fjudge_gateway.scheduler import workers
@@ -90,8 +90,18 @@ class Catalog:
         return problem
 
     async def check_again(self, caller: Caller, problem_id: str) -> api.Problem:
-        await check_requests.request(self._pool, await self._version_id_for(caller, problem_id))
+        await rechecking.request(self._pool, self._versions, problem_id, await self._version_id_for(caller, problem_id))
         return await self.get(caller, problem_id)
+
+    async def check_of(self, caller: Caller, problem_id: str, version: str) -> api.VersionCheck:
+        """Return the check of a problem's version, which need not be the current one."""
+        await self._version_id_for(caller, problem_id)
+        check = (await findings.of_versions(self._pool, [(problem_id, version)])).get((problem_id, version))
+        if check is None:
+            raise NotFound(f"{problem_id} has no version {version!r}")
+        if caller.operator:
+            return check
+        return api.VersionCheck(check_state=check.check_state, findings=findings.public_summary(check.findings))
 
     async def iterate(self, caller: Caller, problem_ids: Sequence[str]) -> AsyncIterator[api.Problem]:
         """Yield the problems in the given order. Leave out those that are unknown or hidden."""

@@ -19,6 +19,7 @@ from fjudge.logs import describe, log
 from fjudge.problem_check import checking
 from fjudge.problem_check.checking import Blocked, NextJobs
 from fjudge.records import Blob, Manifest
+from fjudge.store import Store, for_each
 from fjudge_gateway.db import database, fetch, small_sources, sweeping
 from fjudge_gateway.db.changes import Changes
 from fjudge_gateway.db.database import Connection, Pool
@@ -34,7 +35,9 @@ _FIRST_RETRY_S = 600  # after a job has used up its own tries; each further wait
 _MAX_CAUSE_LENGTH = 500
 
 _DUE = """
-    SELECT version_id, revision, requested, preparations FROM problem_checks c,
+    SELECT version_id, revision, requested, preparations,
+           version_id NOT IN (SELECT version_id FROM problems) AS is_superseded
+    FROM problem_checks c,
     LATERAL (SELECT count(*) AS preparations FROM preparations WHERE version_id = c.version_id) p
     WHERE state <> 'checked' AND blocked_at IS DISTINCT FROM preparations AND (not_before > now()) IS NOT TRUE
       AND NOT EXISTS (SELECT FROM check_steps s WHERE s.version_id = c.version_id
@@ -69,6 +72,7 @@ class _DueCheck(Struct, frozen=True):
     revision: int
     requested: bool
     preparations: int
+    is_superseded: bool
 
 
 @dataclass(frozen=True)
@@ -78,9 +82,17 @@ class _Failed:
     cause: str
 
 
+class _Impossible:
+    """The version lacks files and is superseded, so it will never get them."""
+
+
+type _Step = NextJobs | Blocked | _Failed | _Impossible | list[api.Finding]
+
+
 @dataclass(frozen=True)
 class ProblemChecker:
     pool: Pool
+    store: Store
     versions: VersionCache
     changes: Changes
     wake_scheduler: Callable[[], None]
@@ -111,14 +123,22 @@ class ProblemChecker:
         try:
             steps = await fetch.rows(self.pool, jobs.NamedJob, _STEPS, check.version_id)
             problem = await self.versions.manifest(self.pool, check.version_id)
-            await self._store(check, await asyncio.to_thread(_next_step, check, problem, steps))
+            if check.is_superseded and (not steps or jobs.failure_among(steps)) and await self._lacks_files(problem):
+                await self._store(check, _Impossible())
+            else:
+                await self._store(check, await asyncio.to_thread(_next_step, check, problem, steps))
         except (*database.UNAVAILABLE, TransientError):
             raise
         except Exception as error:  # one check that cannot be planned must not hold up the rest
             log.exception("cannot check a problem", version_id=check.version_id)
             await self._store(check, _Failed(describe(error)))
 
-    async def _store(self, check: _DueCheck, step: NextJobs | Blocked | _Failed | list[api.Finding]) -> None:
+    async def _lacks_files(self, problem: Manifest) -> bool:
+        if kind_of(problem.id).needs(problem, {}).lacks:
+            return True
+        return not all(await for_each(self.store.has, list({*problem.files.values(), *problem.attached.values()})))
+
+    async def _store(self, check: _DueCheck, step: _Step) -> None:
         version_id = check.version_id
         async with database.scheduling(self.pool, durable=isinstance(step, list)) as db:
             if not await fetch.any_row(db, _TAKE_STEP, version_id, check.revision):
@@ -130,6 +150,8 @@ class ProblemChecker:
                 await db.execute(update, version_id, _as_column(step.cause), check.preparations)
             elif isinstance(step, _Failed):
                 await db.execute(_POSTPONE, version_id, _as_column(f"it will be tried again, after: {step.cause}"))
+            elif isinstance(step, _Impossible):
+                await check_requests.give_up(db, [version_id])
             else:
                 await check_requests.finish(db, version_id, step)
         if isinstance(step, NextJobs):
@@ -138,9 +160,7 @@ class ProblemChecker:
             log.info("problem checked", version_id=version_id, findings=[finding.check for finding in step])
 
 
-def _next_step(
-    check: _DueCheck, problem: Manifest, steps: Sequence[jobs.NamedJob]
-) -> NextJobs | Blocked | _Failed | list[api.Finding]:
+def _next_step(check: _DueCheck, problem: Manifest, steps: Sequence[jobs.NamedJob]) -> _Step:
     if failure := jobs.failure_among(steps):
         return _Failed(failure.detail or failure.message)
     # A further preparation is an environment that a submission has needed, so the check will cost no large download.

@@ -136,9 +136,9 @@ class Descriptions:
             self._entries[row.problem] = _Entry(row.stamp, is_broken)
 
 
-def _with_check(description: Description, check: findings.VersionCheck) -> Description:
+def _with_check(description: Description, check: api.VersionCheck) -> Description:
     problem = replace(
-        description.problem, check_state=check.state, check_message=check.message, findings=check.findings
+        description.problem, check_state=check.check_state, check_message=check.check_message, findings=check.findings
     )
     return replace(description, problem=problem)
 

@@ -6,13 +6,13 @@ import msgspec
 from msgspec import Struct
 
 from fjudge import api
+from fjudge.reports.checks import CANNOT_BE_CHECKED
 from fjudge_gateway.db import fetch
 from fjudge_gateway.db.database import Connection, Pool
 
 # These add the columns of a `CheckRow` to a query of the problem versions `v`.
 JOIN = "LEFT JOIN problem_checks c ON c.version_id = v.id"
-COLUMNS = """coalesce(c.state, 'unchecked') AS check_state, coalesce(c.findings, '[]') AS findings,
-             coalesce(c.cause, '') AS check_message"""
+COLUMNS = """coalesce(c.state, 'unchecked') AS check_state, c.findings, coalesce(c.cause, '') AS check_message"""
 
 _OF_VERSIONS = f"""
     SELECT v.problem, v.version, {COLUMNS}
@@ -23,25 +23,18 @@ _VOID = api.Finding("broken", "scores_void", "a fault makes this problem's score
 _FAULTY = api.Finding("broken", "scores_affected", "a fault can affect this problem's scores")
 
 
-class VersionCheck(Struct, frozen=True):
-    """The check of one problem version. While a check is repeated, it has the findings of the one before."""
-
-    state: api.CheckState
-    findings: list[api.Finding]  # as operators see them; anyone else gets `public_summary` of them
-    message: str = ""  # why it waits, for operators
-
-    @property
-    def voids_scores(self) -> bool:
-        return any(finding.voids_scores for finding in self.findings)
-
-
 class CheckRow(Struct, frozen=True):
     check_state: api.CheckState
-    findings: str
+    findings: str | None
     check_message: str
 
-    def decode(self) -> VersionCheck:
-        return VersionCheck(self.check_state, _DECODER.decode(self.findings), self.check_message)
+    def decode(self) -> api.VersionCheck:
+        """Return the check as operators see it."""
+        if self.findings is not None:
+            found = _DECODER.decode(self.findings)
+        else:  # only a check that was given up ends without storing any
+            found = [CANNOT_BE_CHECKED] if self.check_state == "checked" else []
+        return api.VersionCheck(check_state=self.check_state, check_message=self.check_message, findings=found)
 
 
 class _VersionRow(CheckRow, frozen=True):
@@ -51,7 +44,7 @@ class _VersionRow(CheckRow, frozen=True):
 
 async def of_versions(
     db: Connection | Pool, versions: Collection[tuple[str, str]]
-) -> dict[tuple[str, str], VersionCheck]:
+) -> dict[tuple[str, str], api.VersionCheck]:
     """Return the checks of versions, each given as its problem's id and its digest. Leave out unknown versions."""
     rows = await fetch.rows(db, _VersionRow, _OF_VERSIONS, *fetch.columns(list(versions), 2))
     return {(row.problem, row.version): row.decode() for row in rows}
@@ -65,4 +58,6 @@ def public_summary(findings: Sequence[api.Finding]) -> list[api.Finding]:
     """
     if any(finding.voids_scores for finding in findings):
         return [_VOID]
-    return [_FAULTY] if any(finding.level == "broken" for finding in findings) else []
+    if any(finding.level == "broken" for finding in findings):
+        return [_FAULTY]
+    return [finding for finding in findings if finding == CANNOT_BE_CHECKED]

@@ -12,26 +12,15 @@ from fjudge.errors import ProblemError
 from fjudge.kinds.base import Plan
 from fjudge.kinds.registry import kind_of
 from fjudge.logs import log
-from fjudge.records import Amendment, Blob, Manifest, Outcome
+from fjudge.records import Amendment, Blob, Manifest
 from fjudge.store import Store, for_each
 from fjudge_gateway.db import database, fetch
 from fjudge_gateway.db.database import Connection, Pool
 from fjudge_gateway.db.idempotency import Claim, Key, once
 from fjudge_gateway.db.versions import VersionCache
-from fjudge_gateway.problems import check_requests
+from fjudge_gateway.problems import check_requests, rebuilding
 from fjudge_gateway.refusal import Conflict, Invalid, NotFound
 from fjudge_gateway.scheduler import jobs
-
-_TO_BE_REDONE = database.to_json(Outcome(message="a build failed; the next submission starts it afresh"))
-# Adding such a job again retries it in its lane, which must not be the background if a submission waits for it.
-_FAIL_JOBS = f"""
-    UPDATE jobs SET state = 'failed', result = $2,
-                    lane = CASE WHEN EXISTS (SELECT FROM steps WHERE job = id) THEN '{jobs.SHARED}' ELSE lane END
-    WHERE id = ANY($1)"""
-
-
-class _Preparation(jobs.NamedJob, frozen=True):
-    id: str
 
 
 @dataclass(frozen=True)
@@ -96,15 +85,15 @@ class Importer:
         """Make a manifest the current version. Do nothing and return False if that is no longer `previous_id`."""
         preparations = await self._validate(problem)
         version = await asyncio.to_thread(lambda: problem.version)
-        to_redo = await self._faulty_preparations(problem, version)
+        to_redo = rebuilding.faulty(problem, await rebuilding.done_preparations(self.pool, problem.id, version))
         async with database.scheduling(self.pool) as db:
             if await _current_version_id(db, problem.id) != previous_id:
                 return False
-            await db.execute(_FAIL_JOBS, to_redo, _TO_BE_REDONE)
+            await rebuilding.discard(db, to_redo)
             version_id = await _store_as_current(db, problem, version)
             await jobs.add_pinned(db, preparations, version_id, lane=jobs.BACKGROUND, rank=version_id)
-            if to_redo:
-                await check_requests.restart(db, version_id)
+            if previous_id not in (None, version_id):
+                await check_requests.note_replacement(db, problem.id, version_id)
             if self.check_problems:
                 await check_requests.add(db, version_id)
             await claim.take(db, version, _change(previous_id, version_id))
@@ -126,22 +115,6 @@ class Importer:
             if blob in missing:
                 raise Conflict(f"{name} has not been uploaded", field="files")
         return preparations
-
-    async def _faulty_preparations(self, problem: Manifest, version: str) -> list[str]:
-        """Return the ids of the jobs that found this version broken at an earlier import.
-
-        Only these are run again. The version's other jobs keep their results, because other problems may share them.
-        """
-        done = await fetch.rows(
-            self.pool,
-            _Preparation,
-            """SELECT j.id, name, state, result FROM problem_versions v
-               JOIN preparations ON version_id = v.id JOIN jobs j ON j.id = job
-               WHERE problem = $1 AND version = $2 AND state = 'done'""",
-            problem.id,
-            version,
-        )
-        return [job.id for job in done if kind_of(problem.id).fault(problem, jobs.results_of([job]))]
 
 
 async def _current_version_id(db: Connection | Pool, problem_id: str) -> int | None:

@@ -8,6 +8,7 @@ import io
 import socket
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -24,6 +25,11 @@ _TESTLIB_SIGNATURE = b"Checker must end with quit or quitf call."  # a string th
 # only the mark and then end-of-file, it reads again only when the checker's own code looks at the output.
 _TESTLIB_STARTUP_READS = (b"\xef\xbb\xbf", b"")
 _SENTINEL = b"0\n"
+
+
+class _Failure(NamedTuple):
+    description: str
+    hit_limit: bool
 
 
 async def diagnose(job: HelperInput, context: JobContext) -> Diagnosis:
@@ -45,7 +51,7 @@ async def diagnose(job: HelperInput, context: JobContext) -> Diagnosis:
         if not failure:
             return Diagnosis(None)
         failures.append(failure)
-    return Diagnosis(failures[0])
+    return Diagnosis(failures[0].description, any(failure.hit_limit for failure in failures))
 
 
 @dataclass(frozen=True)
@@ -58,7 +64,7 @@ class _HelperTester:
     output: Path
     startup_reads: tuple[bytes, ...]  # the reply to each read that the helper makes before it looks at the output
 
-    async def failure_on_any_output(self, answer: bytes) -> str | None:
+    async def failure_on_any_output(self, answer: bytes) -> _Failure | None:
         """Describe the helper's failure, if it fails in the same way whatever the output."""
         failure = await self._failure_on(answer)
         if not failure:
@@ -71,11 +77,11 @@ class _HelperTester:
                 return None
         return failure
 
-    async def _failure_on(self, content: bytes) -> str | None:
+    async def _failure_on(self, content: bytes) -> _Failure | None:
         self.output.write_bytes(content)
         return self._failure_in(await jails.run_helper(self.jail, self.command, self.interactive, self.output))
 
-    async def _failure_before_reading(self) -> str | None:
+    async def _failure_before_reading(self) -> _Failure | None:
         """Describe the helper's failure, if it fails without having read the output.
 
         The output comes from a socket that returns one message for each read. If the last message is still in the
@@ -96,11 +102,11 @@ class _HelperTester:
         failure = self._failure_in(report)
         return failure if _SENTINEL in unread else None
 
-    def _failure_in(self, report: Report) -> str | None:
+    def _failure_in(self, report: Report) -> _Failure | None:
         if report.was_starved():
             raise TransientError("something outside the judge took the checker's core")
         if self.interactive:  # an interactor's stdout is meant for the solution, and is not its message
             report = replace(report, stdout=b"")
         if verdicts.helper_result(report).verdict != Verdict.CHECKER_FAILED:
             return None
-        return verdicts.describe_helper_ending(report)
+        return _Failure(verdicts.describe_helper_ending(report), report.exceeded is not None)

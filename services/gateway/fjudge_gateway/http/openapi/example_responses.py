@@ -169,6 +169,7 @@ _RECORDS = (
     asked.MANIFEST,
     asked.TEST_FILE,
     api.Imported(asked.MANIFEST.id, asked.MANIFEST.version, "created"),
+    api.VersionCheck(check_state="checked", findings=[api.Finding("warning", "not_repeatable", "it reads the clock")]),
     api.Round(
         name=asked.ROUND,
         problems=[asked.OPTIMIZATION_PROBLEM],

@@ -94,6 +94,12 @@ _PARAMETERS = {
         "The problem has no such public file.",
         f"{example.PROBLEM} has no public file",
     ),
+    "problems/{id}/-/versions/{version}": _named(
+        "The version's whole digest.",
+        example.VERSION,
+        "The problem has no such version.",
+        f"{example.PROBLEM} has no version",
+    ),
     "manifests/{id}": _PROBLEM,
     "manifests/{id}/-/files/{name}": _named(
         "A key of the manifest's `files` or `attached`. It may contain slashes.",

@@ -58,6 +58,12 @@ async def get_statement(call: Call) -> RenderedStatement:
     return RenderedStatement(await call.gateway.rendered_statements.html(problem))
 
 
+@routes.add("GET", "/api/v1/problems/{id:.+?}/-/versions/{version}/check")
+async def get_version_check(call: Call) -> api.VersionCheck:
+    """Get the check of any version of a problem, such as the `problem_version` of a submission."""
+    return await call.gateway.catalog.check_of(call.caller, call.path("id"), call.path("version"))
+
+
 @routes.add("GET", "/api/v1/problems/{id:.+}", access=Access.TOKEN_OR_RUN)
 async def get_problem(call: Call) -> api.Problem:
     """Get a problem's statement and limits."""
@@ -79,7 +85,10 @@ async def add_problem(call: Call, body: Manifest) -> api.Imported:
 
 @routes.add("POST", "/api/v1/problems/{id:.+?}/-/check", access=Access.OPERATOR, status=202)
 async def check_problem(call: Call) -> api.Problem:
-    """Check a problem's current version in the background, and build any environment that this needs."""
+    """Check a problem's current version, and its replaced versions that have results, in the background.
+
+    This builds any environment that the checks need, and repeats any build that had failed.
+    """
     return await call.gateway.catalog.check_again(call.caller, call.path("id"))
 
 

@@ -9,7 +9,7 @@ _STATEMENTS = (
     """CREATE TABLE problem_checks (
            version_id bigint PRIMARY KEY REFERENCES problem_versions ON DELETE CASCADE,
            state text NOT NULL DEFAULT 'waiting' CHECK (state IN ('waiting', 'checking', 'checked')),
-           findings json,  -- of the last check that finished
+           findings json,  -- of the last check that finished; null in the state 'checked' if it was given up
            requested boolean NOT NULL DEFAULT false,  -- by an operator
            revision integer NOT NULL DEFAULT 0,  -- raised by every change, so that only one gateway takes each step
            cause text NOT NULL DEFAULT '',  -- why it waits
