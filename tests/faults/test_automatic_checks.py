@@ -9,9 +9,11 @@ import pytest
 
 from fjudge.records import Blob, Bucket
 from fjudge.store import Store
+from fjudge_gateway.problems import check_requests, findings
 from tests.support import challenge, papers
 from tests.support.checks import ACCEPTS_ANYTHING, SOUND, check_jobs, once_checked, version_check
 from tests.support.problems import ADDER, SLEEPER, SUM, TEST_PROBLEMS, fresh, write_problem
+from tests.support.random_history import PROBLEMS, add_random_submissions, empty_database
 from tests.support.stack import QUICK_LEASES, Stack, eventually, log_events
 from tests.support.tasks import LOAD, write_task
 
@@ -169,6 +171,22 @@ def test_start_checks_superseded_versions_that_have_results_or_says_that_it_cann
     assert [finding.check for finding in version_check(stack, problem_id, deleted).findings] == ["cannot_be_checked"]
     assert version_check(stack, problem_id, unused).check_state == "unchecked"
     assert once_checked(stack, lenient(test_inputs[1])) == VOID
+
+
+async def test_unfinished_check_is_given_up_once_its_versions_results_are_past_retention(stack):
+    versions = [(PROBLEMS[0], "v1"), (PROBLEMS[0], "v2")]  # the current one, and a superseded one
+
+    async def checks_after_keeping(retention_s):
+        await check_requests.drop_superseded(pool, retention_s)
+        checks = await findings.of_versions(pool, versions)
+        return [(checks[each].check_state, [finding.check for finding in checks[each].findings]) for each in versions]
+
+    async with empty_database(stack) as pool:
+        await add_random_submissions(pool, 200)
+        await pool.execute("UPDATE evaluations SET state = 'error', finished_at = now() - interval '1 h'")
+        await check_requests.apply_setting(pool, automatic=True)
+        assert await checks_after_keeping(None) == await checks_after_keeping(7200) == [("waiting", [])] * 2
+        assert await checks_after_keeping(60) == [("waiting", []), ("checked", ["cannot_be_checked"])]
 
 
 def test_waiting_checks_cost_no_query(stack):

@@ -46,9 +46,10 @@ class Census:
         self.on_gpus: dict[tuple[str, str, str, Player, str], int] = collections.defaultdict(int)
 
     def add(self, groups: Iterable[AttemptGroup]) -> None:
+        isolation = self.options.isolation
         for group in groups:
             key = group.play, group.problem, group.problem_version
-            if (group.isolation or "isolated") != self.options.isolation:
+            if (group.isolation or "isolated") != isolation:
                 if group.isolation == "in_process":
                     self.in_process[key] += group.size
                 continue
