@@ -166,7 +166,8 @@ def test_start_checks_superseded_versions_that_have_results_or_says_that_it_cann
     eventually(stack.is_ready)
     eventually(lambda: not stack.admin.leaderboard(problem=problem_id).unchecked, 240)
     board = stack.admin.leaderboard(problem=problem_id)
-    assert (board.void_left_out, [row.model for row in board.items]) == ({problem_id: [kept]}, ["m1"])
+    assert board.void_left_out == {problem_id: [kept]}
+    assert {row.model: row.score_at_1 and row.score_at_1.value for row in board.items} == {"m0": None, "m1": 100}
     assert "cannot_be_checked" in [warning.code for warning in board.warnings]
     assert [finding.check for finding in version_check(stack, problem_id, deleted).findings] == ["cannot_be_checked"]
     assert version_check(stack, problem_id, unused).check_state == "unchecked"
@@ -183,7 +184,8 @@ async def test_unfinished_check_is_given_up_once_its_versions_results_are_past_r
 
     async with empty_database(stack) as pool:
         await add_random_submissions(pool, 200)
-        await pool.execute("UPDATE evaluations SET state = 'error', finished_at = now() - interval '1 h'")
+        await pool.execute("DELETE FROM evaluations WHERE finished_at IS NULL")
+        await pool.execute("UPDATE evaluations SET finished_at = now() - interval '1 h'")
         await check_requests.apply_setting(pool, automatic=True)
         assert await checks_after_keeping(None) == await checks_after_keeping(7200) == [("waiting", [])] * 2
         assert await checks_after_keeping(60) == [("waiting", []), ("checked", ["cannot_be_checked"])]

@@ -2,6 +2,7 @@
 
 import json
 
+import msgspec
 import pytest
 
 from tests.support.checks import ACCEPTS_ANYTHING, SOUND, once_checked, version_check
@@ -75,10 +76,11 @@ def test_recheck_covers_a_replaced_version_and_a_batchs_board_agrees_with_the_ju
     eventually(lambda: version_check(stack, problem_id, old).check_state == "checked", 240)
 
     board = json.loads(stack.cli("batch", folder, "--out", out, "--model", "m", "--json").stdout)
-    assert (board["void_left_out"], board["unchecked"]) == ({problem_id: [old]}, [])
-    assert {row["model"]: row["score_at_1"] for row in board["items"]}.get("n") is None
-    judges = stack.admin.leaderboard(problem=problem_id)
-    assert (judges.void_left_out, [row.model for row in judges.items]) == ({problem_id: [old]}, ["m"])
+    judges = msgspec.to_builtins(stack.admin.leaderboard(problem=problem_id))
+    for each in (board, judges):
+        assert (each["void_left_out"], each["unchecked"]) == ({problem_id: [old]}, [])
+        scores = {row["model"]: row["score_at_1"] and row["score_at_1"]["value"] for row in each["items"]}
+        assert scores == {"m": 100, "n": None}
 
     seen = http.get(f"/api/v1/problems/{problem_id}/-/versions/{old}/check").json()
     assert [finding["check"] for finding in seen["findings"]] == ["scores_void"]
