@@ -142,7 +142,8 @@ def test_batch_accepts_research_optimization_and_paper_solutions(stack, tmp_path
         "largest/m.py": challenge.solver(),
         "example-scheduler/m.patch": (ROOT / "examples/paper/patches/example-scheduler/overfits.patch").read_text(),
     }
-    done = stack.cli("batch", write_files(tmp_path / "all", files), "--out", tmp_path / "out", "--json")
+    folder = write_files(tmp_path / "all", files)
+    done = stack.cli("batch", folder, "--out", tmp_path / "out", "--kind", "all", "--json")
     assert done.returncode == 0, done.stderr
     (row,) = json.loads(done.stdout)["items"]
     assert (row["problems"], row["pass_at_1"]["value"]) == (
