@@ -28,7 +28,7 @@ async def standings(call: Call, query: _StandingsQuery) -> web.Response:
         named = next((round_ for round_ in opened if round_.name == query.round), None)
         if query.round and not named:
             raise NotFound(f"there is no round {query.round!r}")
-        round_ = named or await rounds.latest_opened(pool)
+        round_ = named or rounds.current(opened)
         if not round_:
             return await rendering.page(call, "standings.html", round=None, rounds=opened[::-1])
     team = None if call.caller.is_anonymous else await teams.of_caller(pool, call.caller)
