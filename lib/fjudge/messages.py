@@ -5,6 +5,7 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta, Struct
 
+from fjudge.api import NetworkAccess
 from fjudge.jobs import JobSpec
 from fjudge.records import Cpu, Digest, Provenance
 
@@ -42,7 +43,8 @@ class Heartbeat(Struct, frozen=True, kw_only=True, tag=True):
     waiting_for_cores: tuple[Name, ...] = ()  # the held jobs that are waiting for cores
     background: tuple[Name, ...] = ()  # the held jobs that it treats as background jobs
     cpu: Cpu | None = None
-    has_network: bool = False  # whether a workspace worker can give its workspaces network egress
+    networks: tuple[NetworkAccess, ...] = ()  # the kinds of access that a workspace worker can give its workspaces
+    has_gpu: bool = False  # whether a workspace worker can lend its workspaces a GPU
 
 
 class Started(Struct, frozen=True, kw_only=True, tag=True):

@@ -14,6 +14,8 @@ State = Literal["queued", "running", "done", "error", "cancelled"]  # of a submi
 Isolation = Literal["in_process", "isolated"]
 Track = Literal["main", "self_hosted"]  # of an optimisation challenge
 Ending = Literal["final_named", "stored_final", "no_final", "ended_by_harness", "cancelled"]  # of a run
+# What a workspace can reach: nothing, the package indexes and the hosts that the operator lists, or any public host.
+NetworkAccess = Literal["none", "allowlist", "open"]
 Role = Literal["agent", "operator"]  # of a token
 # A name or an id: one line of text with no control characters.
 Label = Annotated[str, Meta(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f\x7f]*(?!\n)$")]

@@ -30,7 +30,8 @@ class OpenRequest(Struct, frozen=True, kw_only=True, tag=True):
 
     episode: Name
     layout: WorkspaceLayout
-    network: bool
+    network: api.NetworkAccess
+    gpu: bool  # whether each `bash` command gets a GPU
 
 
 class ToolRequest(Struct, frozen=True, kw_only=True, tag=True):

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from fjudge import api
 from fjudge.environments import index, mounting
 from fjudge.environments.mounting import JailContents
 from fjudge.sandbox import WORKSPACE
@@ -42,8 +43,8 @@ class Jails:
     cores: SharedCores
 
     @contextlib.asynccontextmanager
-    async def open(self, layout: WorkspaceLayout, network: bool) -> AsyncIterator[Shell]:
-        """Open a jail, with network egress if `network` is true. Yield the shell that runs tools in it."""
+    async def open(self, layout: WorkspaceLayout, network: api.NetworkAccess) -> AsyncIterator[Shell]:
+        """Open a jail, and yield the shell that runs tools in it."""
         executor = self.executor
         disk_bytes = self.settings.disk_bytes
         with self.cache.for_job() as files, tempfile.TemporaryDirectory(dir=executor.scratch) as folder:
@@ -56,7 +57,7 @@ class Jails:
             )
             system = await _jail_contents(layout, context)
             egress = None
-            if network:
+            if network == "open":
                 system |= index.certificates(context.settings.package_index, context.folder)
                 egress = mounting.egress(context)
             spec = system.jail_spec(context.settings.cores, egress=egress, profile=WORKSPACE)

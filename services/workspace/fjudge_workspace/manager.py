@@ -40,11 +40,11 @@ class _Episode:
 class WorkspaceManager:
     """The main loop of a workspace worker. Each episode is served by its own asyncio task."""
 
-    def __init__(self, jails: Jails, limitations: tuple[str, ...], has_network: bool) -> None:
+    def __init__(self, jails: Jails, limitations: tuple[str, ...], networks: tuple[api.NetworkAccess, ...]) -> None:
         settings = jails.settings
         self._jails = jails
         self._limitations = limitations
-        self._has_network = has_network
+        self._networks = networks
         self._id = f"{QUEUE}-{socket.gethostname()}-{secrets.token_hex(3)}"
         self._link = broker.Link(settings.worker.broker_url, settings.worker.ca_file, self._id, self._receive_messages)
         self._slots = settings.max_workspaces
@@ -185,7 +185,7 @@ class WorkspaceManager:
             jobs=len(self._episodes),
             held=dict.fromkeys(self._episodes, 0),
             limitations=self._limitations,
-            has_network=self._has_network,
+            networks=self._networks,
         )
         with contextlib.suppress(TransientError):  # the link logs why it is down
             await self._link.publish(broker.REPORTS, "", heartbeat, expires_s=30 * self._heartbeat_s)

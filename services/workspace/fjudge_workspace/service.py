@@ -31,11 +31,11 @@ async def serve() -> None:
         )
         jails = Jails(settings, executor, cache, SharedCores(executor.pool))
         await executor.sandbox.self_test()
-        async with jails.open(_EMPTY_LAYOUT, network=False):  # install now what the first episode needs
+        async with jails.open(_EMPTY_LAYOUT, network="none"):  # install now what the first episode needs
             pass
         has_network = await _has_network(jails)
         limitations = executor.sandbox.limitations if has_network else (*executor.sandbox.limitations, _NO_NETWORK)
-        manager = WorkspaceManager(jails, limitations, has_network)
+        manager = WorkspaceManager(jails, limitations, ("none", "open") if has_network else ("none",))
         for signal_number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(signal_number, manager.stop)
         await manager.run()
@@ -45,7 +45,7 @@ async def _has_network(jails: Jails) -> bool:
     if not jails.settings.allows_network:
         return False
     try:
-        async with jails.open(_EMPTY_LAYOUT, network=True):
+        async with jails.open(_EMPTY_LAYOUT, network="open"):
             return True
     except HostError as error:
         log.warning(_NO_NETWORK, cause=describe(error))

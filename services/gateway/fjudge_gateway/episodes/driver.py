@@ -168,7 +168,8 @@ class EpisodeDriver:
         elif layout is None:
             await self._set_waiting_message(episode, "waiting for its environment to be built")
         elif worker := await records.assign_worker(self._pool, episode.id):
-            await self._send(worker, OpenRequest(episode=episode.id, layout=layout, network=episode.network))
+            network: api.NetworkAccess = "open" if episode.network else "none"
+            await self._send(worker, OpenRequest(episode=episode.id, layout=layout, network=network, gpu=False))
         else:
             await self._set_waiting_message(episode, "waiting for a workspace worker with room")
 

@@ -67,7 +67,7 @@ async def record(db: Connection, heartbeats: Sequence[Heartbeat]) -> None:
             "limitations": heartbeat.limitations,
             "cpu": heartbeat.cpu and heartbeat.cpu.model,
             "speed": heartbeat.cpu and heartbeat.cpu.speed,
-            "has_network": heartbeat.has_network,
+            "has_network": "open" in heartbeat.networks,
         }
         for worker, heartbeat in sorted(latest.items())
     ]
