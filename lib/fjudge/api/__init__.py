@@ -17,7 +17,7 @@ from fjudge.api.basics import (
     Track,
 )
 from fjudge.api.challenge import Clock, Entry, NewEntry, Round, RoundPlan, Standing, Team, TeamPlan
-from fjudge.api.episodes import Episode, NewCall, NewEpisode, Tool, ToolCall, ToolResult
+from fjudge.api.episodes import MAX_EVALUATIONS, Episode, NewCall, NewEpisode, Tool, ToolCall, ToolResult
 from fjudge.api.leaderboards import (
     MAX_K,
     Board,
@@ -68,6 +68,7 @@ from fjudge.api.submissions import (
 
 __all__ = [
     "MAX_BATCH",
+    "MAX_EVALUATIONS",
     "MAX_K",
     "MAX_WAIT_S",
     "Action",

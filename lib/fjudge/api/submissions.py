@@ -13,6 +13,7 @@ from fjudge.api.basics import (
     Isolation,
     Label,
     ModelName,
+    NetworkAccess,
     ProblemName,
     ProblemVersion,
     Role,
@@ -254,6 +255,16 @@ class Submission(Result, frozen=True, kw_only=True):
     group: Annotated[
         str | None,
         doc("The id of the batch, entry, run or episode that it belongs to. Null if it was submitted alone."),
+    ] = None
+    episode_tool: Annotated[
+        Literal["submit", "evaluate"] | None, doc("The tool that submitted it in an episode. Null outside episodes.")
+    ] = None
+    network_access: Annotated[
+        NetworkAccess | None,
+        doc(
+            "What its episode's workspace could reach. With `open`, the agent could have fetched published tests. Null "
+            "outside episodes."
+        ),
     ] = None
     model: ModelName = None
     harness: HarnessName = None

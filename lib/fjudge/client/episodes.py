@@ -17,13 +17,17 @@ class EpisodeCalls(Connection):
         model: str | None = None,
         harness: str | None = None,
         network: bool | None = None,
+        evaluations: int = 0,
         idempotency_key: str | None = None,
     ) -> api.Episode:
         """Start an episode, and return it with its prompt and tools.
 
+        `network` is True for the open network and False for none. By default the workspace reaches only the operator's
+        allowlist. `evaluations` is how many times the agent may call the tool `evaluate`.
+
         You may call tools straight away: a call waits until the workspace is ready.
         """
-        request = api.NewEpisode(problem, model, harness, network)
+        request = api.NewEpisode(problem, model, harness, network, evaluations)
         return await self._call(api.Episode, "POST", "episodes", request, headers=key_header(idempotency_key))
 
     async def call_tool(
@@ -67,7 +71,7 @@ class EpisodeCalls(Connection):
         await self._send("POST", url_path("episodes", episode_id, "ping"))
 
     async def close_episode(self, episode_id: str) -> api.Episode:
-        """End an episode without submitting."""
+        """End an episode without submitting. If it has had evaluations, the best of them counts."""
         return await self._call(api.Episode, "POST", url_path("episodes", episode_id, "close"))
 
     async def transcript(self, episode_id: str) -> tuple[api.Episode, list[api.ToolCall]]:

@@ -98,6 +98,9 @@ class Kind:
     briefing: Callable[[Manifest], str] = lambda problem: ""
     """Return the part of an episode's prompt that describes the limits and the scoring."""
 
+    needs_gpu: Callable[[Manifest], bool] = lambda problem: False
+    """Return whether solutions run on a GPU, so that an episode's workspace should have one."""
+
     extensions: tuple[str, ...] = ()
     """The file extensions that this kind's solutions usually have. A problem may give another in `about`."""
 

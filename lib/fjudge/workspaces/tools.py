@@ -1,5 +1,6 @@
 """The tools of an episode. Agents read each class's docstring as that tool's description."""
 
+import functools
 from typing import Annotated, Any
 
 import msgspec
@@ -11,6 +12,10 @@ from fjudge.api.basics import doc
 MAX_TEXT_BYTES = 50_000  # how much of a file or of a command's output a tool returns
 MAX_COMMAND_S = 600
 
+_SUBMIT_AFTER_EVALUATIONS = (
+    "Submit one file as your final solution. It is judged on the hidden tests, and the episode ends. The best score "
+    "counts, among this one and those from `evaluate`."
+)
 _NO_NUL = r"^[^\x00]*$"
 FilePath = Annotated[str, Meta(min_length=1, max_length=4000, pattern=_NO_NUL)]
 
@@ -70,7 +75,12 @@ class Submit(Struct, frozen=True, forbid_unknown_fields=True):
     path: Annotated[FilePath, doc("The solution's file: an absolute path, or one from /work.")]
 
 
-# The type of each tool's arguments, by the tool's name.
+class Evaluate(Submit, frozen=True):
+    """Judge one file on the hidden tests, as `submit` does, and see what the problem shows of the result. The episode
+    goes on, and your best score counts."""
+
+
+# The type of each tool's arguments, by the tool's name. Every episode has these.
 INPUT_TYPES: dict[str, type[Struct]] = {
     "bash": Bash,
     "read_file": ReadFile,
@@ -81,16 +91,30 @@ INPUT_TYPES: dict[str, type[Struct]] = {
 }
 
 
-def describe() -> list[api.Tool]:
-    """Return every tool with its description and its input schema.
+def input_types(evaluations: int) -> dict[str, type[Struct]]:
+    """Return the tools of an episode that has this many evaluations."""
+    return {**INPUT_TYPES, "evaluate": Evaluate} if evaluations else INPUT_TYPES
+
+
+def times(count: int) -> str:
+    return "once" if count == 1 else f"up to {count} times"
+
+
+@functools.cache
+def describe(evaluations: int = 0) -> list[api.Tool]:
+    """Return the tools of an episode that has this many evaluations, with their descriptions and input schemas.
 
     References in the schemas are inlined, because some model providers reject them.
     """
     tools = []
-    for name, input_type in INPUT_TYPES.items():
+    for name, input_type in input_types(evaluations).items():
         definitions = msgspec.json.schema(input_type)["$defs"]
         schema = _inline_references(definitions[input_type.__name__], definitions)
         description = " ".join(schema.pop("description").split())
+        if input_type is Evaluate:
+            description += f" You can call it {times(evaluations)}."
+        elif input_type is Submit and evaluations:
+            description = _SUBMIT_AFTER_EVALUATIONS
         tools.append(api.Tool(name, description, schema))
     return tools
 

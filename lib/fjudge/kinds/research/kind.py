@@ -59,5 +59,6 @@ RESEARCH = Kind(
     about=lambda problem: {"extension": f".{problem.spec.get('extension', 'py')}"},
     workspace=workspace.layout,
     briefing=workspace.briefing,
+    needs_gpu=lambda problem: amended_task(problem).spec.gpus > 0,
     extensions=(".py", ".cpp"),
 )

@@ -14,7 +14,8 @@ entries = _table("entries", "id number team")
 episode_calls = _table("episode_calls", "episode number")
 episodes = _table(
     "episodes",
-    "id number owner problem version_id model harness network state message calls submission created_at ended_at",
+    """id number owner problem version_id model harness network gpu evaluations state message calls submission
+       created_at ended_at""",
 )
 evaluations = _table(
     "evaluations",

@@ -22,7 +22,7 @@ from fjudge_gateway.auth.tokens import Caller
 from fjudge_gateway.db import database, fetch, sweeping
 from fjudge_gateway.db.database import CHANGES, Pool, new_id, to_json
 from fjudge_gateway.db.versions import VersionCache
-from fjudge_gateway.episodes import records, texts
+from fjudge_gateway.episodes import placement, records, texts
 from fjudge_gateway.scheduler import jobs
 from fjudge_gateway.scheduler.loop import Scheduler
 from fjudge_gateway.settings import GatewaySettings
@@ -32,7 +32,8 @@ from fjudge_gateway.submissions.reading import Submissions
 _REPLY_DECODER = msgspec.json.Decoder(WorkspaceReply)
 _REQUEST_TTL_S = 10
 _EPISODE_WITH_NEXT_CALL = """
-    SELECT e.id, owner, problem, version_id, model, harness, network, state, worker, submission, c.number, tool
+    SELECT e.id, owner, problem, version_id, model, harness, network, gpu, state, worker, submission,
+           c.number, tool
     FROM episodes e LEFT JOIN LATERAL (SELECT number, tool FROM episode_calls
                                        WHERE episode = e.id AND finished_at IS NULL ORDER BY number LIMIT 1) c ON true
     WHERE e.id = $1"""
@@ -56,7 +57,8 @@ class _Episode(Struct, frozen=True):
     version_id: int
     model: str | None
     harness: str | None
-    network: bool
+    network: api.NetworkAccess
+    gpu: bool
     state: records.State
     worker: str | None
     submission: str | None
@@ -167,9 +169,9 @@ class EpisodeDriver:
             await self.end(episode.id, "error", layout.message)
         elif layout is None:
             await self._set_waiting_message(episode, "waiting for its environment to be built")
-        elif worker := await records.assign_worker(self._pool, episode.id):
-            network: api.NetworkAccess = "open" if episode.network else "none"
-            await self._send(worker, OpenRequest(episode=episode.id, layout=layout, network=network, gpu=False))
+        elif worker := await placement.assign_worker(self._pool, episode.id):
+            request = OpenRequest(episode=episode.id, layout=layout, network=episode.network, gpu=episode.gpu)
+            await self._send(worker, request)
         else:
             await self._set_waiting_message(episode, "waiting for a workspace worker with room")
 

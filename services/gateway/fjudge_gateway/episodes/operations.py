@@ -25,14 +25,13 @@ from fjudge_gateway.db.database import Pool, to_json
 from fjudge_gateway.db.idempotency import Claim, Key, created_under, once
 from fjudge_gateway.db.paging import PageQuery
 from fjudge_gateway.db.versions import VersionCache
-from fjudge_gateway.episodes import calls, records, texts
+from fjudge_gateway.episodes import calls, placement, records, texts
 from fjudge_gateway.episodes.driver import EpisodeDriver
 from fjudge_gateway.problems.catalog import Catalog
-from fjudge_gateway.refusal import Conflict, NotFound, Unavailable
+from fjudge_gateway.refusal import Conflict, NotFound
 from fjudge_gateway.submissions import intake
 from fjudge_gateway.submissions.reading import Submissions
 
-TOOLS = tools.describe()
 _MAX_CALLS = 2000
 _EXTRA_SUBMIT_CALLS = 10  # so that an agent that has reached the limit can still submit
 _CALL_STATUS = """
@@ -55,7 +54,9 @@ class _EpisodeRow(Struct, frozen=True):
     version_id: int
     model: str | None
     harness: str | None
-    network: bool
+    network: api.NetworkAccess
+    gpu: bool
+    evaluations: int
     state: records.State
     message: str
     calls: int
@@ -112,7 +113,9 @@ class Episodes:
 
         One submission of the caller's quota is spent at the start, so that `submit` is never refused.
         """
-        request_fields = [request.problem, request.model, request.harness, request.network]
+        request_fields: list[object] = [request.problem, request.model, request.harness, request.network]
+        if request.evaluations:  # stored keys' digests have no such field
+            request_fields.append(request.evaluations)
         claim = await once(self.pool, key, "episode", request_fields, functools.partial(self._start, caller, request))
         return claim.created_ids[0]
 
@@ -122,23 +125,30 @@ class Episodes:
             raise Conflict(f"{problem.kind} problems have no episodes", field="problem")
         if problem.status in ("broken", "lacking"):
             raise Conflict(f"{problem.id} cannot be scored: {problem.message}", field="problem")
-        network = await self._decide_network(request.network)
         version_id = (await self.catalog.current([problem.id], operator=True))[problem.id]
-        prompt = texts.prompt(await self.versions.manifest(self.pool, version_id), network)
+        manifest = await self.versions.manifest(self.pool, version_id)
+        needs_gpu = KINDS[problem.kind].needs_gpu(manifest)
+        equipment = await placement.choose_equipment(
+            self.pool, request.network, needs_gpu=needs_gpu, allows_network=self.allows_network
+        )
+        prompt = texts.prompt(manifest, equipment, request.evaluations)
         async with self.pool.acquire() as db, db.transaction():
             if caller.has_quota:
                 await quotas.spend(db, caller, 1)
             episode_id = await intake.add_group(db, caller.id, intake.Group("episode", None))
             await db.execute(
-                """INSERT INTO episodes (id, owner, problem, version_id, model, harness, network, prompt)
-                   VALUES ($1, $2, $3, $4, $5, $6, $7, $8)""",
+                """INSERT INTO episodes
+                       (id, owner, problem, version_id, model, harness, network, gpu, evaluations, prompt)
+                   VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)""",
                 episode_id,
                 caller.id,
                 problem.id,
                 version_id,
                 request.model,
                 request.harness,
-                network,
+                equipment.network,
+                equipment.gpu,
+                request.evaluations,
                 to_json(prompt),
             )
             await claim.take(db, episode_id)
@@ -158,7 +168,9 @@ class Episodes:
         stored_prompt = "SELECT convert_to(prompt::text, 'UTF8') FROM episodes WHERE id = $1"
         prompt = await fetch.value(self.pool, bytes, stored_prompt, episode_id)
         episode = await self._view(caller, row)
-        return msgspec.structs.replace(episode, prompt=msgspec.json.decode(prompt, type=str), tools=TOOLS)
+        return msgspec.structs.replace(
+            episode, prompt=msgspec.json.decode(prompt, type=str), tools=tools.describe(row.evaluations)
+        )
 
     async def listing(self, caller: Caller, query: PageQuery, *, waiting: bool = False) -> api.Page[api.Episode]:
         """List the episodes that the caller may see, newest first, without their prompts and tools."""
@@ -250,16 +262,6 @@ class Episodes:
         if row.state == "open":  # otherwise the call is sent when the workspace opens
             await self.driver.advance(episode_id)
 
-    async def _decide_network(self, requested: bool | None) -> bool:
-        """Return whether a new episode gets network egress. By default it does, if the judge can provide it."""
-        workers_have_network = await records.network_available(self.pool)
-        if workers_have_network is None:
-            raise Unavailable("no workspace worker is running", retry_after_s=2)
-        available = workers_have_network and self.allows_network
-        if requested and not available:
-            raise Conflict("this judge's workspaces have no network egress", field="network")
-        return available if requested is None else requested
-
     async def _view(self, caller: Caller, row: _EpisodeRow) -> api.Episode:
         version = await self.versions.get(self.pool, row.version_id)
         problem = version.manifest
@@ -271,7 +273,10 @@ class Episodes:
             owner=row.owner_name,
             model=row.model,
             harness=row.harness,
-            network=row.network,
+            network=row.network != "none",
+            network_access=row.network,
+            gpu=row.gpu,
+            evaluations=row.evaluations,
             state=row.state,
             message=row.message,
             calls=row.calls,

@@ -13,23 +13,12 @@ from typing import Literal
 from fjudge import api
 from fjudge.logs import log
 from fjudge.messages import Heartbeat
-from fjudge.workspaces.messages import QUEUE
 from fjudge_gateway.db import fetch
 from fjudge_gateway.db.database import CHANGES, Connection, Pool, to_json
-from fjudge_gateway.scheduler import workers
 
 type State = Literal["starting", "open", "judging", "done", "closed", "error"]
 
 WORKING = ("starting", "open")  # the states in which an episode accepts calls and needs a workspace
-_ANY_HAS_NETWORK = f"SELECT bool_or(has_network) FROM workers w WHERE queue = '{QUEUE}' AND {workers.ALIVE}"
-_ASSIGN_WORKER = f"""
-    UPDATE episodes e SET worker = coalesce(worker, (
-        SELECT w.id FROM workers w,
-        LATERAL (SELECT count(*) AS held FROM episodes
-                 WHERE worker = w.id AND ended_at IS NULL AND state <> 'judging') h
-        WHERE queue = '{QUEUE}' AND {workers.TAKES_JOBS} AND held < slots AND (has_network OR NOT e.network)
-        ORDER BY held::float8 / slots LIMIT 1))
-    WHERE id = $1 AND state = 'starting' RETURNING worker"""
 _FINISH_CALL = f"""
     WITH seen AS (UPDATE episodes SET seen_at = now() WHERE id = $1 RETURNING id)
     UPDATE episode_calls SET result = $3, finished_at = now()
@@ -38,16 +27,6 @@ _FINISH_CALL = f"""
 _END = f"""
     UPDATE episodes SET state = $3, message = $4, ended_at = now()
     WHERE id = $1 AND state = ANY($2) AND ($5::text IS NULL OR worker = $5) RETURNING pg_notify('{CHANGES}', id)"""
-
-
-async def network_available(pool: Pool) -> bool | None:
-    """Return whether any workspace worker can give a workspace network egress, or None if none is alive."""
-    return await fetch.optional_value(pool, bool, _ANY_HAS_NETWORK)
-
-
-async def assign_worker(pool: Pool, episode_id: str) -> str | None:
-    """Return a starting episode's worker. If it has none, assign the least loaded one with a free slot, if any."""
-    return await fetch.optional_value(pool, str, _ASSIGN_WORKER, episode_id)
 
 
 async def workspaces_to_close(db: Connection, heartbeat: Heartbeat) -> list[str]:

@@ -29,6 +29,7 @@ _INLINE_CASES = f"""
                       AND coalesce(sum(octet_length(result::text)), 0) <= {_MAX_INLINE_BYTES}
                FROM (SELECT result FROM cases WHERE evaluation = e.id LIMIT {_MAX_INLINE_CASES + 1}) first)
     THEN (SELECT coalesce(json_agg(result ORDER BY position), '[]') FROM cases WHERE evaluation = e.id) END"""
+_EPISODE_TOOL = "SELECT CASE submission WHEN s.id THEN 'submit' ELSE 'evaluate' END FROM episodes WHERE id = s.group_id"
 _WAITING_JOB = f"""
     SELECT json_build_object(
         'queue', j.queue, 'state', j.state,
@@ -81,6 +82,8 @@ class SubmissionRow(Struct, frozen=True):
     owner: str
     owner_name: str
     group_id: str | None
+    episode_tool: Literal["submit", "evaluate"] | None
+    network_access: api.NetworkAccess | None
     model: str | None
     harness: str | None
     attempt: int | None
@@ -135,6 +138,8 @@ def _select_by(key: Literal["ids", "number"], *, operator: bool, with_cases: boo
         SubmissionRow,
         _submissions,
         owner_name=compose.raw("SELECT name FROM tokens WHERE id = s.owner"),
+        episode_tool=compose.raw(_EPISODE_TOOL),
+        network_access=compose.raw("SELECT network FROM episodes WHERE id = s.group_id"),
         evaluation_id=_evaluations.c.id,
         version_id=_evaluations.c.version_id,
         suite=_evaluations.c.suite,

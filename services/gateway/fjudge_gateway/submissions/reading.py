@@ -150,6 +150,8 @@ class Submissions:
             number=row.number,
             owner=row.owner_name,
             group=row.group_id,
+            episode_tool=row.episode_tool,
+            network_access=row.network_access,
             model=row.model,
             harness=row.harness,
             attempt=row.attempt,

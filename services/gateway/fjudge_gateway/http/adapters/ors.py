@@ -18,11 +18,11 @@ from msgspec import Struct
 
 from fjudge import api
 from fjudge.errors import TransientError
+from fjudge.workspaces.tools import describe as describe_tools
 from fjudge_gateway.auth import tokens
 from fjudge_gateway.db import database
 from fjudge_gateway.db.idempotency import HEADER, Key
 from fjudge_gateway.episodes.calls import IncomingCall
-from fjudge_gateway.episodes.operations import TOOLS
 from fjudge_gateway.http import bodies, decoding, parameters, responses
 from fjudge_gateway.http.routing import Access, Call, Handler, Routes
 from fjudge_gateway.refusal import Conflict, Malformed, NotFound, Refusal, TooLarge
@@ -163,7 +163,7 @@ async def task(call: Call, body: _TaskRequest) -> dict[str, Any]:
 @_environment_route("GET", "/tools")
 @_environment_route("GET", "/task_tools")
 async def tools(call: Call) -> dict[str, list[api.Tool]]:
-    return {"tools": TOOLS}
+    return {"tools": describe_tools()}
 
 
 @_environment_route("GET", "/prompt")

@@ -116,6 +116,7 @@ _EPISODE = api.Episode(
     model=asked.MODEL,
     harness=asked.HARNESS,
     network=False,
+    network_access="none",
     state="open",
     calls=1,
     created_at=_START,
