@@ -95,6 +95,9 @@ def _print_notes(result: api.Result) -> None:
         say(f"note: {note}")
     if result.isolation == "in_process" and result.cases:
         say("note: the solution ran in its evaluator's process (in_process), so it could have forged this score")
+    if isinstance(result, api.Submission) and result.network_access:
+        risk = ", so the agent could have fetched the tests" if result.network_access == "open" else ""
+        say(f"note: from an episode's `{result.episode_tool}`, with the network access `{result.network_access}`{risk}")
     if result.problem_fault:
         where = " on the cases marked checker_failed" if result.cases else ""
         say(f"note: the problem's own code or setup failed{where}")

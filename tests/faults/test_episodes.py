@@ -34,6 +34,23 @@ def test_tool_call_executes_once_despite_gateway_and_broker_restarts(stack):
         assert player("submit", path="a").reward == 1
 
 
+@pytest.mark.long
+def test_scores_count_although_the_worker_is_lost(stack, agent):
+    working, waiting = (Player(agent, SUM, network=False, evaluations=1) for _ in range(2))
+    for player in (working, waiting):
+        player("write_file", path="a", content=ADDER)
+    working("evaluate", path="a")
+    with ThreadPoolExecutor() as threads:
+        with stack.without("judge"):
+            calls = threads.submit(working, "bash", command="sleep 99"), threads.submit(waiting, "evaluate", path="a")
+            eventually(lambda: workspace_pids(stack, "sleep") and waiting.now().evaluations_left == 0)
+            stack.kill("workspace")
+            eventually(lambda: waiting.now().state == "judging")
+        results = [call.result() for call in calls]
+    assert [(each.reward, each.finished, each.metadata["interrupted"]) for each in results] == [(1, True, True)] * 2
+    assert [(each.now().state, each.now().interrupted) for each in (working, waiting)] == [("done", True)] * 2
+
+
 def test_idle_episode_is_closed_and_a_lost_worker_gives_an_error(stack, agent):
     idle, busy = (Player(agent, SUM, network=False) for _ in range(2))
     idle.bash("true")

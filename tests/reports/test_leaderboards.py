@@ -20,6 +20,12 @@ def first_attempt(client, problem, source):
     return client.wait(made.id)
 
 
+def solve_in_an_episode(client, problem, model):
+    player = Player(client, problem, model=model, network=False)
+    player("write_file", path="a", content=ADDER)
+    player("submit", path="a")
+
+
 def test_row_has_one_owner_unless_an_operator_merges_them(stack, new_problem):
     problem = new_problem()
     with stack.agent("same name") as owner, stack.agent("same name") as namesake, stack.agent("third") as third:
@@ -62,8 +68,9 @@ def test_skipped_problem_counts_0_unless_an_operator_closed_its_episode(stack, n
     solved, other = new_problem(), new_problem()
     token = stack.admin.create_token(api.NewToken("skipping"))
     with Client(stack.url, token.token) as agent:
-        wanted = [(other, "does both"), *((solved, model) for model in ("does both", "skips", "is stopped"))]
+        wanted = [(other, "does both"), *((solved, model) for model in ("does both", "skips"))]
         agent.wait_many([agent.submit(problem, ADDER, model=model).id for problem, model in wanted])
+        solve_in_an_episode(agent, solved, "is stopped")
         stack.admin.close_episode(agent.start_episode(other, model="is stopped", network=False).id)
     rows = stack.admin.leaderboard(owner=token.id, play="all").items
     assert [(row.model, row.problems, row.score_at_1.value, row.absent) for row in rows] == [
@@ -86,15 +93,17 @@ def test_episode_that_gives_up_earns_0_unless_it_had_no_chance(stack, agent, new
     assert stack.admin.leaderboard(problem=problem).items == []
 
     agent.close_episode(opened())
+    solve_in_an_episode(agent, problem, "m")
     agent.wait(agent.submit(problem, ADDER, model="m").id)
     stack.sql("UPDATE episodes SET state = 'error' WHERE id = $1", agent.close_episode(opened()).id)
-    (row,) = stack.admin.leaderboard(problem=problem, play="all").items
+    alone, row = stack.admin.leaderboard(problem=problem, play="all").items
+    assert (alone.network_access, row.network_access) == (None, "none")
     assert (row.score_at_1.value, row.avg_at_5.value, row.zeros, row.errors) == (0, 25, 1, 1)
     episodes, single = (stack.admin.leaderboard(problem=problem, play=play) for play in (None, "single"))
     assert (episodes.plays, episodes.plays_left_out, episodes.items[0].avg_at_5.value) == (
         ["episode"],
         {"single": 1},
-        0,
+        25,
     )
     assert single.items[0].score_at_1.value == 100
 

@@ -5,6 +5,7 @@ import importlib.util
 import os
 import sys
 from collections.abc import Callable
+from typing import Any
 
 import click
 import msgspec
@@ -24,7 +25,15 @@ def _episode_parameters[Command: Callable[..., None]](command: Command) -> Comma
         click.option(
             "--network/--no-network",
             default=None,
-            help="Whether the workspace can reach the network. Default: yes, if the judge can provide that.",
+            help="Give the workspace the open network, on which it could fetch published tests, or none. "
+            "Default: only the operator's allowlist.",
+        ),
+        click.option(
+            "--evaluations",
+            type=click.IntRange(0, api.MAX_EVALUATIONS),
+            default=0,
+            metavar="N",
+            help="Let the agent have a file judged N times before it submits. Its best score counts.",
         ),
     )
     for decorate in reversed(decorators):
@@ -43,13 +52,13 @@ def episodes() -> None:
 
 @episodes.command()
 @_episode_parameters
-def start(problem: str, model: str | None, harness: str | None, network: bool | None) -> None:
+def start(problem: str, **options: Any) -> None:
     """Start an episode, and print its id.
 
     PROBLEM is an id from `problems list`.
     """
     with Client() as client:
-        display.say(client.start_episode(problem, model=model, harness=harness, network=network).id)
+        display.say(client.start_episode(problem, **options).id)
 
 
 @episodes.command()
@@ -80,10 +89,11 @@ def list_(as_json: bool) -> None:
     with Client() as client:
         all_episodes = list(client.episodes())
     rows = (
-        (episode.id, episode.problem, episode.model, episode.state, episode.calls, episode.reward, episode.message)
-        for episode in all_episodes
+        (each.id, each.problem, each.model, each.state, each.calls, each.reward, each.network_access, each.message)
+        for each in all_episodes
     )
-    display.print_records(all_episodes, as_json, ("id", "problem", "model", "state", "calls", "reward", ""), rows)
+    headings = ("id", "problem", "model", "state", "calls", "reward", "network", "")
+    display.print_records(all_episodes, as_json, headings, rows)
 
 
 @episodes.command()
@@ -105,7 +115,7 @@ def transcript(episode: str) -> None:
 def close(episode: str) -> None:
     """End an episode without submitting.
 
-    EPISODE is the id that `episodes start` printed.
+    EPISODE is the id that `episodes start` printed. If it has had evaluations, the best of them counts.
     """
     with Client() as client:
         display.say(client.close_episode(episode).state)
@@ -113,7 +123,7 @@ def close(episode: str) -> None:
 
 @click.command()
 @_episode_parameters
-def mcp(problem: str, model: str | None, harness: str | None, network: bool | None) -> None:
+def mcp(problem: str, model: str | None, harness: str | None, network: bool | None, evaluations: int) -> None:
     """Serve one episode to a coding agent over MCP.
 
     PROBLEM is an id from `problems list`. Give this command to the agent as an MCP server on stdin and stdout, with
@@ -128,7 +138,7 @@ def mcp(problem: str, model: str | None, harness: str | None, network: bool | No
     from fjudge_cli import mcp_server
 
     with Client(token=token, retry_s=300) as client:
-        asyncio.run(mcp_server.serve(client, api.NewEpisode(problem, model, harness, network)))
+        asyncio.run(mcp_server.serve(client, api.NewEpisode(problem, model, harness, network, evaluations)))
 
 
 COMMANDS = [episodes, mcp]

@@ -32,6 +32,9 @@ from fjudge_cli.commands.options import (
     help="The way of playing to rank; `all` mixes them. Default: the one with most attempts.",
 )
 @click.option(
+    "--network", type=click.Choice(get_args(api.NetworkAccess)), help="Count only the episodes that had this access."
+)
+@click.option(
     "--isolation",
     type=click.Choice(["isolated", "in_process"]),
     default="isolated",
@@ -64,7 +67,8 @@ def leaderboard(
     """Print the leaderboard of models.
 
     Every submission that names a model counts. A row is one model in one harness, from one owner: the token that
-    submitted. This needs an operator's token.
+    submitted. Episodes share a row only if they had the same network access and number of evaluations. This needs an
+    operator's token.
     """
     from fjudge_cli.board_display import print_report
 

@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 
 from msgspec import Struct
 
-from fjudge.api.basics import Isolation, doc
+from fjudge.api.basics import Isolation, NetworkAccess, doc
 from fjudge.api.problems import Finding
 
 MAX_K = 10_000  # the most attempts that a figure can be asked for
@@ -17,7 +17,7 @@ MAX_K = 10_000  # the most attempts that a figure can be asked for
 # it out, and averages the variants of a task first.
 Convention = Literal["by_model", "avg_scores"]
 # The ways of playing. Responses give them as plain text, so that an older client can read one that is added later.
-Play = Literal["single", "episode", "run"]
+Play = Literal["single", "episode", "episode_with_evaluations", "run"]
 # The figures that a heat map or a comparison can show.
 Figure = Literal["score_at_1", "avg_at_k", "score_at_k", "pass_at_1", "pass_at_k"]
 
@@ -51,7 +51,9 @@ class Column(Struct, frozen=True):
 
 _Date = Annotated[datetime.date, doc("The UTC date on which the leaderboard was computed.")]
 _Model = Annotated[str, doc("The model, as its submitter named it.")]
-_RowLabel = Annotated[str, doc("The row's name in charts: its model and harness, and its owner if that is needed.")]
+_RowLabel = Annotated[
+    str, doc("The row's name in charts: its model and harness, its episodes' terms, and its owner if that is needed.")
+]
 _Gpu = Annotated[str | None, doc("The one model of GPU whose results count, beside those that used no GPU.")]
 _GpusLeftOut = Annotated[dict[str, int], doc("For each other GPU, how many results are only on its leaderboard.")]
 _ModelsLeftOut = Annotated[list[str], doc("The models of rows that are left out, as they were judged on other GPUs.")]
@@ -74,7 +76,8 @@ _Notes = Annotated[list[str], doc("The conventions that the figures follow, as p
 class LeaderboardRow(Struct, frozen=True, kw_only=True):
     """The results of one model, harness and owner. An owner is one token, or several that an operator has merged.
 
-    The score and pass figures are computed for each problem, and then averaged.
+    Episodes share a row only if they had the same network access and number of evaluations. The score and pass figures
+    are computed for each problem, and then averaged.
     """
 
     model: _Model
@@ -92,7 +95,9 @@ class LeaderboardRow(Struct, frozen=True, kw_only=True):
     attempts: Annotated[int, doc("All attempts, with or without a score.")]
     zeros: Annotated[int, doc("Attempts that were judged and earned 0.")]
     not_generated: Annotated[int, doc("Attempts for which the model gave no solution. They count as 0.")]
-    problem_faults: Annotated[int, doc("Attempts whose score a failing checker may have lowered.")]
+    problem_faults: Annotated[
+        int, doc("Attempts whose score a failing checker, or an interrupted episode, may have lowered.")
+    ]
     errors: Annotated[int, doc("Attempts that ended in `error`. They have no score, and no figure counts them.")]
     judging: Annotated[int, doc("Attempts that are still being judged. No figure counts them.")]
     owners: Annotated[list[str], doc("The names of the tokens that submitted the attempts.")]
@@ -100,13 +105,23 @@ class LeaderboardRow(Struct, frozen=True, kw_only=True):
     absent: Annotated[int, doc("How many problems only other rows have attempted.")] = 0
     cancelled: Annotated[int, doc("Attempts that their own agent cancelled. They count as 0.")] = 0
     on_other_gpus: Annotated[int, doc("Attempts at its problems that ran on other GPUs. No figure counts them.")] = 0
-    id: Annotated[str, doc("Names the row in a comparison. It depends only on the model, harness and owner.")] = ""
+    id: Annotated[str, doc("Names the row in a comparison. It is the same on every board that has the row.")] = ""
     label: _RowLabel = ""
     avg_at_k: Annotated[Estimate | None, doc("The mean score of the first `k` attempts.")] = None
     score_at_k: Annotated[Estimate | None, doc("The best score of the first `k` attempts.")] = None
     pass_at_k: Annotated[
         Estimate | None, doc("How often any of the first `k` attempts scores above 0 or, if a patch, passes.")
     ] = None
+    network_access: Annotated[
+        NetworkAccess | None,
+        doc(
+            "What its episodes' workspaces could reach: `none`, the operator's `allowlist`, or the `open` network, "
+            "from which published tests can be fetched. Only episodes have it."
+        ),
+    ] = None
+    evaluations: Annotated[
+        int, doc("How many times each episode could be judged before its final submission. Its best score counts.")
+    ] = 0
 
 
 class Leaderboard(Struct, frozen=True, kw_only=True):

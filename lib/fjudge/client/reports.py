@@ -21,6 +21,7 @@ class ReportCalls(Connection):
         k: int = 5,
         kind: str | None = None,
         play: api.Play | Literal["all"] | None = None,
+        network: api.NetworkAccess | None = None,
         all_problems: bool = False,
     ) -> api.Leaderboard:
         """Return the leaderboard of models. Operators only.
@@ -32,6 +33,7 @@ class ReportCalls(Connection):
         `k` is the number of attempts in the figures whose names end in `_at_k`.
         `kind` and `play` choose the kind of problem and the way of playing, and "all" mixes them. The defaults have the
         most attempts. `all_problems` includes the problems whose scores mean nothing.
+        `network` counts only the episodes that had that network access.
 
         Read the result's `warnings`: they name all that is left out.
         """
@@ -46,6 +48,7 @@ class ReportCalls(Connection):
             "k": k,
             "kind": kind,
             "play": play,
+            "network": network,
             "all_problems": all_problems,
         }
         return await self._call(api.Leaderboard, "GET", "leaderboards/models", params=_board_params(filters))

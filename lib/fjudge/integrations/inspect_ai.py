@@ -24,6 +24,7 @@ _RETRY_S = 600  # how long to wait through an outage, or for the token's quota
 _CLOSE_S = 30
 _MESSAGE_LIMIT = 400
 _MAX_REMINDERS = 3
+_METADATA = ("id", "verdict", "score_unbounded", "problem_fault", "network_access")  # of a scored submission
 _REMINDER = (
     "Nothing has been submitted yet. Use the tools, and call `submit` with your solution's path when it is ready."
 )
@@ -31,30 +32,44 @@ _REMINDER = (
 
 @task
 def algorithmic(
-    problems: str | Sequence[str] = (), network: bool = False, harness: str = "inspect_ai", leaderboard: bool = True
+    problems: str | Sequence[str] = (),
+    network: bool | None = False,
+    harness: str = "inspect_ai",
+    leaderboard: bool = True,
+    evaluations: int = 0,
 ) -> Task:
     """Play algorithmic problems: those that `problems` names by id or prefix, or else all that can be scored."""
-    return _track("algorithmic", problems, play_episode(network, harness, leaderboard))
+    return _track("algorithmic", problems, play_episode(network, harness, leaderboard, evaluations))
 
 
 @task
 def research(
-    problems: str | Sequence[str] = (), network: bool = False, harness: str = "inspect_ai", leaderboard: bool = True
+    problems: str | Sequence[str] = (),
+    network: bool | None = False,
+    harness: str = "inspect_ai",
+    leaderboard: bool = True,
+    evaluations: int = 0,
 ) -> Task:
     """Play research tasks: those that `problems` names by id or prefix, or else all that can be scored."""
-    return _track("research", problems, play_episode(network, harness, leaderboard))
+    return _track("research", problems, play_episode(network, harness, leaderboard, evaluations))
 
 
 @solver
-def play_episode(network: bool = False, harness: str = "inspect_ai", leaderboard: bool = True) -> Solver:
-    """Have the model play an episode on the problem whose id is the sample's."""
+def play_episode(
+    network: bool | None = False, harness: str = "inspect_ai", leaderboard: bool = True, evaluations: int = 0
+) -> Solver:
+    """Have the model play an episode on the problem whose id is the sample's.
+
+    `network` is False for none, None for the operator's allowlist, and True for the open network.
+    """
 
     async def solve(state: TaskState, generate: Generate) -> TaskState:
         client = AsyncClient(retry_s=_RETRY_S)
         play = Play(client)
         try:
             model = str(state.model) if leaderboard else None
-            if episode := await play.start(str(state.sample_id), model=model, harness=harness, network=network):
+            options = {"model": model, "harness": harness, "network": network, "evaluations": evaluations}
+            if episode := await play.start(str(state.sample_id), **options):
                 state.messages = [ChatMessageUser(content=episode.prompt or "")]
                 state = await _agent(play, episode)(state, generate)
         finally:
@@ -73,7 +88,7 @@ def play_episode(network: bool = False, harness: str = "inspect_ai", leaderboard
 
 @scorer(metrics=[mean(), stderr()])
 def episode_reward() -> Scorer:
-    """Score an episode from 0 to 1. An agent that submits nothing earns 0, and a judge's fault is left unscored."""
+    """Score an episode from 0 to 1. An agent that has nothing judged earns 0, and a judge's fault is left unscored."""
 
     async def score(state: TaskState, target: Target) -> Score:
         played = state.store.get("fjudge") or {}
@@ -88,7 +103,7 @@ def episode_reward() -> Scorer:
         if submission is None:
             cause = played.get("fault") or "the episode had no workspace, or was closed by someone else"
             return Score.unscored(explanation=cause, metadata=metadata)
-        metadata |= {name: getattr(submission, name) for name in ("id", "verdict", "score_unbounded", "problem_fault")}
+        metadata |= {name: getattr(submission, name) for name in _METADATA}
         if submission.state != "done":
             return Score.unscored(explanation=submission.message, metadata=metadata)
         if submission.reward is None:

@@ -25,7 +25,7 @@ class Play:
         self.fault = ""
         """Why the judge could not go on, if it could not."""
         self.gave_up = False
-        """Whether `close` found the episode open: the agent had a workspace, and submitted nothing."""
+        """Whether `close` found the episode open: the agent had a workspace, and had nothing scored."""
 
     async def start(self, problem: str, **options: Any) -> api.Episode | None:
         """Start the episode, and return it once it has a workspace. Return None if the judge or the problem fails."""
@@ -34,11 +34,7 @@ class Play:
             episode = await asyncio.shield(self._starting)  # so that `close` learns the id
             self.episode_id = episode.id
             self._pinging = asyncio.ensure_future(self._keep_open(episode.id))
-            delay_s = 0.05
-            while episode.state == "starting":
-                await asyncio.sleep(delay_s)
-                delay_s = min(2 * delay_s, _MAX_POLL_S)
-                episode = await self._client.episode(episode.id)
+            episode = await _after_state(self._client, episode, "starting")
         except (Unreachable, ApiError) as error:
             if not (_is_judges_fault(error) or (isinstance(error, ApiError) and _is_unplayable(error))):
                 raise
@@ -64,7 +60,7 @@ class Play:
         return result
 
     async def close(self) -> None:
-        """End the episode. One that has submitted is judged all the same."""
+        """End the episode. What it has submitted or evaluated counts all the same."""
         if self._pinging:
             self._pinging.cancel()
         if self._starting and not self.episode_id:
@@ -73,8 +69,9 @@ class Play:
                 self.episode_id = (await asyncio.wait_for(self._starting, _MAX_POLL_S)).id
         if self.episode_id:
             try:
-                self.gave_up = not self.fault and (await self._client.episode(self.episode_id)).state == "open"
-                await self._client.close_episode(self.episode_id)
+                was_open = (await self._client.episode(self.episode_id)).state == "open"
+                closed = await self._client.close_episode(self.episode_id)
+                self.gave_up = not self.fault and was_open and closed.state == "closed"
             except Unreachable as error:
                 self._fail(str(error))
 
@@ -90,9 +87,26 @@ class Play:
 
 
 async def final_submission(client: AsyncClient, episode_id: str) -> api.Submission | None:
-    """Return what an episode submitted, once it has been judged, or None if it submitted nothing."""
+    """Return the submission that decides an episode's reward, once that is known, or None if there is none.
+
+    In an episode with evaluations, that is the best one. Raises JudgeError if the feedback level hides the reward.
+    """
     episode = await client.episode(episode_id)
-    return await client.wait(episode.submission, timeout_s=_JUDGING_S) if episode.submission else None
+    episode = await asyncio.wait_for(_after_state(client, episode, "judging"), _JUDGING_S)
+    if episode.state == "done" and not episode.best_submission:
+        raise JudgeError(f"{episode.problem} hides its scores from this token: its feedback level is `none`")
+    submission_id = episode.best_submission or episode.submission
+    return await client.wait(submission_id, timeout_s=_JUDGING_S) if submission_id else None
+
+
+async def _after_state(client: AsyncClient, episode: api.Episode, state: str) -> api.Episode:
+    """Return an episode once it is not in this state."""
+    delay_s = 0.05
+    while episode.state == state:
+        await asyncio.sleep(delay_s)
+        delay_s = min(2 * delay_s, _MAX_POLL_S)
+        episode = await client.episode(episode.id)
+    return episode
 
 
 def _is_judges_fault(error: JudgeError) -> bool:

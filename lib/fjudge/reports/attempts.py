@@ -14,7 +14,8 @@ from fjudge import api
 # uses, its own number or -1, and its scores.
 PACKED = struct.Struct(">qq4xidd")
 
-type Player = tuple[str, str, str]  # a model, its harness and their owner's id
+# A model, its harness and their owner's id. For episodes, also their network access and number of evaluations.
+type Player = tuple[str, str, str] | tuple[str, str, str, api.NetworkAccess, int]
 
 
 class Attempt(Struct, frozen=True, kw_only=True, gc=False):
@@ -37,11 +38,14 @@ class Attempt(Struct, frozen=True, kw_only=True, gc=False):
     isolation: api.Isolation | None = None
     gpu: str | None = None  # the name in its `environment`
     play: str = "single"  # an `api.Play`
+    network: api.NetworkAccess | None = None  # this and `evaluations` are an episode's
+    evaluations: int = 0
     set_aside: bool = False  # whether it was judged, but belongs on another leaderboard
 
     def player(self, merged: Container[str]) -> Player:
         """Return whose attempt this is. The owner ids in `merged` count as one owner."""
-        return self.model, self.harness or "", "" if self.owner_id in merged else self.owner_id
+        who = self.model, self.harness or "", "" if self.owner_id in merged else self.owner_id
+        return (*who, self.network, self.evaluations) if self.network else who
 
     @property
     def cancelled_by_operator(self) -> bool:

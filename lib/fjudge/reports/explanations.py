@@ -33,6 +33,7 @@ _RUN_NOTES = [
 ]
 # The fields and the units of columns, by heading.
 _NAMES = {"model": ("model", "text"), "harness": ("harness", "text"), "owner": ("owners", "text")}
+_TERMS = {"network": "network_access", "evaluations": "evaluations"}  # shown only if some row has them
 _FIGURE_COLUMNS = {
     "score@1": ("score_at_1", "score"),
     "avg@{k}": ("avg_at_k", "score"),
@@ -47,7 +48,11 @@ def explain(board: api.Leaderboard) -> api.Leaderboard:
     """Return a leaderboard of models with its caption, warnings, columns, notes and row labels."""
     board = replace(board, items=labelled(board.items))
     figures = [figure_column(field, board.k) for field, _ in _FIGURE_COLUMNS.values() if board.k > 1 or "_1" in field]
-    others = _columns(api.LeaderboardRow, _NAMES | _counts("problems") | {"Elo": ("elo", "rating")} | _counts(_COUNTS))
+    terms = {
+        heading: (field, "text") for heading, field in _TERMS.items() if any(getattr(row, field) for row in board.items)
+    }
+    before = _columns(api.LeaderboardRow, _NAMES | terms | _counts("problems"))
+    after = _columns(api.LeaderboardRow, {"Elo": ("elo", "rating")} | _counts(_COUNTS))
     kinds = f"{' and '.join(board.kinds)} problem".lstrip()
     plays = " and ".join(PLAYS[play] for play in board.plays)
     subject = counted(len(board.versions), kinds) + (f", played as {plays}" if plays else "")
@@ -56,7 +61,7 @@ def explain(board: api.Leaderboard) -> api.Leaderboard:
         board,
         summary=_summary(f"{subject}, by the {board.convention} convention", board),
         warnings=warnings.of(board),
-        columns=[*others[:4], *figures, *others[4:]],
+        columns=[*before, *figures, *after],
         notes=[*notes, _UNBOUNDED] if "optimization" in board.kinds else notes,
     )
 

@@ -50,7 +50,7 @@ class GpuChoice:
 
     def models_left_out(self, ranked: Iterable[Player]) -> list[str]:
         """Return the models of the players that used a GPU, and that have no row among those `ranked`."""
-        return sorted({model for model, _harness, _owner in self._gpu_players.difference(ranked)})
+        return sorted({player[0] for player in self._gpu_players.difference(ranked)})
 
     def leaves_out(self, player: Player, problem: str) -> bool:
         """Return whether none of a player's results on a problem count, not even those that used no GPU."""

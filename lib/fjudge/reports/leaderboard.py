@@ -136,11 +136,14 @@ class Ranking:
                 for field, (values, attempts) in (self._scores | self._rates).items()
             }
             attempted = self._tally.problems.keys()
-            model, harness, _owner = player
+            model, harness = player[:2]
+            network, evaluations = player[3:] or (None, 0)
             yield api.LeaderboardRow(
                 id=_row_id(player),
                 model=model,
                 harness=harness or None,
+                network_access=network,
+                evaluations=evaluations,
                 problems=len(coverage.cells) + len(coverage.forfeits),
                 **figures,  # type: ignore[arg-type]
                 elo=_with_attempts(ratings.get(player), self._tally.cells.score_counts[totals.cells].sum()),

@@ -15,6 +15,7 @@ from fjudge.reports import explanations, tables
 _FIGURES = ("score_at_1", "avg_at_5", "score_at_5", "pass_at_1", "pass_at_5", "elo")
 _FIGURES_AT_K = ("avg_at_k", "score_at_k", "pass_at_k")
 _COUNTS = ("attempts", "zeros", "not_generated", "problem_faults", "errors", "judging")
+_TERMS = ("network_access", "evaluations")
 _RUN_COUNTS = ("counted", "passes", "absent", "errors", "problem_faults", "judging", "running", "on_other_gpus")
 
 
@@ -27,7 +28,7 @@ _HEADINGS = (
     *("date", "convention", "problem_versions", "owners", "owner_ids", "cancelled", "absent", "isolation"),
     *("gpu", "on_other_gpus", "gpus_left_out", "k", *_with_intervals(_FIGURES_AT_K)),
     *(f"{figure}_attempts" for figure in (*_FIGURES, *_FIGURES_AT_K)),
-    *("kinds", "plays", "id", "warnings", "notes"),
+    *("kinds", "plays", "id", "warnings", "notes", *_TERMS),
 )
 _RUN_HEADINGS = (
     *("model", "harness", "owner_ids", "tasks", *_with_intervals(["pass_rate"]), "mean_score", *_RUN_COUNTS),
@@ -80,7 +81,7 @@ def of_heat_map(heat_map: api.HeatMap) -> Iterator[str]:
         return {**shared, **_row_names(row), **values, **attempts}
 
     names = ("model", "harness", "owners", "id", "figure")
-    headings = (*names, *heat_map.problems, *attempt_headings, "date", "warnings", "notes")
+    headings = (*names, *heat_map.problems, *attempt_headings, "date", "warnings", "notes", *_TERMS)
     return _lines(headings, map(record, board.items, heat_map.cells))
 
 
@@ -135,7 +136,7 @@ def _shared_cells(board: api.Leaderboard | api.Board, notes: Sequence[str] = ())
 
 def _row_names(row: api.LeaderboardRow) -> dict[str, object]:
     owners = {"owners": ", ".join(row.owners), "owner_ids": " ".join(row.owner_ids)}
-    return {"model": row.model, "harness": row.harness, "id": row.id, **owners}
+    return {name: getattr(row, name) for name in ("model", "harness", "id", *_TERMS)} | owners
 
 
 def _estimate_cells(name: str, estimate: api.Estimate | None) -> dict[str, object]:

@@ -1,7 +1,7 @@
 """Reduces a stream of attempts to the counts and the figures of each cell, in little memory.
 
-A player is a model, its harness and their owner. A cell is one player's attempts at one problem. Under `avg_scores` the
-variants of a research task count as one problem; "problem" below means that unit, and "variant" each problem id in it.
+A `Player` becomes a row, and a cell is one player's attempts at one problem. Under `avg_scores` the variants of a
+research task count as one problem; "problem" below means that unit, and "variant" each problem id in it.
 """
 
 import collections

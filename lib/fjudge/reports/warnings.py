@@ -22,6 +22,11 @@ def of(board: api.Leaderboard | api.Board) -> list[api.BoardWarning]:
 def _about_models(board: api.Leaderboard) -> _Warnings:
     if board.isolation == "in_process":
         yield "in_process", "These attempts ran in their evaluators' processes, and could have forged their scores."
+    if online := [row.label for row in board.items if row.network_access == "open"]:
+        yield "open_network", f"Played with the open network, so they could have fetched the tests: {listed(online)}."
+    if len(counts := sorted({row.evaluations for row in board.items if row.evaluations})) > 1:
+        numbers = listed([str(count) for count in counts])
+        yield "unequal_evaluations", f"The rows had different numbers of evaluations to take the best of: {numbers}."
     if board.k > 1 and (short := _rows(board.items, lambda row: _shortfall(row, board.k))):
         effect = "counts 0" if board.convention == "by_model" else "is left out"
         text = f"Fewer than {board.k} scored attempts a problem: {short}. An attempt that was never submitted {effect}"
@@ -69,7 +74,7 @@ def _about_rows(board: api.Leaderboard | api.Board) -> _Warnings:
     if judging := _rows(rows, lambda row: row.judging):
         yield "judging", f"Results that are still being judged, so the figures may change: {judging}."
     if faults := _rows(rows, lambda row: row.problem_faults):
-        yield "problem_faults", f"Results that a fault of the problem may have lowered: {faults}."
+        yield "problem_faults", f"Results that a fault of the problem or the judge may have lowered: {faults}."
     if split := _rows(rows, lambda row: row.on_other_gpus):
         yield "on_other_gpus", f"Results on other GPUs, which no figure counts: {split}."
 

@@ -10,7 +10,13 @@ from fjudge import api
 type Row = api.LeaderboardRow | api.BoardRow
 
 # What a caption calls each `api.Play`. The gateway's `leaderboards/attempts.py` says which attempts belong to it.
-PLAYS = {"single": "single solutions", "episode": "episodes", "run": "runs"}
+PLAYS = {
+    "single": "single solutions",
+    "episode": "episodes",
+    "episode_with_evaluations": "episodes with evaluations",
+    "run": "runs",
+}
+_NETWORKS = {"none": "no network", "allowlist": "allowlist", "open": "OPEN NETWORK"}
 _FORMATS = {"score": ".2f", "rate": ".1%", "rating": ".0f"}
 FIGURE_UNITS = _FORMATS.keys()
 
@@ -44,9 +50,17 @@ def visible(text: str) -> str:
     return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
 
 
+def _terms(row: Row) -> str:
+    """Return what a label says about how a row's episodes were played. It is empty for other rows."""
+    if isinstance(row, api.BoardRow) or not row.network_access:
+        return ""
+    evaluations = f", {counted(row.evaluations, 'evaluation')}" if row.evaluations else ""
+    return f" [{_NETWORKS[row.network_access]}{evaluations}]"
+
+
 def labelled[R: Row](rows: Sequence[R]) -> list[R]:
-    """Give each row its label: its model, any harness, and as much of its owner as tells it from the others."""
-    labels = [f"{row.model} ({row.harness})" if row.harness else row.model for row in rows]
+    """Give each row its label: its model, any harness and terms, and as much of its owner as tells it apart."""
+    labels = [(f"{row.model} ({row.harness})" if row.harness else row.model) + _terms(row) for row in rows]
     owner_names = [f" by {', '.join(row.owners)}" for row in rows]
     owner_ids = [f" [{', '.join(getattr(row, 'owner_ids', row.owners))}]" for row in rows]
     places = [f" #{place}" for place in range(1, len(rows) + 1)]  # for a model that is named like another's label

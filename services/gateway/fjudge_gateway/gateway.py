@@ -10,8 +10,10 @@ from fjudge_gateway.db.changes import Changes
 from fjudge_gateway.db.database import Pool
 from fjudge_gateway.db.versions import VersionCache
 from fjudge_gateway.episodes.driver import EpisodeDriver
+from fjudge_gateway.episodes.judging import EpisodeJudging
 from fjudge_gateway.episodes.operations import Episodes
 from fjudge_gateway.episodes.records import workspaces_to_close
+from fjudge_gateway.episodes.timeouts import EpisodeTimeouts
 from fjudge_gateway.operating.activity import Activity
 from fjudge_gateway.operating.garbage import GarbageCollector
 from fjudge_gateway.operating.health import Health
@@ -74,7 +76,9 @@ class Gateway:
         self.runs = Runs(pool, self.submissions)
         self.run_lifecycle = RunLifecycle(pool, store, self.catalog, self.versions, self.scheduler)
 
-        self.episode_driver = EpisodeDriver(settings, pool, store, self.versions, self.scheduler, self.submissions)
+        episode_judging = EpisodeJudging(pool, store, self.versions, self.scheduler, self.submissions)
+        self.episode_driver = EpisodeDriver(settings, pool, self.versions, self.scheduler, episode_judging)
+        self.episode_timeouts = EpisodeTimeouts(settings, pool, self.scheduler, self.episode_driver, episode_judging)
         self.episodes = Episodes(
             pool,
             self.catalog,
@@ -82,6 +86,7 @@ class Gateway:
             self.submissions,
             self.changes,
             self.episode_driver,
+            episode_judging,
             settings.workspace_network,
         )
 

@@ -79,7 +79,7 @@ def _background_loops(gateway: Gateway) -> list[Callable[[], Coroutine[None, Non
         gateway.problem_checker.run,
         gateway.self_hosted_entries.close_expired,
         gateway.run_lifecycle.end_expired,
-        gateway.episode_driver.run,
+        gateway.episode_timeouts.run,
         gateway.episode_driver.link.run,
     ]
     if gateway.settings.has_metrics_port:

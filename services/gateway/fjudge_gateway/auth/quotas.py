@@ -18,8 +18,10 @@ _USAGE = """
            extract(epoch FROM date_trunc('day', at, 'UTC') + interval '24 hours' - at) AS day_left_s,
            CASE WHEN in_flight IS NOT NULL
                 THEN (SELECT count(*) FROM evaluations WHERE owner = $1 AND official AND finished_at IS NULL)
-                   + (SELECT count(*) FROM episodes
-                      WHERE ended_at IS NULL AND (owner = $1 AND state <> 'judging') IS TRUE)
+                   + (SELECT count(*) FROM episodes ep
+                      WHERE ended_at IS NULL AND (owner = $1 AND state <> 'judging' AND NOT EXISTS (
+                          SELECT FROM evaluations
+                          WHERE submission = ep.evaluating AND official AND finished_at IS NULL OFFSET 0)) IS TRUE)
                    + (SELECT count(*) FROM runs r
                       WHERE ended_at IS NULL AND (SELECT owner FROM groups WHERE id = r.id) = $1 AND NOT EXISTS (
                           SELECT FROM submissions s JOIN evaluations e ON e.submission = s.id
@@ -54,13 +56,21 @@ async def check(db: Connection | Pool, caller: Caller, count: int) -> Usage:
     return usage
 
 
-async def spend(db: Connection, caller: Caller, count: int) -> None:
+async def spend(db: Connection, caller: Caller, count: int, *, evaluations: int = 0) -> None:
     """Check and count `count` more submissions. Call this in the transaction that adds them.
+
+    An episode's `evaluations` are counted too. They are judged later and one at a time, so they must fit only the day's
+    limit, and may overdraw the minute's.
 
     The lock on the token's row serializes its requests.
     """
     await db.execute("SELECT FROM tokens WHERE id = $1 FOR NO KEY UPDATE", caller.payer or caller.id)
     usage = await check(db, caller, count)
+    count += evaluations
+    if usage.per_day and usage.day_used + count > usage.per_day:
+        detail = f"this token may have {usage.per_day} submissions a day, and the episode takes {count}"
+        field = "evaluations" if count > usage.per_day else None  # it can never fit
+        raise OverQuota(detail, retry_after_s=usage.day_left_s, field=field)
     await db.execute(
         "UPDATE tokens SET minute_used = $2, day_used = $3, used_at = $4 WHERE id = $1",
         caller.payer or caller.id,

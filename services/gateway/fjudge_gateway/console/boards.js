@@ -9,7 +9,8 @@ import { filterForm, known, resolveFilters } from "./filters.js";
 const FILTERS = {
   k: null,
   kind: [undefined, "algorithmic", "research", "optimization", "paper", "all"],
-  play: [undefined, "single", "episode", "run", "all"],
+  play: [undefined, "single", "episode", "episode_with_evaluations", "run", "all"],
+  network: [undefined, "none", "allowlist", "open"],
   convention: ["by_model", "avg_scores"],
   problem: null,
   batch: known("batch"),

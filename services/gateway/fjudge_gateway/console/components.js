@@ -20,6 +20,12 @@ export function badge(state, label = state?.replaceAll("_", " ")) {
   return state && h(`span.badge.${tone}`, label);
 }
 
+// Show an episode's network access. The open network stands out, because an agent could fetch the tests from it.
+export function networkBadge(access) {
+  if (access === "open") return h("span.badge.bad", { title: "The agent could have fetched the tests" }, "open network");
+  return access && h("span.badge.muted", access === "none" ? "no network" : access);
+}
+
 const breakableAtSlashes = (text) => text.split(/(?<=\/)/).map((part, index) => [index > 0 && h("wbr"), part]);
 
 // Link to one item of a page. Nothing is shown if there is no id.

@@ -62,7 +62,7 @@ class IncomingCall(Struct, frozen=True):
     tool: str
     input: bytes
     sorted_input: Raw  # with its keys in order, so that a retry has the same digest
-    refusal: api.ToolResult | None  # the call's result, if the call is invalid and must not be carried out
+    mistake: str | None  # why its input does not fit its tool, if it does not
 
     @classmethod
     async def from_request(cls, call: api.NewCall) -> Self:
@@ -73,7 +73,14 @@ class IncomingCall(Struct, frozen=True):
         if sorted_json == input_json:
             sorted_json = input_json  # keep only one copy in memory
         await asyncio.sleep(0)  # let other requests run between the slow steps
-        return cls(call.tool, input_json, Raw(sorted_json), _refusal_if_invalid(call))
+        return cls(call.tool, input_json, Raw(sorted_json), _mistake_in(call))
+
+    def refusal(self, evaluations: int) -> api.ToolResult | None:
+        """Return the call's result if an episode with this many evaluations must not carry it out."""
+        if self.tool not in (offered := tools.input_types(evaluations)):
+            text = f"there is no tool {self.tool!r}; there are {', '.join(offered)}"
+            return api.ToolResult(text=text, is_error=True, refusal="not_found")
+        return api.ToolResult(text=self.mistake, is_error=True, refusal="input_validation") if self.mistake else None
 
     def unstored_view(self, result: api.ToolResult) -> api.ToolCall:
         """Return this call with a result, without storing it. Its number is 0."""
@@ -113,15 +120,10 @@ async def _read(pool: Pool, episode_id: str, calls: Sequence[_CallSize]) -> Asyn
             size = 0
 
 
-def _refusal_if_invalid(call: api.NewCall) -> api.ToolResult | None:
-    """Return an error result if the call names an unknown tool, or its input does not fit the tool."""
-    if call.tool not in tools.INPUT_TYPES:
-        text = f"there is no tool {call.tool!r}; there are {', '.join(tools.INPUT_TYPES)}"
-        return api.ToolResult(text=text, is_error=True, refusal="not_found")
-    try:
-        msgspec.convert(call.input, tools.INPUT_TYPES[call.tool])
-    except msgspec.ValidationError as error:
-        return api.ToolResult(
-            text=f"{call.tool}: {str(error)[:1000]}"[:1000], is_error=True, refusal="input_validation"
-        )
+def _mistake_in(call: api.NewCall) -> str | None:
+    if input_type := tools.input_types(api.MAX_EVALUATIONS).get(call.tool):
+        try:
+            msgspec.convert(call.input, input_type)
+        except msgspec.ValidationError as error:
+            return f"{call.tool}: {str(error)[:1000]}"[:1000]
     return None

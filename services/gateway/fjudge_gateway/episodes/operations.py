@@ -1,7 +1,6 @@
 """Starts, reads and closes episodes, and takes their tool calls. Only an operator may use another token's episode."""
 
 import asyncio
-import datetime
 import functools
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
@@ -9,24 +8,23 @@ from typing import Annotated
 
 import msgspec
 from msgspec import Struct
-from sqlalchemy import any_, bindparam, select
 
 from fjudge import api
 from fjudge.api.basics import doc
 from fjudge.kinds.registry import KINDS
 from fjudge.logs import log
-from fjudge.records import Feedback
 from fjudge.workspaces import tools
 from fjudge_gateway.auth import quotas
 from fjudge_gateway.auth.tokens import Caller
-from fjudge_gateway.db import compose, fetch, paging, tables
+from fjudge_gateway.db import fetch
 from fjudge_gateway.db.changes import Changes
 from fjudge_gateway.db.database import Pool, to_json
 from fjudge_gateway.db.idempotency import Claim, Key, created_under, once
 from fjudge_gateway.db.paging import PageQuery
 from fjudge_gateway.db.versions import VersionCache
-from fjudge_gateway.episodes import calls, placement, records, texts
+from fjudge_gateway.episodes import calls, placement, records, texts, views
 from fjudge_gateway.episodes.driver import EpisodeDriver
+from fjudge_gateway.episodes.judging import EpisodeJudging
 from fjudge_gateway.problems.catalog import Catalog
 from fjudge_gateway.refusal import Conflict, NotFound
 from fjudge_gateway.submissions import intake
@@ -34,58 +32,27 @@ from fjudge_gateway.submissions.reading import Submissions
 
 _MAX_CALLS = 2000
 _EXTRA_SUBMIT_CALLS = 10  # so that an agent that has reached the limit can still submit
+_LOCK_EPISODE = "SELECT state, message, calls, evaluations, unsent_result FROM episodes WHERE id = $1 FOR NO KEY UPDATE"
 _CALL_STATUS = """
-    SELECT c.number, result, c.created_at, finished_at, state AS episode_state, submission
+    SELECT c.number, result, c.created_at, finished_at,
+           CASE WHEN ended_at IS NULL THEN coalesce(submission, evaluating) END AS being_judged
     FROM episode_calls c JOIN episodes e ON id = episode WHERE episode = $1 AND c.number = $2"""
-_episodes = tables.episodes.alias("e")
-_WAITING = "ARRAY(SELECT number FROM episodes WHERE ended_at IS NULL AND state = 'starting')"
 
 
 class EpisodeQuery(PageQuery, frozen=True, kw_only=True):
     waiting: Annotated[bool, doc("List only the episodes that are waiting for a workspace.")] = False
 
 
-class _EpisodeRow(Struct, frozen=True):
-    id: str
-    number: int
-    owner: str
-    owner_name: str
-    problem: str
-    version_id: int
-    model: str | None
-    harness: str | None
-    network: api.NetworkAccess
-    gpu: bool
-    evaluations: int
-    state: records.State
-    message: str
-    calls: int
-    submission: str | None
-    score: float | None
-    created_at: datetime.datetime
-    ended_at: datetime.datetime | None
-
-
 class _LockedEpisode(Struct, frozen=True):
     state: records.State
     message: str
     calls: int
+    evaluations: int
+    unsent_result: str | None  # an api.ToolResult as JSON, with the reward that no call has been given
 
 
 class _CallAndEpisodeStatus(calls.CallStatus, frozen=True):
-    episode_state: records.State
-    submission: str | None  # the episode's
-
-
-_ALL_EPISODES = select(
-    *compose.columns(
-        _EpisodeRow,
-        _episodes,
-        owner_name=compose.raw("SELECT name FROM tokens WHERE id = e.owner"),
-        score=compose.raw("SELECT score FROM evaluations WHERE submission = e.submission AND official"),
-    )
-)
-_BY_ID = compose.Template(_ALL_EPISODES.where(_episodes.c.id == bindparam("id")))
+    being_judged: str | None  # the submission that the episode waits for
 
 
 class _CallNotAccepted(Conflict):
@@ -106,12 +73,13 @@ class Episodes:
     submissions: Submissions
     changes: Changes
     driver: EpisodeDriver
+    judging: EpisodeJudging
     allows_network: bool
 
     async def start(self, caller: Caller, request: api.NewEpisode, key: Key) -> str:
         """Start an episode, and return its id.
 
-        One submission of the caller's quota is spent at the start, so that `submit` is never refused.
+        The caller's quota is spent at the start, so that neither `submit` nor `evaluate` is ever refused.
         """
         request_fields: list[object] = [request.problem, request.model, request.harness, request.network]
         if request.evaluations:  # stored keys' digests have no such field
@@ -134,7 +102,7 @@ class Episodes:
         prompt = texts.prompt(manifest, equipment, request.evaluations)
         async with self.pool.acquire() as db, db.transaction():
             if caller.has_quota:
-                await quotas.spend(db, caller, 1)
+                await quotas.spend(db, caller, 1, evaluations=request.evaluations)
             episode_id = await intake.add_group(db, caller.id, intake.Group("episode", None))
             await db.execute(
                 """INSERT INTO episodes
@@ -162,23 +130,20 @@ class Episodes:
 
     async def get(self, caller: Caller, episode_id: str) -> api.Episode:
         """Return an episode with its prompt and its tools."""
-        row = await fetch.optional_row(self.pool, _EpisodeRow, *_BY_ID.bind(id=episode_id))
+        row = await views.by_id(self.pool, episode_id)
         if row is None or not _may_see(caller, row.owner):
             raise _not_found(episode_id)
         stored_prompt = "SELECT convert_to(prompt::text, 'UTF8') FROM episodes WHERE id = $1"
         prompt = await fetch.value(self.pool, bytes, stored_prompt, episode_id)
-        episode = await self._view(caller, row)
+        episode = await views.view(self.pool, self.versions, caller, row)
         return msgspec.structs.replace(
             episode, prompt=msgspec.json.decode(prompt, type=str), tools=tools.describe(row.evaluations)
         )
 
     async def listing(self, caller: Caller, query: PageQuery, *, waiting: bool = False) -> api.Page[api.Episode]:
         """List the episodes that the caller may see, newest first, without their prompts and tools."""
-        visible = _ALL_EPISODES if caller.operator else _ALL_EPISODES.where(_episodes.c.owner == caller.id)
-        if waiting:
-            visible = visible.where(_episodes.c.number == any_(compose.raw(_WAITING)))
-        page = await paging.newest_first(self.pool, _EpisodeRow, visible, _episodes.c.number, query)
-        return page.of_large_items(functools.partial(self._view, caller))
+        page = await views.page(self.pool, caller, query, waiting=waiting)
+        return page.of_large_items(functools.partial(views.view, self.pool, self.versions, caller))
 
     async def ping(self, caller: Caller, episode_id: str) -> None:
         """Reset an episode's idle timeout."""
@@ -187,11 +152,11 @@ class Episodes:
             raise _not_found(episode_id)
 
     async def close(self, caller: Caller, episode_id: str) -> None:
-        """Close an episode with no submission. An episode that has ended or has submitted stays as it is."""
+        """Close an episode with no final submission. An episode that has ended or has submitted stays as it is."""
         await self.ping(caller, episode_id)  # this refuses an episode that the caller may not see
-        update = "UPDATE episodes SET closed_by_operator = true WHERE id = $1 AND owner <> $2 AND ended_at IS NULL"
-        await self.pool.execute(update, episode_id, caller.id)
-        await self.driver.end(episode_id, "closed", "the episode was closed with no submission")
+        update = "UPDATE episodes SET closed_by_operator = true WHERE id = $1 AND owner <> $2 AND state = ANY($3)"
+        await self.pool.execute(update, episode_id, caller.id, records.WORKING)
+        await self.judging.stop(episode_id, "closed", "the episode was closed with no submission")
 
     async def call(
         self, caller: Caller, episode_id: str, call: calls.IncomingCall, key: str | None, wait_s: float
@@ -214,9 +179,8 @@ class Episodes:
                 status = await fetch.row(self.pool, _CallAndEpisodeStatus, _CALL_STATUS, episode_id, number)
                 if status.result is not None:
                     break
-                if status.episode_state == "judging":
-                    assert status.submission
-                    submission = await self.submissions.one(caller, status.submission, max(0, deadline - clock()))
+                if status.being_judged:
+                    submission = await self.submissions.one(caller, status.being_judged, max(0, deadline - clock()))
                     if not submission.ended:
                         break
                     await self.driver.advance(episode_id)
@@ -239,16 +203,20 @@ class Episodes:
     async def _add_call(self, episode_id: str, call: calls.IncomingCall, claim: Claim) -> None:
         """Store a call under the episode's next number. An invalid call is stored with its refusal as its result."""
         async with self.pool.acquire() as db, db.transaction():
-            lock_episode = "SELECT state, message, calls FROM episodes WHERE id = $1 FOR NO KEY UPDATE"
-            row = await fetch.row(db, _LockedEpisode, lock_episode, episode_id)
-            if row.state not in records.WORKING:
+            row = await fetch.row(db, _LockedEpisode, _LOCK_EPISODE, episode_id)
+            if row.unsent_result:
+                result: str | None = row.unsent_result
+            elif row.state not in records.WORKING:
                 raise _CallNotAccepted(records.result_after_end(row.state, row.message))
-            if row.calls >= _MAX_CALLS + (_EXTRA_SUBMIT_CALLS if call.tool == "submit" else 0):
+            elif row.calls >= _MAX_CALLS + (_EXTRA_SUBMIT_CALLS if call.tool == "submit" else 0):
                 text = f"an episode may have {_MAX_CALLS} calls; submit now"
                 raise _CallNotAccepted(api.ToolResult(text=text, is_error=True, refusal="input_validation"))
+            else:
+                refusal = call.refusal(row.evaluations)
+                result = to_json(refusal) if refusal else None
             number = row.calls + 1
             await db.execute(
-                """WITH counted AS (UPDATE episodes SET calls = $2, seen_at = now() WHERE id = $1)
+                """WITH counted AS (UPDATE episodes SET calls = $2, seen_at = now(), unsent_result = NULL WHERE id = $1)
                    INSERT INTO episode_calls (episode, number, tool, input, result, finished_at)
                    VALUES ($1, $2, $3, convert_from($4, 'UTF8')::json, $5,
                            CASE WHEN $5::json IS NOT NULL THEN now() END)""",
@@ -256,35 +224,11 @@ class Episodes:
                 number,
                 call.tool,
                 call.input,
-                to_json(call.refusal) if call.refusal else None,
+                result,
             )
             await claim.take(db, str(number))
         if row.state == "open":  # otherwise the call is sent when the workspace opens
             await self.driver.advance(episode_id)
-
-    async def _view(self, caller: Caller, row: _EpisodeRow) -> api.Episode:
-        version = await self.versions.get(self.pool, row.version_id)
-        problem = version.manifest
-        may_see_score = caller.operator or problem.suites[problem.official_suite] != Feedback.NONE
-        return api.Episode(
-            id=row.id,
-            problem=row.problem,
-            problem_version=version.digest,
-            owner=row.owner_name,
-            model=row.model,
-            harness=row.harness,
-            network=row.network != "none",
-            network_access=row.network,
-            gpu=row.gpu,
-            evaluations=row.evaluations,
-            state=row.state,
-            message=row.message,
-            calls=row.calls,
-            submission=row.submission,
-            reward=row.score / 100 if may_see_score and row.state == "done" and row.score is not None else None,
-            created_at=row.created_at,
-            ended_at=row.ended_at,
-        )
 
 
 def _may_see(caller: Caller, owner: str) -> bool:

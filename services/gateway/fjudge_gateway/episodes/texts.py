@@ -1,13 +1,11 @@
-"""The texts that the gateway itself, rather than a workspace, writes for an agent."""
+"""Writes the prompt that starts an episode."""
 
 from fjudge import api
 from fjudge.kinds.registry import kind_of
 from fjudge.records import Feedback, Manifest
-from fjudge.text import excerpt
-from fjudge.workspaces.tools import MAX_TEXT_BYTES, TodoWrite, times
+from fjudge.workspaces.tools import times
 from fjudge_gateway.episodes.placement import Equipment
 
-_TODO_MARKS = {"completed": "x", "in_progress": ">"}
 _NETWORKS: dict[api.NetworkAccess, str] = {
     "none": "Your workspace has no network.",
     "allowlist": "Your workspace reaches only the package indexes and the hosts that the judge's operator has listed, "
@@ -22,7 +20,6 @@ _PROCESSES_WITH_GPU = (
 
 
 def prompt(problem: Manifest, equipment: Equipment, evaluations: int) -> str:
-    """Return the prompt that starts an episode."""
     kind = kind_of(problem.id)
     no_gpu = "Your workspace has no GPU. " if kind.needs_gpu(problem) else ""
     return f"""{problem.statement.strip()}
@@ -45,35 +42,4 @@ def _how_to_submit(problem: Manifest, evaluations: int) -> str:
         f"the episode goes on. {'This problem does not show you its scores. ' if hides_scores else ''}"
         "Always finish by calling `submit`, which judges a file and ends the episode. Your reward comes from the best "
         "score among your evaluations and that submission."
-    )
-
-
-def todo_result(request: TodoWrite) -> api.ToolResult:
-    """Return the result of a `todo_write` call: the list, with a mark for each item's status."""
-    lines = [
-        f"[{_TODO_MARKS.get(todo.status, ' ')}] {todo.content[:MAX_TEXT_BYTES]}".encode() for todo in request.todos
-    ]
-    return api.ToolResult(text=excerpt(b"\n".join(lines), MAX_TEXT_BYTES) or "the list is empty")
-
-
-def submit_result(submission: api.Submission) -> api.ToolResult:
-    """Return the result of a `submit` call. `submission` must hold only what its owner may see."""
-    headline = (
-        "submitted" if submission.score is None else f"{submission.verdict}: score {submission.score:.10g} of 100"
-    )
-    field_names = (
-        "verdict",
-        "score",
-        "score_unbounded",
-        "score_upstream",
-        "problem_fault",
-        "flags",
-        "notes",
-        "isolation",
-    )
-    return api.ToolResult(
-        text=f"{headline}\n{submission.message}".strip(),
-        metadata={"submission": submission.id, **{name: getattr(submission, name) for name in field_names}},
-        reward=submission.reward,
-        finished=True,
     )

@@ -2,7 +2,8 @@
 
 import { get, getAll, path } from "../api.js";
 import {
-  badge, card, collapsible, definitionList, heading, idLink, link, nextPageLink, notice, table, textBlock, timestamp,
+  badge, card, collapsible, definitionList, heading, idLink, link, networkBadge, nextPageLink, notice, submissionsLink, table,
+  textBlock, timestamp,
 } from "../components.js";
 import { h } from "../dom.js";
 import { filterForm } from "../filters.js";
@@ -18,6 +19,9 @@ export async function renderList({ params, keepRefreshing }) {
     "Problem": (episode) => link("problems", episode.problem),
     "Model or token": (episode) => episode.model ?? episode.owner,
     "State": (episode) => [badge(episode.state), h("small.line", episode.message)],
+    "Terms": (episode) => [
+      networkBadge(episode.network_access), episode.evaluations > 0 && h("small.line", `evaluations: ${episode.evaluations}`),
+    ],
     "#Tool calls": (episode) => episode.calls,
     "#Reward": (episode) => formatNumber(episode.reward, 4),
     "Started": (episode) => timestamp(episode.created_at),
@@ -46,15 +50,20 @@ export async function renderDetail({ id, keepRefreshing }) {
   const summary = definitionList({
     "Reward": episode.reward != null && h("strong", formatNumber(episode.reward)),
     "Submission": idLink("submissions", episode.submission),
+    "Best submission": episode.evaluations > 0 && idLink("submissions", episode.best_submission),
+    "Evaluations": episode.evaluations > 0 &&
+      submissionsLink({ id: episode.id }, `${episode.evaluations - episode.evaluations_left} of ${episode.evaluations} spent`),
     "Token": episode.owner,
     "Model": episode.model,
     "Harness": episode.harness,
-    "Network access": episode.network ? "yes" : "no",
+    "Network access": networkBadge(episode.network_access),
+    "GPU": episode.gpu && "one for each command",
     "Started": timestamp(episode.created_at),
   });
   return [
     heading(`Episode on ${episode.problem}`, badge(episode.state)),
     episode.message && notice(episode.state === "error" ? "bad" : "busy", episode.message),
+    episode.interrupted && notice("caution", "The judge interrupted this episode, so its reward may be lower than it would have been."),
     card(null, summary, collapsible("Prompt", textBlock(episode.prompt))),
     calls.map(callCard),
   ];

@@ -2,7 +2,7 @@
 
 import { ApiError, get, getBlob, path } from "../api.js";
 import { boardControls, explanationList, exportButtons, findingList, formatFigure, warningList } from "../boards.js";
-import { card, collapsible, link, table } from "../components.js";
+import { card, collapsible, link, networkBadge, table } from "../components.js";
 import { h } from "../dom.js";
 import { formatNumber, shortId } from "../format.js";
 import { renderComparison } from "./comparison.js";
@@ -18,7 +18,10 @@ let chartUrl; // the object URL of the chart on show, which must be revoked when
 
 const isFigure = (column) => FIGURE_UNITS.includes(column.unit);
 const line = (text) => text && h("small.line", text);
-const nameCell = (row) => [h("strong", row.model), line(row.harness), line(`by ${row.owners.join(", ")}`)];
+const nameCell = (row) => [
+  h("strong", row.model), line(row.harness), line(`by ${row.owners.join(", ")}`),
+  row.evaluations > 0 && line(`evaluations: ${row.evaluations}`), networkBadge(row.network_access),
+];
 
 // Show a figure above its confidence interval and the number of attempts behind it.
 function figureCell({ value, low, high }, unit, attempts) {

@@ -5,8 +5,8 @@ import { get, getBlob, path, post, segments } from "../api.js";
 import { rangeBar } from "../charts.js";
 import { checksTable } from "../checks.js";
 import {
-  badge, card, collapsible, definitionList, heading, idLink, link, nextPageLink, notice, submissionsLink, table, textBlock,
-  timestamp,
+  badge, card, collapsible, definitionList, heading, idLink, link, networkBadge, nextPageLink, notice, submissionsLink, table,
+  textBlock, timestamp,
 } from "../components.js";
 import { h } from "../dom.js";
 import { filterForm, known } from "../filters.js";
@@ -35,6 +35,7 @@ const MEND_CHECK_MS = 5000; // how often the page of an error looks for a new ve
 const resultBadges = (submission) => [
   badge(submission.verdict ?? submission.state),
   submission.problem_fault && badge("faults", "problem's fault"),
+  submission.network_access === "open" && networkBadge("open"),
 ];
 
 // A run's own token is named after the run.
@@ -181,6 +182,8 @@ const summaryCard = (submission) => card(null, definitionList({
   "Model": submission.model,
   "Harness": submission.harness,
   "Attempt": submission.attempt,
+  "Episode": submission.episode_tool && [idLink("episodes", submission.group), `, by ${submission.episode_tool}`],
+  "Network access": networkBadge(submission.network_access),
   "Submitted": timestamp(submission.created_at),
   "Toolchain": submission.toolchain,
   "Isolation": submission.isolation,

@@ -32,7 +32,7 @@ _JSON_LINES = "application/jsonl"
         "The problem is `broken` or `lacking`, or its kind has no episodes.": Conflict(
             "paper problems have no episodes", field="problem"
         ),
-        "`network` is true, and the judge cannot provide it.": Conflict(
+        "`network` is true, and the judge cannot provide the open network.": Conflict(
             "this judge's workspaces have no network egress", field="network"
         ),
         "No worker offers workspaces.": Unavailable("no workspace worker is running", retry_after_s=2),
@@ -93,6 +93,6 @@ async def ping_episode(call: Call) -> web.Response:
 
 @routes.add("POST", f"{_EPISODE}/close", logged=True)
 async def close_episode(call: Call) -> api.Episode:
-    """End an episode without a submission. An episode that has already submitted is not changed."""
+    """End an episode without `submit`. Its best evaluation counts, unless another token closes it."""
     await call.gateway.episodes.close(call.caller, call.path("id"))
     return await call.gateway.episodes.get(call.caller, call.path("id"))
