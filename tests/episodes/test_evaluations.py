@@ -24,13 +24,14 @@ def judge(player, tool, source):
     return player(tool, path="a")
 
 
-def begin(player, tool, source=SLEEPER, key=None):
+def begin(stack, player, tool, source=SLEEPER):
     """Make a call without waiting for it. Return its submission, and a function that waits for its result."""
-    key = key or uuid.uuid4().hex
+    key = uuid.uuid4().hex
     known = {each.id for each in player.client.submissions(group=player.id)}
     player("write_file", path="a", content=source)
-    call = {"tool": tool, "input": {"path": "a"}}
-    player.client.request(dict, "POST", f"episodes/{player.id}/calls", call, idempotency_key=key)
+    with stack.http(stack.token) as http:
+        call = {"tool": tool, "input": {"path": "a"}}
+        http.post(f"/api/v1/episodes/{player.id}/calls", json=call, headers={"Idempotency-Key": key}).raise_for_status()
     (submission,) = eventually(lambda: {each.id for each in player.client.submissions(group=player.id)} - known)
     return submission, lambda: player.client.call_tool(player.id, tool, {"path": "a"}, idempotency_key=key)
 
@@ -103,7 +104,9 @@ def test_feedback_level_none_hides_the_scores_and_which_was_best(stack, play, ne
     assert seen[0] == seen[1]
 
 
-@pytest.mark.parametrize("ending", ["close", pytest.param("seen_at", marks=pytest.mark.long), "created_at"])
+@pytest.mark.parametrize(
+    "ending", ["close", *(pytest.param(timer, marks=pytest.mark.long) for timer in ("seen_at", "created_at"))]
+)
 def test_best_evaluation_counts_without_submit(agent, play, stack, ending):
     player = play(evaluations=3)
     judge(player, "evaluate", ADDER)
@@ -121,7 +124,7 @@ def test_best_evaluation_counts_without_submit(agent, play, stack, ending):
 def test_episode_that_is_closed_during_an_evaluation_waits_for_it(stack, agent, play, new_problem):
     player = play(new_problem(), evaluations=1, model="m")
     with stack.frozen("judge"):
-        _, result = begin(player, "evaluate", ADDER)
+        _, result = begin(stack, player, "evaluate", ADDER)
         assert agent.close_episode(player.id).state == "judging"
     assert (result().reward, result().finished, player.now().state, rewards(player)) == (1, True, "done", [1])
     assert row_of(stack, player).score_at_1.value == 100
@@ -131,7 +134,7 @@ def test_judges_failure_spends_no_evaluation_until_it_has_happened_often(stack, 
     player = play(slow_problem, evaluations=1, model="m")
     left = []
     for _ in range(MAX_REFUNDS + 1):
-        submission, result = begin(player, "evaluate")
+        submission, result = begin(stack, player, "evaluate")
         stack.admin.cancel(submission)
         failed = result()
         assert (failed.is_error, failed.finished, failed.reward, failed.metadata["score"]) == (True, False, None, None)
@@ -144,7 +147,7 @@ def test_judges_failure_spends_no_evaluation_until_it_has_happened_often(stack, 
 
 def test_evaluation_that_its_agent_cancels_is_spent_and_is_no_excuse(stack, agent, play, slow_problem):
     player = play(slow_problem, evaluations=2, model="m")
-    submission, result = begin(player, "evaluate")
+    submission, result = begin(stack, player, "evaluate")
     agent.cancel(submission)
     assert (result().is_error, result().metadata["evaluations_left"]) == (True, 1)
     assert agent.close_episode(player.id).state == "closed"
@@ -157,7 +160,7 @@ def test_evaluation_that_its_agent_cancels_is_spent_and_is_no_excuse(stack, agen
 def test_final_submission_with_no_score_does_not_erase_a_bad_one(stack, agent, play, slow_problem, by_operator):
     player = play(slow_problem, evaluations=1, model="m")
     judge(player, "evaluate", WRONG)
-    submission, result = begin(player, "submit")
+    submission, result = begin(stack, player, "submit")
     (stack.admin if by_operator else agent).cancel(submission)
     assert (result().reward, result().metadata["interrupted"], player.now().interrupted) == (
         0,
@@ -169,27 +172,37 @@ def test_final_submission_with_no_score_does_not_erase_a_bad_one(stack, agent, p
 
 
 @pytest.mark.long
-def test_solution_that_breaks_its_evaluator_neither_scores_0_nor_escapes_a_score(stack, play, tmp_path):
-    evaluator = """import sys
-sys.path.insert(0, "/work/execution_env/solution_env")
-import solution
-if score := solution.solve():
-    print(open("hidden.txt").read())
-    print(score)
-"""
-    task = stack.load(write_task(tmp_path / "picky", files={"evaluator.py": evaluator}))
-    player = play(task, evaluations=1, model="m")
-    failed = judge(player, "evaluate", solving("return 0"))
+def test_retry_of_a_failed_final_submission_can_raise_the_reward(stack, agent, play, new_problem):
+    player = play(new_problem(), evaluations=1, model="m")
+    judge(player, "evaluate", WRONG)
+    with stack.frozen("judge"):
+        submission, result = begin(stack, player, "submit", ADDER)
+        agent.cancel(submission)
+    result()
+    stack.sql("UPDATE evaluations SET state = 'error', cancelled_by = NULL WHERE submission = $1", submission)
+    assert (player.now().reward, player.now().interrupted, row_of(stack, player).problem_faults) == (0, True, 1)
+    agent.wait(stack.admin.retry(submission).id)
+    assert (player.now().reward, player.now().interrupted, row_of(stack, player).problem_faults) == (1, False, 0)
+
+
+@pytest.mark.long
+def test_broken_evaluator_spends_no_evaluation_and_gives_no_reward(stack, play, tmp_path):
+    player = play(stack.load(write_task(tmp_path / "mute", files={"evaluator.py": "pass"})), evaluations=1, model="m")
+    failed = judge(player, "evaluate", solving("return 1"))
     assert stack.admin.get(failed.metadata["submission"]).state == "error"
     assert (failed.is_error, failed.fault, failed.metadata["evaluations_left"]) == (True, False, 1)
-    scored = judge(player, "evaluate", solving("return 20"))
-    assert scored.metadata["score"] == 20 and SECRET not in scored.text
-    final = judge(player, "submit", solving("return 0"))
-    assert (final.reward, final.metadata["interrupted"], row_of(stack, player).score_at_1.value) == (0.2, True, 20)
-
-    unscored = play(task, evaluations=1)
     with pytest.raises(JudgeError, match="no reward"):
-        judge(unscored, "submit", solving("return 0"))
+        player("submit", path="a")
+    row = row_of(stack, player)
+    assert (player.now().state, row.attempts, row.errors, row.score_at_1) == ("error", 1, 1, None)
+
+
+@pytest.mark.long
+def test_evaluation_of_a_research_task_shows_nothing_that_its_evaluator_printed(stack, play, tmp_path):
+    player = play(stack.load(write_task(tmp_path / "talkative")), evaluations=2)
+    seen = [judge(player, "evaluate", solving(f"return {score}")) for score in (40, 20)]
+    assert [each.metadata["score"] for each in seen] == [40, 20] and SECRET not in repr(seen)
+    assert judge(player, "submit", solving("return 30")).reward == 0.4
 
 
 @pytest.mark.long
@@ -211,7 +224,7 @@ def test_quota_is_spent_at_the_start_so_that_no_call_is_refused(stack, slow_prob
         assert [judge(player, tool, ADDER).metadata["score"] for tool in ("evaluate", "submit")] == [100, 100]
     with stack.agent(quota=api.Quota(in_flight=2)) as limited:
         player = Player(limited, slow_problem, network=False, evaluations=1)
-        begin(player, "evaluate")
+        begin(stack, player, "evaluate")
         limited.submit(slow_problem, SLEEPER)  # the episode and its evaluation count as one
         with pytest.raises(ApiError, match="in flight"):
             limited.submit(slow_problem, SLEEPER)

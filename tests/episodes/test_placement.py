@@ -74,16 +74,16 @@ async def test_gpu_worker_keeps_room_for_episodes_that_need_it(db):
 
 def test_episode_and_prompt_say_whether_there_is_a_gpu(stack, play, tmp_path):
     task = stack.load(write_task(tmp_path / "kernel", "runtime:\n  requires_gpu: true\n"))
-    if not stack.sql("SELECT FROM workers WHERE has_gpu"):
-        without = play(task).started
-        assert not without.gpu and "workspace has no GPU" in without.prompt
-    stack.sql(
-        """INSERT INTO workers (id, queue, slots, jobs, limitations, seen_at, networks, has_gpu)
-           VALUES ('with a gpu', 'workspace', 0, 0, '[]', now() + interval '1 hour', '{none}', true)"""
-    )
+    add_worker = """INSERT INTO workers (id, queue, slots, jobs, limitations, seen_at, networks, has_gpu)
+                    VALUES ('pretended ' || $1, $1, $2, 0, '[]', now() + interval '1 hour', '{none}', $1 = 'workspace')"""
     try:
+        stack.sql(add_worker, "eval.gpu", 1)
+        has_real_gpu = bool(stack.sql("SELECT FROM workers WHERE has_gpu"))
+        before = play(task).started
+        stack.sql(add_worker, "workspace", 0)
         equipped, plain = play(task).started, play().started
     finally:
-        stack.sql("DELETE FROM workers WHERE id = 'with a gpu'")
+        stack.sql("DELETE FROM workers WHERE id LIKE 'pretended %'")
+    assert (before.gpu, "workspace has no GPU" not in before.prompt) == (has_real_gpu, has_real_gpu)
     assert equipped.gpu and "one GPU to itself" in equipped.prompt and "outlives" not in equipped.prompt
     assert not plain.gpu and "GPU" not in plain.prompt and "outlives its command" in plain.prompt
