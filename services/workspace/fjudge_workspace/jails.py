@@ -10,27 +10,15 @@ from msgspec.structs import replace
 
 from fjudge import api
 from fjudge.environments import index, mounting
-from fjudge.environments.mounting import JailContents
 from fjudge.sandbox import WORKSPACE
 from fjudge.worker.cache import Cache
 from fjudge.worker.context import JobContext
 from fjudge.worker.executor import JobExecutor
 from fjudge.workspaces.messages import WorkspaceLayout
+from fjudge_workspace.contents import jail_contents
 from fjudge_workspace.settings import WorkspaceSettings
 from fjudge_workspace.shared_cores import SharedCores
 from fjudge_workspace.shell import Shell
-
-_PYTHON = "3.11"
-_PACKAGES = f"{mounting.HOME}/packages"  # pip installs here, because the system is read-only
-_VARIABLES = {
-    "TERM": "dumb",
-    "PATH": f"{_PACKAGES}/bin",
-    "PYTHONPATH": _PACKAGES,
-    "PIP_TARGET": _PACKAGES,
-    "PIP_DISABLE_PIP_VERSION_CHECK": "1",
-    "LD_LIBRARY_PATH": f"{mounting.JUDGE_FOLDER}/toolchain/lib",  # for g++'s sanitizers
-    "ASAN_OPTIONS": "detect_leaks=0",  # leak detection would need ptrace
-}
 
 
 @dataclass(frozen=True)
@@ -55,7 +43,7 @@ class Jails:
                 folder=Path(folder),
                 pool=executor.pool,
             )
-            system = await _jail_contents(layout, context)
+            system = await jail_contents(layout, context)
             egress = None
             if network == "open":
                 system |= index.certificates(context.settings.package_index, context.folder)
@@ -65,15 +53,3 @@ class Jails:
                 await jail.ready()
                 output = context.folder / "output"
                 yield Shell(jail, system.variables, layout, disk_bytes, self.cores, output)
-
-
-async def _jail_contents(layout: WorkspaceLayout, context: JobContext) -> JailContents:
-    if layout.environment:
-        system = await mounting.mount(layout.environment, context)
-    else:
-        system = await mounting.pinned_system(_PYTHON, context.folder)
-    paths = {name: await context.files.fetch(blob) for name, blob in layout.files.items()}
-    absolute = {name: paths.pop(name) for name in layout.files if name.startswith("/")}
-    tree = await mounting.copy_tree(paths, context.folder / "public")
-    problem = JailContents({layout.folder: tree, **absolute}, layout.variables)
-    return JailContents(variables=_VARIABLES) | system | problem
