@@ -11,15 +11,16 @@ from typing import Literal
 from msgspec import Struct
 
 from fjudge.errors import HostError, JudgeError
+from fjudge.gpus import discovery
+from fjudge.gpus.pool import GpuPool
+from fjudge.gpus.settings import GpuSettings
 from fjudge.programs import conda, toolchain
 from fjudge.sandbox import EVALUATOR, JailSpec, Network, kernel
 from fjudge.sandbox.config import OUTSIDE_ID
 from fjudge.worker import cpu_speed
 from fjudge.worker.executor import JobExecutor
 from fjudge.worker.settings import ExecutorSettings
-from fjudge_gpu_eval.gpus import discovery, sharing
-from fjudge_gpu_eval.gpus.pool import GpuPool
-from fjudge_gpu_eval.gpus.settings import GpuSettings
+from fjudge_gpu_eval.research import gpu_sharing
 
 _MIN_FREE_BYTES = 5 << 30
 _CORE_TIMEOUT_S = 20
@@ -151,5 +152,5 @@ async def _referee_findings(executor: JobExecutor) -> list[Finding]:
 async def _test_sharing(pool: GpuPool, executor: JobExecutor) -> str:
     for gpu in pool.gpus:
         async with pool.lease([gpu]), executor.pool.lease(1) as cores:
-            await sharing.check(gpu, executor.sandbox, cores, executor.scratch)
+            await gpu_sharing.check(gpu, executor.sandbox, cores, executor.scratch)
     return "two jails can share GPU memory; the referee of kernels proves its timing in a task's first job"

@@ -12,6 +12,9 @@ from typing import IO
 
 from fjudge import __version__, trees
 from fjudge.errors import HostError
+from fjudge.gpus import discovery
+from fjudge.gpus.pool import GpuPool
+from fjudge.gpus.settings import GpuSettings
 from fjudge.jobs import JobSpec, describe_required_gpu, gpu_queue
 from fjudge.kinds.algorithmic.jobs import BUILD, DIAGNOSE, GRADE
 from fjudge.kinds.algorithmic.probes import PROBE
@@ -26,9 +29,6 @@ from fjudge.worker.settings import ExecutorSettings
 from fjudge_compiler import cpp
 from fjudge_compiler import handlers as compiler
 from fjudge_gpu_eval import handlers as gpu_eval
-from fjudge_gpu_eval.gpus import discovery
-from fjudge_gpu_eval.gpus.pool import GpuPool
-from fjudge_gpu_eval.gpus.settings import GpuSettings
 from fjudge_judge import handlers as judge
 
 # These jobs' jails need no /proc or /sys, so they work even on a host that cannot mount those.

@@ -8,11 +8,12 @@ from tests.support.problems import ADDER
 from tests.support.tasks import SECRET, solving, write_task
 
 
-def test_files_persist_between_calls_and_processes_do_not(play):
+def test_files_and_background_processes_persist_between_calls_and_variables_do_not(play):
     player = play()
     assert player("write_file", path="src/a.cpp", content=ADDER).text == f"wrote {len(ADDER)} bytes to src/a.cpp"
     assert player.bash("g++ -O2 -w src/a.cpp -o /tmp/a; cd /tmp; x=1; sleep 99 & nproc") == "1\n\n(exit 0)"
-    assert player.bash("echo 2 3 | /tmp/a; pwd; echo x$x >&2; grep -ls sleep /proc/*/comm") == "5\n/work\nx\n\n(exit 1)"
+    assert player.bash("echo 2 3 | /tmp/a; pwd; echo x$x >&2") == "5\n/work\nx\n\n(exit 0)"
+    assert player.bash("until grep -sx sleep /proc/*/comm -h; do :; done") == "sleep\n\n(exit 0)"
     assert "a.cpp" in player("list_files", recursive=True).text
     assert player("read_file", path="/work/src/a.cpp").text == ADDER
     assert player.bash("ls -A /work /tmp | wc -l") != play().bash("ls -A /work /tmp | wc -l")
@@ -50,7 +51,7 @@ def test_limits_stop_the_command_and_not_the_episode(play):
     assert player.bash("echo so far; sleep 99", timeout=0.5).endswith("(stopped at the time limit of 0.5 s)")
     assert player.bash("yes").endswith("(stopped at the output limit of 64 MiB)")
     assert "memory limit of 2048 MiB" in player.bash("python -c 'x = b\"1\" * (3 << 30); sum(x)'")
-    assert "No space left" in player.bash("fallocate -l 1100M big || head -c 1100M /dev/zero >big")
+    assert "File size limit exceeded" in player.bash("truncate -s 4097M big; true")
     player.bash("chmod 0 /work; kill -9 -1; kill -9 $$")
     assert player.bash("rm -f big; echo alive") == "alive\n\n(exit 0)"
 

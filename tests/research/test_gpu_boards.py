@@ -5,8 +5,8 @@ import json
 import pytest
 
 from fjudge.client import ApiError
-from fjudge_gpu_eval.gpus import discovery
-from fjudge_gpu_eval.gpus.settings import GpuSettings
+from fjudge.gpus import discovery
+from fjudge.gpus.settings import GpuSettings
 from tests.support.problems import write_files
 from tests.support.stack import eventually
 from tests.support.tasks import solving

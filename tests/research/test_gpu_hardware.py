@@ -6,8 +6,8 @@ import textwrap
 
 import pytest
 
-from fjudge_gpu_eval.gpus import discovery
-from fjudge_gpu_eval.gpus.settings import GpuSettings
+from fjudge.gpus import discovery
+from fjudge.gpus.settings import GpuSettings
 from tests.support.stack import FJUDGE
 from tests.support.tasks import EXAMPLES
 

@@ -7,16 +7,16 @@ import sys
 import pytest
 import yaml
 
-from fjudge_gpu_eval.gpus import discovery
-from fjudge_gpu_eval.gpus.settings import GpuSettings
+from fjudge.gpus import discovery
+from fjudge.gpus.settings import GpuSettings
 from tests.support.problems import ROOT
 from tests.support.stack import FJUDGE, clean_env, eventually
 from tests.support.tasks import solving, write_task
 
 pytestmark = pytest.mark.skipif(bool(discovery.find(GpuSettings.read())), reason="this host has a real driver")
 SURVEY = """
-from fjudge_gpu_eval.gpus.discovery import survey
-from fjudge_gpu_eval.gpus.settings import GpuSettings
+from fjudge.gpus.discovery import survey
+from fjudge.gpus.settings import GpuSettings
 s = survey(GpuSettings.read())
 print([int(g.uuid[-1]) for g in s.gpus], *s.faults)
 """

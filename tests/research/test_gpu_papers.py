@@ -2,8 +2,8 @@
 
 import pytest
 
-from fjudge_gpu_eval.gpus import discovery
-from fjudge_gpu_eval.gpus.settings import GpuSettings
+from fjudge.gpus import discovery
+from fjudge.gpus.settings import GpuSettings
 from tests.research.test_environments import write_image
 from tests.support.checkouts import ONE_STAGE, UNCOMPRESSED, judge_on, submit_on, write_star_task, write_toml_task
 from tests.support.stack import eventually

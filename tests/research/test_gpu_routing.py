@@ -2,9 +2,9 @@
 
 import pytest
 
+from fjudge.gpus import discovery
+from fjudge.gpus.settings import GpuSettings
 from fjudge.kinds.gpu_models import matching_models, model_name
-from fjudge_gpu_eval.gpus import discovery
-from fjudge_gpu_eval.gpus.settings import GpuSettings
 from tests.support.checks import check_jobs
 from tests.support.stack import eventually
 from tests.support.tasks import IN_PROCESS, LOAD, solving, write_task

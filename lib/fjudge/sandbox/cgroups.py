@@ -58,13 +58,28 @@ class Cgroup(Struct, frozen=True):
             for folder in folders:
                 _remove(folder)
 
-    def set_frozen(self, frozen: bool) -> None:
-        """Start to freeze the processes, or thaw them. On v1, a frozen process cannot even be killed."""
+    def freezer_command(self, frozen: bool) -> tuple[Path, str]:
+        """Return the file, and the word to write to it, that freeze or thaw the processes."""
         assert self.freezer
         if self.version == 1:
-            _write(self.freezer, "freezer.state", "FROZEN" if frozen else "THAWED")
-        else:
-            _write(self.freezer, "cgroup.freeze", int(frozen))
+            return self.freezer / "freezer.state", "FROZEN" if frozen else "THAWED"
+        return self.freezer / "cgroup.freeze", str(int(frozen))
+
+    def set_frozen(self, frozen: bool) -> None:
+        """Start to freeze the processes, or thaw them. On v1, a frozen process cannot even be killed."""
+        file, word = self.freezer_command(frozen)
+        _write(file.parent, file.name, word)
+
+    def threads(self) -> list[int]:
+        """Return the ids of all threads in this cgroup."""
+        file = self.pids / ("tasks" if self.version == 1 else "cgroup.threads")
+        return list(map(int, file.read_text().split()))
+
+    def held_bytes(self) -> int:
+        """Return the memory in use, less the cached files, which the kernel can drop."""
+        used = int((self.memory / ("memory.usage_in_bytes" if self.version == 1 else "memory.current")).read_text())
+        counters = _read_counters(self.memory, "memory.stat")
+        return max(0, used - counters["active_file"] - counters["inactive_file"])
 
     def is_frozen(self) -> bool:
         """Return whether all of the processes have stopped."""
@@ -73,14 +88,14 @@ class Cgroup(Struct, frozen=True):
             return (self.freezer / "freezer.state").read_text().strip() == "FROZEN"
         return bool(_read_counters(self.freezer, "cgroup.events")["frozen"])
 
-    def ran_out_of_memory(self) -> bool:
-        """Return whether the kernel killed a process for exceeding this cgroup's memory limit.
+    def memory_kills(self) -> int:
+        """Return how many processes the kernel has killed for exceeding this cgroup's memory limit.
 
         Raise TransientError if a process was killed because the host, not the cgroup, was out of memory.
         """
         events = _read_counters(self.memory, "memory.oom_control" if self.version == 1 else "memory.events")
         if not events.get("oom_kill"):
-            return False
+            return 0
         if self.version == 1:
             peak = int((self.memory / "memory.max_usage_in_bytes").read_text())
             limit = int((self.memory / "memory.limit_in_bytes").read_text())
@@ -89,7 +104,7 @@ class Cgroup(Struct, frozen=True):
             reached_limit = events["oom"] > 0
         if not reached_limit:
             raise TransientError("the host ran out of memory and killed the program")
-        return True
+        return events["oom_kill"]
 
     def peak_bytes(self) -> int | None:
         """Return the peak memory use, or None if the kernel does not record it (v2 before Linux 5.19)."""

@@ -39,7 +39,7 @@ def nsjail_config(spec: JailSpec, init: Path, control_fd: int) -> str:
     # Init gives each command's files their names. Until then they wait at /tmp/NUMBER.
     numbered_files = {f"/tmp/{number}": path for number, path in enumerate(spec.files)}
     read_only = {"/init": init, **spec.folders, **spec.layer_mounts, **numbered_files}
-    folders = {os.path.dirname(path) for path in read_only.values()}
+    folders = {os.path.dirname(path) for path in (*read_only.values(), *spec.disk_folders.values())}
     owners = frozenset(owner for folder in folders for owner in _private_folder_owners(folder))
     settings = _settings(spec.profile, spec.cores, owners, control_fd)
     return "\n".join([settings, *_mounts(spec, read_only)])
@@ -87,7 +87,7 @@ def host_owner() -> tuple[int, int]:
 
 
 def _mounts(spec: JailSpec, read_only: Mapping[str, Path]) -> list[str]:
-    mounts = [_scratch_mount(target, spec.persistent_bytes) for target in (spec.profile.work_folder, "/tmp")]
+    mounts = [_scratch_mount(target, spec) for target in (spec.profile.work_folder, "/tmp")]
     for target, device in (_DEVICES | dict(spec.devices)).items():
         mounts.append(_mount(src=str(device), dst=target, is_bind=True, rw=True, is_dir=False))
     for target, source in read_only.items():
@@ -105,10 +105,12 @@ def _mount(**fields: Any) -> str:
     return f"mount {{\n{to_textproto(MountPt(**fields))}\n}}"
 
 
-def _scratch_mount(target: str, persistent_bytes: int) -> str:
-    if not persistent_bytes:
+def _scratch_mount(target: str, spec: JailSpec) -> str:
+    if source := spec.disk_folders.get(target):
+        return _mount(src=str(source), dst=target, is_bind=True, is_dir=True, rw=True, nosuid=True, nodev=True)
+    if not spec.persistent_bytes:
         return _mount(dst=target, fstype="tmpfs", is_dir=True)  # each execution mounts its own over this one
-    options = f"size={persistent_bytes},nr_inodes={_MAX_PERSISTENT_FILES},mode=755"
+    options = f"size={spec.persistent_bytes},nr_inodes={_MAX_PERSISTENT_FILES},mode=755"
     return _mount(dst=target, fstype="tmpfs", is_dir=True, rw=True, nosuid=True, nodev=True, options=options)
 
 

@@ -57,6 +57,11 @@ class Sandbox:
         """What the sandbox cannot enforce on this host, in the words that results carry."""
         return tuple(limitation.what for limitation in self.limitation_details)
 
+    @property
+    def can_freeze(self) -> bool:
+        """Whether the kernel can keep a jail's processes from running."""
+        return bool(self.cgroup and self.cgroup.freezer)
+
     def open(self, spec: JailSpec) -> AbstractAsyncContextManager[Jail]:
         """Start a jail, which is destroyed when the block ends."""
         return Jail.open(self._setup, spec)

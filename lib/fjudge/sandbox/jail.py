@@ -7,7 +7,7 @@ import os
 import signal
 import socket
 import subprocess
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from pathlib import Path
 
 from msgspec import Struct
@@ -16,6 +16,7 @@ from msgspec.structs import replace
 from fjudge.errors import TransientError
 from fjudge.sandbox import network
 from fjudge.sandbox.affinity import pinned
+from fjudge.sandbox.background import Background
 from fjudge.sandbox.cgroups import Cgroup
 from fjudge.sandbox.config import nsjail_config
 from fjudge.sandbox.observer import Observer
@@ -50,8 +51,11 @@ class Jail:
         self._spec = spec
         self._cleanup = cleanup
         self._outputs = OutputFiles(setup.scratch, cleanup)
-        self._ready = False
+        self._awaited_readies = 1  # how many "ready" messages must arrive before the runner can take a command
         self._pauser: Pauser | None = None  # while a pausable command runs
+        self._background: Background | None = None
+        self._frozen_bytes: int | None = None
+        cleanup.callback(self._close_background)
         self._control, init_end = socket.socketpair(type=socket.SOCK_SEQPACKET)
         cleanup.enter_context(self._control)
         self._control.setblocking(False)
@@ -80,25 +84,23 @@ class Jail:
 
         After this, `run` starts its program before it first suspends. Use it for programs that must start together.
         """
-        if self._ready:
-            return
-        message = await self._receive(_RESPONSE_TIMEOUT_S)
-        if message != b"ready":
-            raise TransientError(f"the sandbox did not start: {message.decode(errors='replace')}")
-        self._ready = True
+        while self._awaited_readies:
+            message = await self._receive(_RESPONSE_TIMEOUT_S)
+            if message != b"ready":
+                raise TransientError(f"the sandbox did not start: {message.decode(errors='replace')}")
+            self._awaited_readies -= 1
 
     async def run(self, command: Command) -> Report:
         """Run a command and report how it ended. Raise TransientError if the sandbox itself fails."""
         limits = command.limits
+        cores = self._spec.cores if command.core is None else (command.core,)
+        self._frozen_bytes = None
         with contextlib.ExitStack() as cleanup:
-            cgroup = None
-            if self._setup.cgroup:
-                child = self._setup.cgroup.child(limits.memory_bytes, limits.processes, freezable=command.pausable)
-                cgroup = cleanup.enter_context(child)
+            cgroup = self._cgroup_for(command, cores, cleanup)
+            earlier_kills = cgroup.memory_kills() if cgroup and command.keeps_background else 0
             request = Request(self._spec, command, cgroup, self._outputs, cleanup)
             await self.ready()
-            self._ready = False
-            cores = self._spec.cores if command.core is None else (command.core,)
+            self._awaited_readies = 1
             observer = Observer(self._process.pid, cores, limits, on_memory_exceeded=None if cgroup else self.stop)
             self._pauser = Pauser(self._process.pid, cgroup) if command.pausable else None
             try:
@@ -112,8 +114,10 @@ class Jail:
                 self.resume()
                 self._pauser = None
                 contention = observer.finish()
-            killed_for_memory = cgroup.ran_out_of_memory() if cgroup else observer.memory_exceeded
+            killed_for_memory = cgroup.memory_kills() > earlier_kills if cgroup else observer.memory_exceeded
             peak_bytes = cgroup.peak_bytes() if cgroup and self._spec.profile.full_system else None
+            if self._background:
+                await self._freeze_background(self._background, response, cgroup)
         return Report(
             exit_code=response.exit_code,
             signal=response.signal,
@@ -126,7 +130,21 @@ class Jail:
             collected=response.collected,
             contention=replace(contention, lost_ms=contention.lost_ms + response.disk_wait_ns / 1e6),
             peak_bytes=peak_bytes,
+            left_processes=response.left_processes,
         )
+
+    @property
+    def frozen_bytes(self) -> int | None:
+        """The memory that the background processes hold. None if there are none, and while a command runs."""
+        return self._frozen_bytes
+
+    def end_background(self) -> None:
+        """Kill the background processes, unless a command is running."""
+        if self._frozen_bytes is not None:
+            self._frozen_bytes = None
+            self._awaited_readies += 1  # from the next runner
+            with contextlib.suppress(BrokenPipeError):
+                self._control.send(b"end")
 
     async def pause(self) -> bool:
         """Stop all processes of a pausable command, if one is running. Its wall time goes on.
@@ -144,6 +162,36 @@ class Jail:
         self.resume()
         with contextlib.suppress(BrokenPipeError):
             self._control.send(b"stop")
+
+    def _cgroup_for(self, command: Command, cores: Sequence[int], cleanup: contextlib.ExitStack) -> Cgroup | None:
+        """Return a new cgroup, or else that of the background processes, which are then running."""
+        parent = self._setup.cgroup
+        limits = command.limits
+        if parent is None:
+            return None
+        if not command.keeps_background:
+            child = parent.child(limits.memory_bytes, limits.processes, freezable=command.pausable)
+            return cleanup.enter_context(child)
+        self._background = self._background or Background(parent, limits, self._process.pid)
+        self._background.thaw(cores)
+        return self._background.cgroup
+
+    async def _freeze_background(self, background: Background, response: Response, used: Cgroup | None) -> None:
+        """Freeze the processes that are left after a command in the cgroup `used`. Kill them if that fails."""
+        if not response.has_background:
+            self._close_background()
+            return
+        has_strays = used and used is not background.cgroup and used.threads()  # the freezer does not hold these
+        is_frozen = not has_strays and await background.freeze()
+        self._frozen_bytes = background.cgroup.held_bytes()
+        if not is_frozen:
+            self.end_background()
+            await self.ready()
+
+    def _close_background(self) -> None:
+        if self._background:
+            self._background.close()
+            self._background = None
 
     def _start_nsjail(self, control_fd: int) -> subprocess.Popen[bytes]:
         config = self._outputs.open_empty("config")

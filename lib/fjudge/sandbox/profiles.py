@@ -54,6 +54,12 @@ _CGROUP_NAMESPACE = 0x02000000  # always refused: in one, a program could mount 
 _IPC_NAMESPACE = 0x08000000
 _NAMESPACES_EXCEPT_PID_AND_MOUNT = 0x5E000000
 _SOCKET_FAMILIES = (1, 2, 10, 16)  # Unix, IPv4, IPv6 and netlink. Not vsock, since no namespace confines it
+# These calls can reserve a whole disk faster than anything can notice. The C library writes instead if `fallocate` is
+# not supported. The three families of ioctl are those of XFS (which other file systems share), ext4 and Btrfs.
+_IS_FILE_SYSTEM_REQUEST = " || ".join(f"(request & 0xff00) == {family << 8}" for family in (0x58, 0x66, 0x94))
+_NO_RESERVING = f"ERRNO({errno.EOPNOTSUPP}) {{ fallocate, ioctl(file, request) {{ {_IS_FILE_SYSTEM_REQUEST} }} }}"
+# Background processes could starve the runner (PID 1) by lowering its priority, alone or with its group or user.
+_NO_RENICING = f"ERRNO({errno.EPERM}) {{ setpriority(kind, target) {{ kind != 0 || (target & 0xffffffff) == 1 }} }}"
 
 
 class Profile(Struct, frozen=True, kw_only=True):
@@ -65,6 +71,7 @@ class Profile(Struct, frozen=True, kw_only=True):
     full_system: bool = False  # it has sockets, and its own /proc, /sys, /dev/shm and loopback interface
     may_nest: bool = False  # it may create namespaces, and mount file systems in them
     as_root: bool = False  # it sees itself as root, though it has no capabilities and is not root on the host
+    refusals: tuple[str, ...] = ()  # rules in Kafel that take precedence over `calls`
     work_folder: str = "/box"
 
     def seccomp_policy(self) -> str:
@@ -80,7 +87,8 @@ class Profile(Struct, frozen=True, kw_only=True):
             rules.append(f"socket {{ {is_allowed_family} }}")
         # Where ioctl is not allowed, it answers that the descriptor is not a terminal.
         ioctl_rule = "" if self.full_system else f"ERRNO({errno.ENOTTY}) {{ ioctl }}"
-        return f"ALLOW {{ {', '.join(rules)} }} {ioctl_rule} DEFAULT ERRNO({errno.ENOSYS})"
+        refusals = " ".join(self.refusals)
+        return f"{refusals} ALLOW {{ {', '.join(rules)} }} {ioctl_rule} DEFAULT ERRNO({errno.ENOSYS})"
 
 
 # Checkers and interactors run under this profile too.
@@ -95,6 +103,6 @@ EVALUATOR = Profile(
     work_folder="/work",
 )
 NESTING = replace(EVALUATOR, may_nest=True)  # for an evaluator that creates its own sandbox
-WORKSPACE = replace(EVALUATOR, name="workspace")
+WORKSPACE = replace(EVALUATOR, name="workspace", refusals=(_NO_RESERVING, _NO_RENICING))
 # For a program of a container image, in a jail with `layers`.
 CONTAINER = replace(EVALUATOR, name="container", calls=(*EVALUATOR.calls, *_CONTAINER_CALLS.split()), as_root=True)

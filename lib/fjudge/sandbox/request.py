@@ -43,6 +43,9 @@ class Request:
             self._attach("usage", self._open(cgroup.usage_file, "r"))
             for path in cgroup.join_files:
                 self._attach("join", self._open(path, "w"))
+            if command.keeps_background:
+                freezer_file, thaw_word = cgroup.freezer_command(frozen=False)
+                self._attach("keep_background", self._open(freezer_file, "w"), thaw_word)
 
     def send(self, control: socket.socket) -> None:
         socket.send_fds(control, [b"".join(self._words)], [file.fileno() for file in self._files])
@@ -54,6 +57,7 @@ class Request:
         self._add("stack", limits.stack_bytes or limits.memory_bytes)
         self._add("address_space", limits.address_space_bytes or _NOT_SET)
         self._add("open_files", limits.open_files)
+        self._add("file_size", limits.scratch_bytes if limits.file_bytes is None else limits.file_bytes)
         self._add("scratch", limits.scratch_bytes)
         self._add("scratch_files", limits.scratch_files)
         # Without a cgroup this becomes RLIMIT_NPROC, which also counts init and the runner.
@@ -68,7 +72,7 @@ class Request:
         self._add("may_exec", int(profile.may_exec))
         self._add("may_fork", int(profile.may_exec or has_cgroup))
         self._add("cores", len(spec.cores))
-        self._add("persistent", int(spec.persistent_bytes > 0))
+        self._add("persistent", int(bool(spec.persistent_bytes or spec.disk_folders)))
         if spec.layers:
             self._add("layers", ":".join(spec.layer_mounts))
 

@@ -24,6 +24,8 @@ class Response(Struct):
     wall_ns: int = 0
     disk_wait_ns: int = 0
     rss_kib: int = 0
+    left_processes: bool = False
+    has_background: bool = False  # processes were kept, and the same runner takes the next command
     collected: tuple[Collected, ...] = ()
 
     @classmethod

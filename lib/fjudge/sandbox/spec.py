@@ -31,6 +31,7 @@ class Limits(Struct, frozen=True, kw_only=True):
     open_files: int = 256
     scratch_bytes: int = 128 * MIB  # for each of the work folder, /tmp and /dev/shm. Their files count as memory too
     scratch_files: int = 4096
+    file_bytes: int | None = None  # the largest file that it may write. None: `scratch_bytes`
 
 
 class Sink(Struct, frozen=True):
@@ -71,7 +72,8 @@ def host_and_port(address: str) -> tuple[str, int] | None:
 class JailSpec(Struct, frozen=True, kw_only=True):
     """What a jail contains.
 
-    A jail runs any number of commands. They share only its network and, with `persistent_bytes`, its writable folders.
+    A jail runs any number of commands. They share only its network, its persistent folders if it has any, and the
+    background processes that they ask to keep.
     """
 
     profile: Profile
@@ -83,6 +85,9 @@ class JailSpec(Struct, frozen=True, kw_only=True):
     devices: Mapping[str, Path] = {}
     network: Network | None = None
     persistent_bytes: int = 0  # if above 0, the work folder and /tmp each have this size and persist between commands
+    # Instead of that, the host's folders to use as the work folder and /tmp, by those paths. They must belong to
+    # `config.host_owner()`, and the caller must watch their size.
+    disk_folders: Mapping[str, Path] = {}
     # For the CONTAINER profile: the host's folders, topmost first, that together are each command's root. A command
     # can change whatever in them belongs to `config.host_owner()`. Its changes count as memory, and end with it.
     layers: tuple[Path, ...] = ()
@@ -106,6 +111,10 @@ class Command(Struct, frozen=True, kw_only=True):
     collect: tuple[Collect, ...] = ()
     core: int | None = None  # run on only this one of the jail's cores. None: on all of them
     pausable: bool = False  # whether `Jail.pause` may be called while it runs
+    # Whether the processes that it leaves behind stay alive. They are frozen, and run again beside each later command
+    # that sets this, on its cores. All these share the memory and process limits of the first such command.
+    # This needs a `full_system` profile and `Sandbox.can_freeze`.
+    keeps_background: bool = False
     start_folder: str = "/"  # in a jail with `layers`. Any other command starts in the work folder
 
 
@@ -141,6 +150,7 @@ class Report(Struct, frozen=True, kw_only=True):
     contention: Contention
     # The cgroup's peak, only under a `full_system` profile. It counts all processes, their files and what they read.
     peak_bytes: int | None = None
+    left_processes: bool = False  # whether the jail had other processes when the program ended by itself
 
     @property
     def clean(self) -> bool:

@@ -3,6 +3,5 @@
 - `service.py` starts the workers from `settings.py`, and `handlers.py` maps each job type to its function.
 - `research/solution_grading.py` grades a solution to a research task.
 - `paper/patch_grading.py` grades a patch to a paper task.
-- `gpus/` finds the host's GPUs, and leases them to jobs.
 - `outputs.py` reads the logs and reports that an evaluator leaves, within size limits.
 """

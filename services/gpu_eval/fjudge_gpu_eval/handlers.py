@@ -2,10 +2,10 @@
 
 import functools
 
+from fjudge.gpus.pool import GpuPool
 from fjudge.kinds.paper.jobs import JUDGE_PATCH
 from fjudge.kinds.research.jobs import EVALUATE, FIND_GPU
 from fjudge.worker.executor import Handlers
-from fjudge_gpu_eval.gpus.pool import GpuPool
 from fjudge_gpu_eval.paper import patch_grading
 from fjudge_gpu_eval.research import solution_grading
 

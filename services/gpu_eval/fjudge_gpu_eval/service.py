@@ -3,14 +3,14 @@
 import itertools
 
 from fjudge.errors import HostError
+from fjudge.gpus import discovery
+from fjudge.gpus.pool import GpuPool
 from fjudge.jobs import Queue, gpu_queue
 from fjudge.kinds.gpu_models import matching_models
 from fjudge.logs import log
 from fjudge.records import Bucket
 from fjudge.worker import loop
 from fjudge.worker.service import Service
-from fjudge_gpu_eval.gpus import discovery
-from fjudge_gpu_eval.gpus.pool import GpuPool
 from fjudge_gpu_eval.handlers import make_handlers
 from fjudge_gpu_eval.settings import GpuEvalSettings
 

@@ -6,8 +6,8 @@ from msgspec import Struct
 
 from fjudge import settings
 from fjudge.errors import HostError
+from fjudge.gpus.settings import GpuSettings
 from fjudge.worker.settings import WorkerSettings
-from fjudge_gpu_eval.gpus.settings import GpuSettings
 
 
 class GpuEvalSettings(Struct, frozen=True, kw_only=True):

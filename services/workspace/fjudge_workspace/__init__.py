@@ -5,6 +5,7 @@ holds its workspace.
 
 - `service.py` starts the worker from `settings.py`.
 - `manager.py` receives the requests, handles each episode's in order, and sends the answers and heartbeats.
-- `jails.py` opens an episode's jail, and `shell.py` runs each tool in it.
-- `shared_cores.py` lets the commands of many episodes share a few cores.
+- `jails.py` opens an episode's jail, and `shell.py` turns each tool call into a command.
+- `commands.py` runs a command within the episode's limits. `disk.py` holds and measures the episode's files.
+- `shared_cores.py` and `gpus.py` lease hardware for commands, and `host_limits.py` bounds all episodes together.
 """

@@ -5,17 +5,23 @@ import tempfile
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 from msgspec.structs import replace
 
 from fjudge import api
 from fjudge.environments import index, mounting
 from fjudge.sandbox import WORKSPACE
+from fjudge.store import Store
 from fjudge.worker.cache import Cache
 from fjudge.worker.context import JobContext
 from fjudge.worker.executor import JobExecutor
 from fjudge.workspaces.messages import WorkspaceLayout
+from fjudge_workspace.commands import Commands, Host
 from fjudge_workspace.contents import jail_contents
+from fjudge_workspace.disk import Disk, remove
+from fjudge_workspace.gpus import SharedGpus
+from fjudge_workspace.host_limits import FrozenProcesses
 from fjudge_workspace.settings import WorkspaceSettings
 from fjudge_workspace.shared_cores import SharedCores
 from fjudge_workspace.shell import Shell
@@ -28,19 +34,36 @@ class Jails:
     settings: WorkspaceSettings
     executor: JobExecutor
     cache: Cache
-    cores: SharedCores
+    host: Host
+    disk_folder: Path  # holds each workspace's /work and /tmp
+
+    @classmethod
+    async def create(cls, settings: WorkspaceSettings, folder: Path) -> Self:
+        """Set up in the folder that this worker has claimed, and remove the workspaces of a worker that was killed."""
+        worker = settings.worker
+        executor = JobExecutor.create(worker.executor, {}, folder / "scratch")
+        cache = Cache(Store(worker.store_url, worker.ca_file), folder / "cache", worker.cache_bytes)
+        host = Host(
+            cores=SharedCores(executor.pool),
+            gpus=SharedGpus.find(settings.gpus, worker.executor.lock_folder),
+            frozen=FrozenProcesses(settings.background_bytes),
+            can_freeze=executor.sandbox.can_freeze,
+        )
+        disk_folder = folder / "workspaces"
+        await remove(disk_folder)
+        disk_folder.mkdir(exist_ok=True)
+        return cls(settings, executor, cache, host, disk_folder)
 
     @contextlib.asynccontextmanager
-    async def open(self, layout: WorkspaceLayout, network: api.NetworkAccess) -> AsyncIterator[Shell]:
+    async def open(self, layout: WorkspaceLayout, network: api.NetworkAccess, gpu: bool) -> AsyncIterator[Shell]:
         """Open a jail, and yield the shell that runs tools in it."""
         executor = self.executor
-        disk_bytes = self.settings.disk_bytes
-        with self.cache.for_job() as files, tempfile.TemporaryDirectory(dir=executor.scratch) as folder:
+        async with contextlib.AsyncExitStack() as cleanup:
             context = JobContext(
                 settings=executor.settings,
-                files=files,
+                files=cleanup.enter_context(self.cache.for_job()),
                 sandbox=executor.sandbox,
-                folder=Path(folder),
+                folder=Path(cleanup.enter_context(tempfile.TemporaryDirectory(dir=executor.scratch))),
                 pool=executor.pool,
             )
             system = await jail_contents(layout, context)
@@ -48,8 +71,13 @@ class Jails:
             if network == "open":
                 system |= index.certificates(context.settings.package_index, context.folder)
                 egress = mounting.egress(context)
+            device = cleanup.enter_context(self.host.gpus.assign()) if gpu else None
+            if device:
+                system |= device.jail_contents()
+            disk = await cleanup.enter_async_context(Disk.create(self.disk_folder, self.settings.disk_bytes))
             spec = system.jail_spec(context.settings.cores, egress=egress, profile=WORKSPACE)
-            async with context.sandbox.open(replace(spec, persistent_bytes=disk_bytes)) as jail:
-                await jail.ready()
-                output = context.folder / "output"
-                yield Shell(jail, system.variables, layout, disk_bytes, self.cores, output)
+            jail = await cleanup.enter_async_context(context.sandbox.open(replace(spec, disk_folders=disk.folders)))
+            await jail.ready()
+            commands = Commands(jail, self.host, layout, system.variables, disk, device, context.folder / "output")
+            cleanup.enter_context(self.host.frozen.of(jail, commands.note_killed_background))
+            yield Shell(commands)

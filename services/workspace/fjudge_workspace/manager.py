@@ -5,11 +5,9 @@ A gateway repeats a request until it gets the answer. A repeated request is answ
 
 import asyncio
 import contextlib
-import re
 import secrets
 import socket
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import msgspec
 from aio_pika.abc import AbstractChannel
@@ -18,15 +16,14 @@ from fjudge import api, broker, monitoring
 from fjudge.errors import JudgeError, TransientError
 from fjudge.logs import describe, log
 from fjudge.messages import Cancel, Control, Drain, Heartbeat, Promote, Superseded
-from fjudge.worker import work_folder
 from fjudge.workspaces.messages import QUEUE, OpenRequest, ToolRequest, WorkspaceReply
+from fjudge_workspace.host_limits import has_room_for_episodes
 from fjudge_workspace.jails import Jails
 from fjudge_workspace.shell import Shell
 
 _MESSAGES = msgspec.json.Decoder[OpenRequest | ToolRequest | Control](OpenRequest | ToolRequest | Control)
 _ANSWER_EXPIRES_S = 60
 _OPEN_RETRY_DELAYS_S = (1, 4, 16)
-_MIN_FREE_KIB = 1 << 20  # of memory, which holds a workspace's files. With less, the worker takes no new episodes
 
 
 @dataclass
@@ -157,9 +154,9 @@ class WorkspaceManager:
     async def _open_with_retries(self, opening: OpenRequest, stack: contextlib.AsyncExitStack) -> Shell:
         for delay_s in _OPEN_RETRY_DELAYS_S:
             with contextlib.suppress(TransientError):
-                return await stack.enter_async_context(self._jails.open(opening.layout, opening.network))
+                return await stack.enter_async_context(self._jails.open(opening.layout, opening.network, opening.gpu))
             await asyncio.sleep(delay_s)
-        return await stack.enter_async_context(self._jails.open(opening.layout, opening.network))
+        return await stack.enter_async_context(self._jails.open(opening.layout, opening.network, opening.gpu))
 
     def _remove_episode(self, episode_id: str) -> None:
         del self._episodes[episode_id]
@@ -174,7 +171,7 @@ class WorkspaceManager:
             await self._link.publish(broker.ANSWERS, "", answer, expires_s=_ANSWER_EXPIRES_S)
 
     def _takes_episodes(self) -> bool:
-        has_room = _free_memory_kib() > _MIN_FREE_KIB and not work_folder.is_nearly_full(self._jails.executor.scratch)
+        has_room = has_room_for_episodes(self._jails.disk_folder)
         return has_room and self._subscribed and not self._draining
 
     async def _send_heartbeat(self) -> None:
@@ -186,6 +183,7 @@ class WorkspaceManager:
             held=dict.fromkeys(self._episodes, 0),
             limitations=self._limitations,
             networks=self._networks,
+            has_gpu=bool(self._jails.host.gpus),
         )
         with contextlib.suppress(TransientError):  # the link logs why it is down
             await self._link.publish(broker.REPORTS, "", heartbeat, expires_s=30 * self._heartbeat_s)
@@ -194,8 +192,3 @@ class WorkspaceManager:
         await self._send_heartbeat()
         cause = "the workspace's worker was stopped"
         await asyncio.gather(*(self._report_failure(episode_id, cause) for episode_id in self._episodes))
-
-
-def _free_memory_kib() -> int:
-    (available,) = re.findall(r"MemAvailable: +(\d+)", Path("/proc/meminfo").read_text())
-    return int(available)

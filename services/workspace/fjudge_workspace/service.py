@@ -6,15 +6,11 @@ import signal
 from fjudge.errors import HostError
 from fjudge.logs import describe, log
 from fjudge.settings import lift_open_file_limit
-from fjudge.store import Store
 from fjudge.worker import work_folder
-from fjudge.worker.cache import Cache
-from fjudge.worker.executor import JobExecutor
 from fjudge.workspaces.messages import QUEUE, WorkspaceLayout
 from fjudge_workspace.jails import Jails
 from fjudge_workspace.manager import WorkspaceManager
 from fjudge_workspace.settings import WorkspaceSettings
-from fjudge_workspace.shared_cores import SharedCores
 
 _EMPTY_LAYOUT = WorkspaceLayout(folder="/task", files={}, memory_bytes=1 << 30)
 _NO_NETWORK = "no network for workspaces"
@@ -25,13 +21,10 @@ async def serve() -> None:
     settings = WorkspaceSettings.read()
     lift_open_file_limit()
     with work_folder.claim(settings.worker.work_root, QUEUE) as folder:
-        executor = JobExecutor.create(settings.worker.executor, {}, folder / "scratch")
-        cache = Cache(
-            Store(settings.worker.store_url, settings.worker.ca_file), folder / "cache", settings.worker.cache_bytes
-        )
-        jails = Jails(settings, executor, cache, SharedCores(executor.pool))
+        jails = await Jails.create(settings, folder)
+        executor = jails.executor
         await executor.sandbox.self_test()
-        async with jails.open(_EMPTY_LAYOUT, network="none"):  # install now what the first episode needs
+        async with jails.open(_EMPTY_LAYOUT, network="none", gpu=False):  # install now what the first episode needs
             pass
         has_network = await _has_network(jails)
         limitations = executor.sandbox.limitations if has_network else (*executor.sandbox.limitations, _NO_NETWORK)
@@ -45,7 +38,7 @@ async def _has_network(jails: Jails) -> bool:
     if not jails.settings.allows_network:
         return False
     try:
-        async with jails.open(_EMPTY_LAYOUT, network="open"):
+        async with jails.open(_EMPTY_LAYOUT, network="open", gpu=False):
             return True
     except HostError as error:
         log.warning(_NO_NETWORK, cause=describe(error))

@@ -6,11 +6,12 @@
 #include <sys/prctl.h>
 
 int control;
+static cpu_set_t jail_cores;
 
 /* The program's process also calls this, before its exec. The worker uses the first message that it receives. */
 void fail(const char *step) {
     dprintf(control, "{\"error\":\"%s: %s\"}", step, strerror(errno));
-    _exit(1);
+    quit(1);
 }
 
 /* This failure sets a field of its own, because the worker suggests a different remedy for it. */
@@ -61,33 +62,46 @@ static void pin_to_core(int core) {
     if (sched_setaffinity(0, sizeof cores, &cores)) fail("move to the command's core");
 }
 
+static void await_request(struct request *r) {
+    if (write(control, "ready", 5) != 5) quit(1);
+    receive_request(r);
+    if (r->core >= 0) pin_to_core(r->core);
+}
+
+/* Runs one more command in this runner, whose mounts are in place and which has no capabilities left. */
+static void run_beside_background(struct request *r) {
+    if (sched_setaffinity(0, sizeof jail_cores, &jail_cores)) fail("leave the last command's core");
+    sched_setscheduler(0, SCHED_OTHER, &(struct sched_param){0}); /* the next program inherits this */
+    memset(r, 0, sizeof *r);
+    await_request(r);
+    if (chmod(r->work, 0755)) fail("reset the work folder's mode");
+    run(r);
+}
+
 static void runner_main(void) {
     static struct request r;
     struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};
     struct __user_cap_data_struct no_capabilities[2] = {{0}};
     /* The program will have the runner's user id. This denies it access to the runner's memory and descriptors. */
     if (prctl(PR_SET_DUMPABLE, 0)) fail("protect the runner");
-    if (write(control, "ready", 5) != 5) _exit(1);
-    receive_request(&r);
-    if (r.core >= 0) pin_to_core(r.core);
+    await_request(&r);
     mount_files(&r);
     if (r.layers) enter_container(&r);
     if (syscall(SYS_capset, &header, no_capabilities)) fail("drop capabilities");
     run(&r);
+    while (has_background) run_beside_background(&r);
     _exit(0);
 }
 
 /* Usage: init CONTROL_FD HAS_OWN_USER CORE... */
 int main(int argc, char **argv) {
-    cpu_set_t cores;
     if (argc < 4) return 2;
     control = atoi(argv[1]);
     if (fcntl(control, F_SETFD, FD_CLOEXEC)) fail("set close-on-exec on the control socket");
     /* pasta runs as the worker's user and must open init's folder in /proc. This makes root that folder's owner. */
     if (atoi(argv[2]) && prctl(PR_SET_DUMPABLE, 0)) fail("protect init");
-    CPU_ZERO(&cores);
-    for (int i = 3; i < argc; i++) CPU_SET(atoi(argv[i]), &cores);
-    if (sched_setaffinity(0, sizeof cores, &cores)) fail("move to the leased cores");
+    for (int i = 3; i < argc; i++) CPU_SET(atoi(argv[i]), &jail_cores);
+    if (sched_setaffinity(0, sizeof jail_cores, &jail_cores)) fail("move to the leased cores");
     /* Otherwise programs would inherit the signals that Python ignores, such as SIGPIPE, as ignored. */
     for (int number = 1; number < NSIG; number++) signal(number, SIG_DFL);
     /* A runner exits with 0 after each command, and with 1 once it fails or the worker closes the socket. */

@@ -66,6 +66,7 @@ static void install_filter(const struct request *r, const uint32_t secret[2]) {
 void exec_program(const struct request *r) {
     sigset_t no_signals;
     uint32_t secret[2];
+    if ((r->keeps_background || has_background) && setsid() < 0) fail("start a session");
     if (dup2(r->input, 0) < 0) fail("connect stdin");
     for (int i = 0; i < 2; i++)
         if (dup2(r->streams[i].pipe[1], i + 1) < 0) fail("connect the output");
@@ -81,7 +82,7 @@ void exec_program(const struct request *r) {
     struct rlimit stack = {r->stack, r->full_system ? RLIM_INFINITY : (rlim_t)r->stack};
     if (setrlimit(RLIMIT_STACK, &stack)) fail("set the stack limit");
     set_limit(RLIMIT_AS, r->address_space, "set the address space limit");
-    set_limit(RLIMIT_FSIZE, r->scratch, "set the file size limit");
+    set_limit(RLIMIT_FSIZE, r->file_size, "set the file size limit");
     set_limit(RLIMIT_NPROC, r->processes, "set the process limit");
     set_limit(RLIMIT_NOFILE, r->open_files, "set the open file limit");
     install_filter(r, secret);

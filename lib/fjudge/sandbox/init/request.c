@@ -23,6 +23,7 @@ static void parse(char *word, char *end, const int *fds, struct request *r) {
         else if (IS("address_space")) r->address_space = next_number(&value);
         else if (IS("open_files")) r->open_files = next_number(&value);
         else if (IS("processes")) r->processes = next_number(&value);
+        else if (IS("file_size")) r->file_size = next_number(&value);
         else if (IS("scratch")) r->scratch = next_number(&value);
         else if (IS("scratch_files")) r->scratch_files = next_number(&value);
         else if (IS("work")) r->work = value;
@@ -38,7 +39,11 @@ static void parse(char *word, char *end, const int *fds, struct request *r) {
         else if (IS("cores")) r->cores = next_number(&value);
         else if (IS("core")) r->core = next_number(&value);
         else if (IS("persistent")) r->persistent = next_number(&value);
-        else if (IS("stdout") || IS("stderr")) {
+        else if (IS("keep_background")) {
+            int freezer = fds[next_number(&value)];
+            keep_freezer(freezer, value);
+            r->keeps_background = 1;
+        } else if (IS("stdout") || IS("stderr")) {
             struct stream *s = &r->streams[IS("stdout") ? 0 : 1];
             s->sink = fds[next_number(&value)];
             s->limit = next_number(&value);
@@ -62,10 +67,11 @@ void receive_request(struct request *r) {
     struct iovec part = {text, sizeof text - 1};
     struct msghdr message = {.msg_iov = &part, .msg_iovlen = 1, .msg_control = &rights};
     ssize_t size;
-    /* A message without descriptors is a "stop" that arrived after the previous program had ended. Skip it. */
+    /* Any message but "end" that has no descriptors is a "stop" that came after the last program had ended. */
     do {
         message.msg_controllen = sizeof rights;
-        if ((size = recvmsg(control, &message, MSG_CMSG_CLOEXEC)) <= 0) _exit(1);
+        if ((size = recvmsg(control, &message, MSG_CMSG_CLOEXEC)) <= 0) quit(1);
+        if (size == 3 && !memcmp(text, "end", 3)) quit(0);
     } while (message.msg_controllen == 0);
     errno = EMSGSIZE;
     if (message.msg_flags & (MSG_TRUNC | MSG_CTRUNC)) fail("receive the request");

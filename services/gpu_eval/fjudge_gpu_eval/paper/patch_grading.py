@@ -9,13 +9,13 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from fjudge.errors import ProblemError, TransientError
+from fjudge.gpus.pool import GpuPool, check_cuda
 from fjudge.kinds.paper.jobs import PatchInput
 from fjudge.kinds.paper.scoring import EMPTY_REFERENCE
 from fjudge.kinds.paper.spec import REFERENCE_PATCH, REPO_PREFIX
 from fjudge.records import FEWER_CORES, CaseResult, Outcome, Verdict
 from fjudge.text import source_as_utf8
 from fjudge.worker.context import JobContext
-from fjudge_gpu_eval.gpus.pool import GpuPool, check_cuda
 from fjudge_gpu_eval.paper import reference_comparison, task_system, task_verifier, verifier_home
 
 

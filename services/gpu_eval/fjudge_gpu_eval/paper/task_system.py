@@ -13,6 +13,7 @@ from fjudge.environments import mounting
 from fjudge.environments.mounting import JUDGE_FOLDER, JailContents, write_readable
 from fjudge.environments.spec import PROJECT_VARIABLE
 from fjudge.errors import TransientError
+from fjudge.gpus.discovery import Gpu
 from fjudge.kinds.paper.jobs import PatchInput
 from fjudge.kinds.paper.spec import VERIFIER_HOME
 from fjudge.programs import runtime, toolchain
@@ -20,7 +21,6 @@ from fjudge.sandbox import Collect, Command
 from fjudge.sandbox.spec import MIB
 from fjudge.text import excerpt_of_end
 from fjudge.worker.context import JobContext
-from fjudge_gpu_eval.gpus.discovery import Gpu
 
 _PACKAGES = "/usr/local"
 _SYSTEM_PACKAGES = "/usr/site-packages"

@@ -16,12 +16,12 @@ from fjudge import trees
 from fjudge.environments import mounting
 from fjudge.environments.mounting import JUDGE_FOLDER, JailContents
 from fjudge.errors import HostError
+from fjudge.gpus.discovery import Gpu
+from fjudge.gpus.pool import GpuPool
 from fjudge.kinds.research.jobs import EvaluateResult
 from fjudge.kinds.research.spec import Kernel
 from fjudge.logs import log
 from fjudge.records import digest_of
-from fjudge_gpu_eval.gpus.discovery import Gpu
-from fjudge_gpu_eval.gpus.pool import GpuPool
 from fjudge_gpu_eval.research import proxy, staging
 from fjudge_gpu_eval.research.execution import EvaluatorRunner
 from fjudge_gpu_eval.research.proxy import referee

@@ -10,14 +10,14 @@ from msgspec.structs import replace
 from fjudge.environments import index, mounting
 from fjudge.environments.mounting import JailContents
 from fjudge.errors import ProblemError, TransientError
+from fjudge.gpus.discovery import Gpu
+from fjudge.gpus.pool import GpuPool, check_cuda
 from fjudge.kinds.research.jobs import Empty, EvaluateInput, EvaluateResult
 from fjudge.records import FEWER_CORES
 from fjudge.sandbox import Command
 from fjudge.text import excerpt, utf8_copy
 from fjudge.worker import cpu_speed
 from fjudge.worker.context import JobContext
-from fjudge_gpu_eval.gpus.discovery import Gpu
-from fjudge_gpu_eval.gpus.pool import GpuPool, check_cuda
 from fjudge_gpu_eval.research import referee_proof, results, staging, tracebacks
 from fjudge_gpu_eval.research.containers import images
 from fjudge_gpu_eval.research.execution import EvaluatorRunner

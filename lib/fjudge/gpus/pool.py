@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import ctypes
 import fcntl
 import tempfile
 from collections.abc import AsyncIterator, Sequence
@@ -10,15 +9,15 @@ from pathlib import Path
 
 from fjudge.environments import mounting
 from fjudge.errors import HostError, TransientError
+from fjudge.gpus.discovery import Gpu
+from fjudge.gpus.settings import GpuSettings
 from fjudge.programs import runtime
 from fjudge.sandbox import Command, Sandbox
 from fjudge.text import excerpt_of_end
 from fjudge.worker.executor import JobExecutor
 from fjudge.worker.lock_files import open_lock, try_lock
-from fjudge_gpu_eval.gpus.discovery import Gpu
-from fjudge_gpu_eval.gpus.settings import GpuSettings
 
-_POLL_S = 0.05
+POLL_S = 0.05
 _CHECK_SCRIPT = Path(__file__).with_name("cuda_check_in_jail.py")
 _CHECK_TIMEOUT_S = 120
 _CHECK_MEMORY_BYTES = 4 << 30
@@ -47,9 +46,7 @@ class GpuPool:
     async def self_test(self, executor: JobExecutor) -> None:
         """Run a kernel on each GPU, in a jail. Raise HostError if one of them fails."""
         for gpu in self.gpus:
-            # The first use of CUDA on a host creates device nodes, which a jail cannot do.
-            with contextlib.suppress(OSError):
-                await asyncio.to_thread(ctypes.CDLL(str(gpu.libraries / "libcuda.so.1")).cuInit, 0)
+            await asyncio.to_thread(gpu.create_device_nodes)
             try:
                 async with self.lease([gpu]), executor.pool.lease(1) as cores:
                     await check_cuda(gpu, executor.sandbox, cores, executor.scratch)
@@ -62,7 +59,7 @@ class GpuPool:
                 if gpu not in self._held and try_lock(self._locks[gpu]):
                     self._held.add(gpu)
                     return gpu
-            await asyncio.sleep(_POLL_S)
+            await asyncio.sleep(POLL_S)
 
 
 async def check_cuda(gpu: Gpu, sandbox: Sandbox, cores: Sequence[int], scratch: Path) -> None:

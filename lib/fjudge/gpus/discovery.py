@@ -1,5 +1,6 @@
 """Lists this host's GPUs through NVML, with the device nodes and driver libraries that a jail needs for each."""
 
+import contextlib
 import ctypes
 import re
 import uuid
@@ -10,7 +11,7 @@ import pynvml
 
 from fjudge.environments.mounting import JUDGE_FOLDER, JailContents
 from fjudge.errors import HostError
-from fjudge_gpu_eval.gpus.settings import GpuSettings
+from fjudge.gpus.settings import GpuSettings
 
 _LIBRARIES = f"{JUDGE_FOLDER}/gpu"
 _DRIVER_FILES = re.compile(r"lib(cuda|cudadebugger|nvidia-(ml|ptxjitcompiler|nvvm\d*|gpucomp))\.so(\.[\d.]+)?")
@@ -35,6 +36,11 @@ class Gpu:
     def describe(self) -> dict[str, str]:
         """Return what a result records about this GPU."""
         return {"gpu": self.name, "gpu_driver": self.driver, "cuda_driver": self.cuda}
+
+    def create_device_nodes(self) -> None:
+        """Start CUDA in this process. Its first use on a host creates device nodes, which a jail cannot do."""
+        with contextlib.suppress(OSError):
+            ctypes.CDLL(str(self.libraries / "libcuda.so.1")).cuInit(0)
 
     def jail_contents(self) -> JailContents:
         """Return the libraries, variables and device nodes that a jail needs in order to use this GPU.

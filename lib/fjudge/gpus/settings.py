@@ -1,4 +1,4 @@
-"""The settings that choose GPUs. The gpu-eval service, `fjudge judge` and `fjudge doctor` all use them."""
+"""The settings that choose GPUs. Workers, `fjudge judge` and `fjudge doctor` all use them."""
 
 import os
 from pathlib import Path

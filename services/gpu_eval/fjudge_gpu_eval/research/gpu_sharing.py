@@ -9,13 +9,13 @@ from pathlib import Path
 
 from fjudge.environments import modules, mounting
 from fjudge.errors import HostError
+from fjudge.gpus.discovery import Gpu
 from fjudge.programs import runtime
 from fjudge.sandbox import Command, Report, Sandbox
 from fjudge.text import excerpt_of_end
-from fjudge_gpu_eval.gpus.discovery import Gpu
 from fjudge_gpu_eval.research import proxy
 
-_SCRIPT = Path(__file__).with_name("sharing_check_in_jail.py")
+_SCRIPT = Path(__file__).with_name("gpu_sharing_in_jail.py")
 _TIMEOUT_S = 120
 _MEMORY_BYTES = 4 << 30
 

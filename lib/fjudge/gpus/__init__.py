@@ -2,5 +2,4 @@
 
 - `discovery.py` lists the GPUs that `settings.py` selects, and what a jail needs in order to use each.
 - `pool.py` leases them, and tests one by running `cuda_check_in_jail.py` on it.
-- `sharing.py` tests that two jails can share a GPU's memory, by running `sharing_check_in_jail.py` in both.
 """
