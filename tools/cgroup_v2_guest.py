@@ -36,7 +36,7 @@ class Layout(Struct, frozen=True, kw_only=True):
     shared: bool = False  # another process is in the start cgroup
     forks: bool = False  # one more process appears while the sandbox is emptying that cgroup
     container: bool = False  # the process has a cgroup namespace whose root is the start cgroup
-    run_tests: bool = False  # run tests/sandbox as well as `fjudge doctor`
+    run_tests: bool = False  # run the sandbox's tests as well as `fjudge doctor`
 
 
 LAYOUTS = {
@@ -222,7 +222,14 @@ def expected_parent(layout: Layout) -> cgroups.Cgroup | None:
 def check_tests(layout: Layout, pytest_arguments: list[str]) -> None:
     """Run the sandbox's tests. Check that all pass, none is skipped, and they use the expected cgroup."""
     recorder = CgroupRecorder()
-    options = ["-q", "--color=no", "-p", "no:cacheprovider", "-o", "testpaths=tests/sandbox"]
+    options = [
+        "-q",
+        "--color=no",
+        "-p",
+        "no:cacheprovider",
+        "-o",
+        "testpaths=tests/sandbox tests/episodes/test_background.py",
+    ]
     # Importing the other installed plugins takes long under emulation.
     os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
     options += ["-p", "pytest_asyncio.plugin", "-p", "pytest_timeout"]
