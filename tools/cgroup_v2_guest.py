@@ -230,6 +230,7 @@ def check_tests(layout: Layout, pytest_arguments: list[str]) -> None:
         "-o",
         "testpaths=tests/sandbox tests/episodes/test_background.py",
     ]
+    options += ["-k", "not off_a_core and not leak_no_descriptors"]  # these need two cores, and root
     # Importing the other installed plugins takes long under emulation.
     os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
     options += ["-p", "pytest_asyncio.plugin", "-p", "pytest_timeout"]

@@ -106,6 +106,7 @@ async def test_workspace_that_holds_the_most_loses_its_processes_when_all_hold_t
         assert await large.bash(COUNTER) and await large.bash(COUNTS_ON) == "(exit 0)"
 
 
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root may list the runner's descriptors")
 async def test_many_commands_beside_background_processes_leak_no_descriptors(jails):
     async with open_workspace(jails) as workspace:
         await workspace.bash("sleep 999 &")
