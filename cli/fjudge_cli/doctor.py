@@ -20,9 +20,11 @@ from fjudge.worker.settings import ExecutorSettings
 from fjudge_gpu_eval.gpus import discovery, sharing
 from fjudge_gpu_eval.gpus.pool import GpuPool
 from fjudge_gpu_eval.gpus.settings import GpuSettings
+from fjudge_workspace.network.access import Networks
 
 _MIN_FREE_BYTES = 5 << 30
 _CORE_TIMEOUT_S = 20
+_NO_EGRESS = "environments with packages cannot be built, and episodes cannot have the open network"
 
 
 class Finding(Struct, frozen=True, omit_defaults=True):
@@ -43,7 +45,8 @@ async def examine() -> list[Finding]:
         except (HostError, conda.InstallError) as error:
             return [_error_finding("failed", "this host cannot judge, and no submitted code will run on it", error)]
         optional_features = [
-            await _check_feature(_test_egress, executor, "environments with packages cannot be built"),
+            await _check_feature(_test_egress, executor, _NO_EGRESS),
+            await _check_feature(_test_proxy, executor, "episodes cannot have their default network, the allowlist"),
             await _check_feature(_test_nesting, executor, "evaluators that run a sandbox of their own will fail"),
             await _check_feature(functools.partial(_test_gpus, GpuSettings.read()), executor, "a GPU cannot be used"),
             *await _referee_findings(executor),
@@ -116,7 +119,15 @@ async def _describe_cpu(executor: JobExecutor) -> str:
 async def _test_egress(executor: JobExecutor) -> str:
     spec = JailSpec(profile=EVALUATOR, cores=executor.settings.cores, files=(), network=Network())
     async with executor.sandbox.open(spec):
-        return "jails can have firewalled network egress, which building an environment needs"
+        return "jails can have firewalled network egress, which environment builds and the open network need"
+
+
+async def _test_proxy(executor: JobExecutor) -> str:
+    networks = await asyncio.to_thread(Networks.create, executor.settings, servers=())
+    access = await networks.access("allowlist", executor.scratch)
+    spec = JailSpec(profile=EVALUATOR, cores=executor.settings.cores, files=())
+    async with executor.sandbox.open(spec) as jail, access.serving(jail):
+        return f"by default, a workspace can reach only {networks.allowlist.describe()}"
 
 
 async def _test_nesting(executor: JobExecutor) -> str:

@@ -44,6 +44,12 @@ def host_addresses() -> tuple[str, ...]:
         return tuple(entry.get("address") for entry in host.get_addr(family=socket.AF_INET))
 
 
+def is_public(address: str) -> bool:
+    """Return whether an IPv4 address is neither this host's nor in a range that the firewall blocks."""
+    blocked = ("127.0.0.0/8", *_NON_PUBLIC_RANGES, *host_addresses())
+    return not any(ipaddress.IPv4Address(address) in ipaddress.IPv4Network(each) for each in blocked)
+
+
 @functools.lru_cache(maxsize=16)
 def batch(name_server: str, allowed: tuple[tuple[str, int], ...], refused: tuple[str, ...]) -> bytes:
     """Return the netlink messages that create the firewall.

@@ -7,14 +7,14 @@ import os
 import signal
 import socket
 import subprocess
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from pathlib import Path
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from fjudge.errors import TransientError
-from fjudge.sandbox import network
+from fjudge.sandbox import listeners, network
 from fjudge.sandbox.affinity import pinned
 from fjudge.sandbox.cgroups import Cgroup
 from fjudge.sandbox.config import nsjail_config
@@ -68,7 +68,7 @@ class Jail:
                 try:
                     if spec.network:
                         await jail.ready()
-                        await network.connect(jail._process.pid, spec.network, setup.scratch, cleanup)
+                        await network.connect(jail._init_pid(), spec.network, setup.scratch, cleanup)
                     yield jail
                 finally:
                     await jail._destroy()
@@ -86,6 +86,11 @@ class Jail:
         if message != b"ready":
             raise TransientError(f"the sandbox did not start: {message.decode(errors='replace')}")
         self._ready = True
+
+    async def listen(self, addresses: Sequence[tuple[str, int]]) -> list[socket.socket]:
+        """Return sockets that listen at these addresses and ports of the jail's loopback. The caller closes them."""
+        await self.ready()
+        return await asyncio.to_thread(listeners.create, self._init_pid(), addresses)
 
     async def run(self, command: Command) -> Report:
         """Run a command and report how it ended. Raise TransientError if the sandbox itself fails."""
@@ -144,6 +149,9 @@ class Jail:
         self.resume()
         with contextlib.suppress(BrokenPipeError):
             self._control.send(b"stop")
+
+    def _init_pid(self) -> str:
+        return Path(f"/proc/{self._process.pid}/task/{self._process.pid}/children").read_text().split()[0]
 
     def _start_nsjail(self, control_fd: int) -> subprocess.Popen[bytes]:
         config = self._outputs.open_empty("config")

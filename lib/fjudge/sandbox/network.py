@@ -17,7 +17,7 @@ from pathlib import Path
 
 from fjudge.errors import HostError, OutsideError
 from fjudge.programs import conda, toolchain
-from fjudge.sandbox.spec import Network
+from fjudge.sandbox.spec import WILDCARD, Network
 
 NAME_SERVER = "10.0.2.3"  # pasta forwards queries for this address to the host's name server
 _JAIL_ADDRESS = "10.0.2.15"
@@ -27,14 +27,13 @@ _POLL_S = 0.002
 _REMEDY = "let this user open /dev/net/tun, and load the kernel's tun and nf_tables modules"
 
 
-async def connect(nsjail_pid: int, network: Network, scratch: Path, cleanup: contextlib.ExitStack) -> None:
+async def connect(init_pid: str, network: Network, scratch: Path, cleanup: contextlib.ExitStack) -> None:
     """Load a jail's firewall, then connect the jail to the network until `cleanup` is closed.
 
     Call this once the jail is ready, and before it runs any command.
     """
-    init_pid = Path(f"/proc/{nsjail_pid}/task/{nsjail_pid}/children").read_text().split()[0]
-    allowed = [(address, port) for host, port in network.allowed for address in await _resolve(host)]
-    refused = [address for host in network.refused for address in await _resolve(host)]
+    allowed = [(address, port) for host, port in network.allowed for address in await resolve(host)]
+    refused = [address for host in network.refused for address in await resolve(host)]
     await asyncio.to_thread(_load_firewall, init_pid, allowed, refused)
     loopback_ports = sorted({str(port) for address, port in allowed if ipaddress.ip_address(address).is_loopback})
     await _start_pasta(init_pid, loopback_ports, scratch, cleanup)
@@ -83,8 +82,10 @@ def _firewall_loader() -> Path:
     return toolchain.build_static(Path(__file__).with_name("load_firewall"))
 
 
-async def _resolve(host: str) -> list[str]:
-    """Return a host's IPv4 addresses."""
+async def resolve(host: str) -> list[str]:
+    """Return a host's IPv4 addresses. A wildcard has none: it allows only public hosts, which the firewall passes."""
+    if host.startswith(WILDCARD):
+        return []
     try:
         records = await asyncio.get_running_loop().getaddrinfo(host, None, type=socket.SOCK_STREAM)
     except socket.gaierror as error:

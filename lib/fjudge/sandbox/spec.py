@@ -12,6 +12,7 @@ from msgspec import Struct
 from fjudge.sandbox.profiles import Profile
 
 MIB = 1 << 20
+WILDCARD = "*."  # in `Network.allowed`, a host that starts with this stands for all public hosts in a domain
 
 # The outcome of collecting a file. "irregular" means that it is not a regular file, or cannot be opened.
 type Collected = Literal["ok", "missing", "irregular", "too_large"]
@@ -65,7 +66,7 @@ def host_and_port(address: str) -> tuple[str, int] | None:
     if not url.hostname:
         return None
     default_port = 80 if url.scheme == "http" else 443
-    return url.hostname, url.port or default_port
+    return url.hostname.removesuffix("."), url.port or default_port
 
 
 class JailSpec(Struct, frozen=True, kw_only=True):

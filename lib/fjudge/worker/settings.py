@@ -11,7 +11,7 @@ from msgspec import Struct
 from fjudge import settings
 from fjudge.errors import HostError
 from fjudge.programs import conda
-from fjudge.sandbox.spec import Network, host_and_port
+from fjudge.sandbox.spec import WILDCARD, Network, host_and_port
 from fjudge.worker.index_settings import IndexSettings
 
 _CORE_OR_RANGE = re.compile(r"\s*(?P<first>\d{1,4})(?:-(?P<last>\d{1,4}))?\s*")
@@ -95,10 +95,15 @@ def _read_egress() -> Network:
         allowed = [host_and_port(address) for address in settings.listed("NETWORK_ALLOW")]
     except ValueError:  # its message may quote a password
         raise HostError("FJUDGE_NETWORK_ALLOW must list HOST:PORT entries or URLs") from None
+    if any("*" in endpoint[0].removeprefix(WILDCARD) for endpoint in allowed if endpoint):
+        raise HostError("FJUDGE_NETWORK_ALLOW: a wildcard must have the form *.DOMAIN")
+    refused = [host.lower().removesuffix(".") for host in settings.listed("NETWORK_REFUSE")]
+    if any("*" in host for host in refused):
+        raise HostError("FJUDGE_NETWORK_REFUSE must list hosts, with no wildcard")
     server_hosts = [_host_in_url("BROKER_URL"), _host_in_url("STORE_URL")]
     return Network(
         allowed=tuple(endpoint for endpoint in allowed if endpoint),
-        refused=(*(host for host in server_hosts if host), *settings.listed("NETWORK_REFUSE")),
+        refused=(*(host for host in server_hosts if host), *refused),
     )
 
 

@@ -9,13 +9,14 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from fjudge import api
-from fjudge.environments import index, mounting
+from fjudge.environments import mounting
 from fjudge.environments.mounting import JailContents
 from fjudge.sandbox import WORKSPACE
 from fjudge.worker.cache import Cache
 from fjudge.worker.context import JobContext
 from fjudge.worker.executor import JobExecutor
 from fjudge.workspaces.messages import WorkspaceLayout
+from fjudge_workspace.network.access import Networks
 from fjudge_workspace.settings import WorkspaceSettings
 from fjudge_workspace.shared_cores import SharedCores
 from fjudge_workspace.shell import Shell
@@ -41,6 +42,7 @@ class Jails:
     executor: JobExecutor
     cache: Cache
     cores: SharedCores
+    networks: Networks
 
     @contextlib.asynccontextmanager
     async def open(self, layout: WorkspaceLayout, network: api.NetworkAccess) -> AsyncIterator[Shell]:
@@ -56,13 +58,10 @@ class Jails:
                 pool=executor.pool,
             )
             system = await _jail_contents(layout, context)
-            egress = None
-            if network == "open":
-                system |= index.certificates(context.settings.package_index, context.folder)
-                egress = mounting.egress(context)
-            spec = system.jail_spec(context.settings.cores, egress=egress, profile=WORKSPACE)
-            async with context.sandbox.open(replace(spec, persistent_bytes=disk_bytes)) as jail:
-                await jail.ready()
+            access = await self.networks.access(network, context.folder)
+            system |= access.contents
+            spec = system.jail_spec(context.settings.cores, egress=access.egress, profile=WORKSPACE)
+            async with context.sandbox.open(replace(spec, persistent_bytes=disk_bytes)) as jail, access.serving(jail):
                 output = context.folder / "output"
                 yield Shell(jail, system.variables, layout, disk_bytes, self.cores, output)
 

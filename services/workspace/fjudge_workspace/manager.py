@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import msgspec
+import structlog
 from aio_pika.abc import AbstractChannel
 
 from fjudge import api, broker, monitoring
@@ -135,6 +136,7 @@ class WorkspaceManager:
             )
             await self._send(episode.last_answer)
 
+        structlog.contextvars.bind_contextvars(episode=opening.episode)  # for its proxy's lines too
         try:
             async with contextlib.AsyncExitStack() as stack:
                 shell = await self._open_with_retries(opening, stack)

@@ -3,6 +3,7 @@
 import asyncio
 import signal
 
+from fjudge import api
 from fjudge.errors import HostError
 from fjudge.logs import describe, log
 from fjudge.settings import lift_open_file_limit
@@ -13,11 +14,13 @@ from fjudge.worker.executor import JobExecutor
 from fjudge.workspaces.messages import QUEUE, WorkspaceLayout
 from fjudge_workspace.jails import Jails
 from fjudge_workspace.manager import WorkspaceManager
+from fjudge_workspace.network.access import Networks
 from fjudge_workspace.settings import WorkspaceSettings
 from fjudge_workspace.shared_cores import SharedCores
 
 _EMPTY_LAYOUT = WorkspaceLayout(folder="/task", files={}, memory_bytes=1 << 30)
 _NO_NETWORK = "no network for workspaces"
+_KINDS: tuple[api.NetworkAccess, ...] = ("allowlist", "open")
 
 
 async def serve() -> None:
@@ -29,24 +32,24 @@ async def serve() -> None:
         cache = Cache(
             Store(settings.worker.store_url, settings.worker.ca_file), folder / "cache", settings.worker.cache_bytes
         )
-        jails = Jails(settings, executor, cache, SharedCores(executor.pool))
+        networks = await asyncio.to_thread(Networks.create, executor.settings, settings.servers)
+        jails = Jails(settings, executor, cache, SharedCores(executor.pool), networks)
         await executor.sandbox.self_test()
         async with jails.open(_EMPTY_LAYOUT, network="none"):  # install now what the first episode needs
             pass
-        has_network = await _has_network(jails)
-        limitations = executor.sandbox.limitations if has_network else (*executor.sandbox.limitations, _NO_NETWORK)
-        manager = WorkspaceManager(jails, limitations, ("none", "open") if has_network else ("none",))
+        kinds = [kind for kind in _KINDS if settings.allows_network and await _can_give(jails, kind)]
+        lacking = [f"no {kind} network for workspaces" for kind in _KINDS if kind not in kinds]
+        limitations = (*executor.sandbox.limitations, *(lacking if kinds else [_NO_NETWORK]))
+        manager = WorkspaceManager(jails, limitations, ("none", *kinds))
         for signal_number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(signal_number, manager.stop)
         await manager.run()
 
 
-async def _has_network(jails: Jails) -> bool:
-    if not jails.settings.allows_network:
-        return False
+async def _can_give(jails: Jails, kind: api.NetworkAccess) -> bool:
     try:
-        async with jails.open(_EMPTY_LAYOUT, network="open"):
+        async with jails.open(_EMPTY_LAYOUT, network=kind):
             return True
     except HostError as error:
-        log.warning(_NO_NETWORK, cause=describe(error))
+        log.warning("workspaces cannot have this network", network=kind, cause=describe(error))
         return False

@@ -1,11 +1,14 @@
 """The settings of the workspace service. It reads them once, at start."""
 
 from typing import Self
+from urllib.parse import urlsplit
 
 from msgspec import Struct
 
 from fjudge import settings
 from fjudge.worker.settings import WorkerSettings
+
+_DEFAULT_PORTS = {"amqp": 5672, "amqps": 5671, "http": 80, "https": 443}
 
 
 class WorkspaceSettings(Struct, frozen=True, kw_only=True):
@@ -13,6 +16,12 @@ class WorkspaceSettings(Struct, frozen=True, kw_only=True):
     max_workspaces: int  # open at once on this worker
     disk_bytes: int  # the size of each workspace's /work, and of its /tmp
     allows_network: bool
+
+    @property
+    def servers(self) -> list[tuple[str, int]]:
+        """The hosts and ports of the broker and the store."""
+        urls = [urlsplit(url) for url in (self.worker.broker_url, self.worker.store_url)]
+        return [(url.hostname or "localhost", url.port or _DEFAULT_PORTS.get(url.scheme, 0)) for url in urls]
 
     @classmethod
     def read(cls) -> Self:

@@ -1,0 +1,14 @@
+"""Gives each workspace the network that its episode asked for: none, an allowlist, or the open network.
+
+Under an allowlist the jail has only its loopback interface, with no route and no name server. The worker listens on
+that interface and serves an HTTP proxy there:
+
+    program -> proxy.py, with client.py -> allowlist.py -> upstream.py -> an index or a listed host
+
+Allowed hosts share addresses and CDNs with hosts that publish the tests. A tunnel would let a program name one host to
+the proxy and another inside TLS. So the proxy tunnels nothing. It ends TLS itself, with a certificate from
+`authority.py`, and makes each request anew. The address, the TLS server name and the Host header of that request all
+come from the one name that it checked.
+
+`access.py` puts these parts together for a jail.
+"""
