@@ -1,6 +1,7 @@
 """Build a small simulated network and print which of its hosts a jail reaches. Run this in a new network namespace."""
 
 import asyncio
+import contextlib
 import json
 import os
 import socket
@@ -40,6 +41,24 @@ def configure(link, addresses):
             routes.addr("add", index=number, address=address, prefixlen=24)
         for each in (1, number):
             routes.link("set", index=each, state="up")
+
+
+@contextlib.contextmanager
+def far_network():
+    """Join this network namespace to a new one, which has the remote addresses. The block runs in the new one."""
+    here = os.open("/proc/self/ns/net", os.O_RDONLY)
+    os.unshare(os.CLONE_NEWNET)
+    with IPRoute() as routes:
+        routes.link("add", ifname="far", kind="veth", peer={"ifname": "near", "net_ns_fd": here})
+    configure("far", REMOTE_ADDRESSES.values())
+    yield
+    os.setns(here)
+    configure("near", [LOCAL_ADDRESSES["host"], "10.9.0.1"])
+    with IPRoute() as routes:
+        routes.route("add", dst="default", gateway=REMOTE_ADDRESSES["public"])
+
+
+def listen():
     return [socket.create_server(("", port)) for port in (PORT, PORT + 1)]
 
 
@@ -58,15 +77,9 @@ async def reachable_from_jail(sandbox, scratch, network):
 
 
 def main(scratch):
-    here = os.open("/proc/self/ns/net", os.O_RDONLY)
-    os.unshare(os.CLONE_NEWNET)
-    with IPRoute() as routes:
-        routes.link("add", ifname="far", kind="veth", peer={"ifname": "near", "net_ns_fd": here})
-    listeners = configure("far", REMOTE_ADDRESSES.values())
-    os.setns(here)
-    listeners += configure("near", [LOCAL_ADDRESSES["host"], "10.9.0.1"])
-    with IPRoute() as routes:
-        routes.route("add", dst="default", gateway=REMOTE_ADDRESSES["public"])
+    with far_network():
+        listeners = listen()
+    listeners += listen()
     for address in (*REMOTE_ADDRESSES.values(), LOCAL_ADDRESSES["host"]):  # the host itself reaches them all
         socket.create_connection((address, PORT), 5).close()
     granted = Network(

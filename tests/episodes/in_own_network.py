@@ -1,0 +1,106 @@
+"""Run shell commands in jails with each kind of network, among simulated hosts, and print their output as JSON.
+
+Run this in new network and mount namespaces. All sites have one address, and the jails have the real proxy.
+"""
+
+import contextlib
+import json
+import os
+import socket
+import subprocess
+import sys
+from pathlib import Path
+from urllib.parse import quote
+
+import trustme
+import uvloop
+
+from fjudge.environments import mounting
+from fjudge.programs import runtime
+from fjudge.sandbox import WORKSPACE, Command, Sandbox
+from fjudge.worker.settings import ExecutorSettings
+from fjudge_workspace.network.access import Networks
+from tests.sandbox.in_own_network import LOCAL_ADDRESSES, REMOTE_ADDRESSES, far_network
+from tests.support.index import Index
+from tests.support.sites import PASSWORD, Sites
+
+SHARED = REMOTE_ADDRESSES["public"]
+HOSTS = {
+    "localhost": "127.0.0.1",
+    **dict.fromkeys(("listed.test", "answers.test", "index.test", "public.wild.test"), SHARED),
+    **dict.fromkeys(("mirror.test", "private.wild.test"), REMOTE_ADDRESSES["mirror"]),
+    "host.wild.test": LOCAL_ADDRESSES["host"],
+    "store.wild.test": REMOTE_ADDRESSES["judge's server"],
+}
+LOOPBACK_PORT = 8443
+
+
+def serve_sites(scratch, cleanup):
+    """Start the servers. Return the UDP socket that would receive a DNS query."""
+    authority = trustme.CA()
+    authority.cert_pem.write_to_path(scratch / "ca.pem")
+    folder = scratch / "sites"
+    with far_network():
+        sites = cleanup.enter_context(Sites(folder, ("", 80)))
+        cleanup.enter_context(Sites(folder, ("", 443), authority, HOSTS))
+        cleanup.enter_context(Sites(folder, ("", 8080)))
+        name_server = cleanup.enter_context(socket.socket(type=socket.SOCK_DGRAM))
+        name_server.bind(("", 53))
+    cleanup.enter_context(Sites(folder, ("", 443), authority, HOSTS))
+    cleanup.enter_context(Sites(folder, ("127.0.0.1", LOOPBACK_PORT), authority, HOSTS))
+    for host in HOSTS.keys() - {"listed.test", "answers.test"}:
+        sites.publish(host, "file", f"from {host}")
+    for name, index_folder in {"private": "index.test/simple", "mirrored": "mirror.test/simple", "local": ""}.items():
+        with Index(folder / index_folder) as index:
+            index.folder.mkdir(exist_ok=True)
+            index.publish(name=name)
+    (folder / REMOTE_ADDRESSES["mirror"]).symlink_to("mirror.test")
+    sites.publish("listed.test", "repo/info/refs", f"{'1' * 40}\trefs/heads/main\n")
+    sites.publish("listed.test", "repo/HEAD", "ref: refs/heads/main\n")
+    return name_server
+
+
+async def run_in_jail(sandbox, scratch, kind, variables, commands):
+    os.environ.update(variables)
+    networks = Networks.create(ExecutorSettings.read(), servers=[("store.wild.test", 9000)])
+    access = await networks.access(kind, scratch)
+    system = await mounting.pinned_system(runtime.WITH_COMPILERS, scratch) | access.contents
+    spec = system.jail_spec(sorted(os.sched_getaffinity(0)), egress=access.egress, profile=WORKSPACE)
+    limits = mounting.limits(200, 1 << 30, len(spec.cores))
+    outputs = {}
+    async with sandbox.open(spec) as jail, access.serving(jail):
+        for command in commands:
+            argv = ("/bin/bash", "-c", f"exec 2>&1; {command}")
+            report = await jail.run(Command(argv=argv, limits=limits, files={}, env=system.variables))
+            outputs[command] = report.stdout.decode().strip()
+    return outputs
+
+
+def main(scratch, jails):
+    (scratch / "hosts").write_text("".join(f"{address} {name}\n" for name, address in HOSTS.items()))
+    (scratch / "resolv.conf").write_text("nameserver 127.0.0.1\n")  # nothing listens there, so other names fail at once
+    for name in ("hosts", "resolv.conf"):
+        subprocess.run(["mount", "--bind", scratch / name, f"/etc/{name}"], check=True)
+    for name in [name for name in os.environ if name.upper().startswith(("PIP_", "UV_")) or "PROXY" in name.upper()]:
+        del os.environ[name]
+    os.environ |= {
+        "SSL_CERT_FILE": str(scratch / "ca.pem"),
+        "PIP_INDEX_URL": f"https://me:{quote(PASSWORD)}@index.test/simple",
+        "PIP_EXTRA_INDEX_URL": "http://mirror.test/simple",
+        "PIP_FIND_LINKS": str(scratch / "sites/local"),
+        "FJUDGE_NETWORK_ALLOW": f"listed.test http://listed.test *.wild.test localhost:{LOOPBACK_PORT} unknown.test",
+        "FJUDGE_STORE_URL": "http://store.wild.test:9000",
+    }
+    with contextlib.ExitStack() as cleanup:
+        name_server = serve_sites(scratch, cleanup)
+        sandbox = Sandbox(scratch)
+        outputs = [uvloop.run(run_in_jail(sandbox, scratch, *jail)) for jail in jails]
+        queries = []
+        with contextlib.suppress(BlockingIOError):
+            while True:
+                queries.append(name_server.recv(100, socket.MSG_DONTWAIT).decode())
+    print(json.dumps({"outputs": outputs, "queries": queries}))
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]), json.load(sys.stdin))
