@@ -7,16 +7,11 @@ from fjudge import api
 from fjudge.errors import HostError
 from fjudge.logs import describe, log
 from fjudge.settings import lift_open_file_limit
-from fjudge.store import Store
 from fjudge.worker import work_folder
-from fjudge.worker.cache import Cache
-from fjudge.worker.executor import JobExecutor
 from fjudge.workspaces.messages import QUEUE, WorkspaceLayout
 from fjudge_workspace.jails import Jails
 from fjudge_workspace.manager import WorkspaceManager
-from fjudge_workspace.network.access import Networks
 from fjudge_workspace.settings import WorkspaceSettings
-from fjudge_workspace.shared_cores import SharedCores
 
 _EMPTY_LAYOUT = WorkspaceLayout(folder="/task", files={}, memory_bytes=1 << 30)
 _NO_NETWORK = "no network for workspaces"
@@ -28,14 +23,10 @@ async def serve() -> None:
     settings = WorkspaceSettings.read()
     lift_open_file_limit()
     with work_folder.claim(settings.worker.work_root, QUEUE) as folder:
-        executor = JobExecutor.create(settings.worker.executor, {}, folder / "scratch")
-        cache = Cache(
-            Store(settings.worker.store_url, settings.worker.ca_file), folder / "cache", settings.worker.cache_bytes
-        )
-        networks = await asyncio.to_thread(Networks.create, executor.settings, settings.servers)
-        jails = Jails(settings, executor, cache, SharedCores(executor.pool), networks)
+        jails = await Jails.create(settings, folder)
+        executor = jails.executor
         await executor.sandbox.self_test()
-        async with jails.open(_EMPTY_LAYOUT, network="none"):  # install now what the first episode needs
+        async with jails.open(_EMPTY_LAYOUT, network="none", gpu=False):  # install now what the first episode needs
             pass
         kinds = [kind for kind in _KINDS if settings.allows_network and await _can_give(jails, kind)]
         lacking = [f"no {kind} network for workspaces" for kind in _KINDS if kind not in kinds]
@@ -48,7 +39,7 @@ async def serve() -> None:
 
 async def _can_give(jails: Jails, kind: api.NetworkAccess) -> bool:
     try:
-        async with jails.open(_EMPTY_LAYOUT, network=kind):
+        async with jails.open(_EMPTY_LAYOUT, network=kind, gpu=False):
             return True
     except HostError as error:
         log.warning("workspaces cannot have this network", network=kind, cause=describe(error))
