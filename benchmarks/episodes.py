@@ -12,20 +12,23 @@ from fjudge.client import Client
 
 _PROBLEM = "algorithmic/example-tour"
 _EPISODES = 200
+_NETWORKS = {"allowlist": None, "open": True, "none": False}  # what an episode asks for, to get each
 
 
 def measure(client: Client) -> Iterator[str]:
-    for network in (True, False):
-        yield from _measure(client, network)
+    for name, network in _NETWORKS.items():
+        yield from _measure(client, name, network)
 
 
-def _measure(client: Client, network: bool) -> Iterator[str]:
+def _measure(client: Client, name: str, network: bool | None) -> Iterator[str]:
     episodes: list[str] = []
 
     def start_episode() -> None:
-        episode = client.start_episode(_PROBLEM, network=network).id
-        episodes.append(episode)
-        _trivial_call(client, episode)
+        episode = client.start_episode(_PROBLEM, network=network)
+        if episode.network_access != name:
+            raise RuntimeError(f"the episode has the network {episode.network_access!r}, not {name!r}")
+        episodes.append(episode.id)
+        _trivial_call(client, episode.id)
 
     start_episode()  # the first episode warms the worker up, and is not measured
     available_before = _available_memory_bytes()
@@ -33,7 +36,7 @@ def _measure(client: Client, network: bool) -> Iterator[str]:
     episode_mb = (available_before - _available_memory_bytes()) / len(start_times) / 1e6
     call_times = [seconds_for(partial(_trivial_call, client, episode)) for episode in episodes]
     yield (
-        f"episodes {'with' if network else 'without'} a network: "
+        f"episodes with the network {name!r}: "
         f"{1000 * median(start_times):.0f} ms from start to first result; "
         f"{1000 * median(call_times):.1f} ms for a trivial bash call; "
         f"{episode_mb:.1f} MB of the host's memory for each of {_EPISODES} idle episodes"

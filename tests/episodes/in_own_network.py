@@ -1,6 +1,6 @@
-"""Run shell commands in jails with each kind of network, among simulated hosts, and print their output as JSON.
+"""Run shell commands in workspaces with each kind of network, among simulated hosts, and print their output as JSON.
 
-Run this in new network and mount namespaces. All sites have one address, and the jails have the real proxy.
+Run this in new network and mount namespaces. All sites have one address.
 """
 
 import contextlib
@@ -12,17 +12,14 @@ import sys
 from pathlib import Path
 from urllib.parse import quote
 
+import pytest
 import trustme
 import uvloop
 
-from fjudge.environments import mounting
-from fjudge.programs import runtime
-from fjudge.sandbox import WORKSPACE, Command, Sandbox
-from fjudge.worker.settings import ExecutorSettings
-from fjudge_workspace.network.access import Networks
 from tests.sandbox.in_own_network import LOCAL_ADDRESSES, REMOTE_ADDRESSES, far_network
 from tests.support.index import Index
 from tests.support.sites import PASSWORD, Sites
+from tests.support.workspaces import make_jails, open_workspace
 
 SHARED = REMOTE_ADDRESSES["public"]
 HOSTS = {
@@ -60,20 +57,11 @@ def serve_sites(scratch, cleanup):
     return name_server
 
 
-async def run_in_jail(sandbox, scratch, kind, variables, commands):
+async def run_in_workspace(scratch, kind, variables, commands):
     os.environ.update(variables)
-    networks = Networks.create(ExecutorSettings.read(), servers=[("store.wild.test", 9000)])
-    access = await networks.access(kind, scratch)
-    system = await mounting.pinned_system(runtime.WITH_COMPILERS, scratch) | access.contents
-    spec = system.jail_spec(sorted(os.sched_getaffinity(0)), egress=access.egress, profile=WORKSPACE)
-    limits = mounting.limits(200, 1 << 30, len(spec.cores))
-    outputs = {}
-    async with sandbox.open(spec) as jail, access.serving(jail):
-        for command in commands:
-            argv = ("/bin/bash", "-c", f"exec 2>&1; {command}")
-            report = await jail.run(Command(argv=argv, limits=limits, files={}, env=system.variables))
-            outputs[command] = report.stdout.decode().strip()
-    return outputs
+    jails = await make_jails(scratch, pytest.MonkeyPatch(), STORE_URL="http://user:secret@store.wild.test:9000")
+    async with open_workspace(jails, network=kind) as workspace:
+        return {command: await workspace.bash(command) for command in commands}
 
 
 def main(scratch, jails):
@@ -89,12 +77,10 @@ def main(scratch, jails):
         "PIP_EXTRA_INDEX_URL": "http://mirror.test/simple",
         "PIP_FIND_LINKS": str(scratch / "sites/local"),
         "FJUDGE_NETWORK_ALLOW": f"listed.test http://listed.test *.wild.test localhost:{LOOPBACK_PORT} unknown.test",
-        "FJUDGE_STORE_URL": "http://store.wild.test:9000",
     }
     with contextlib.ExitStack() as cleanup:
         name_server = serve_sites(scratch, cleanup)
-        sandbox = Sandbox(scratch)
-        outputs = [uvloop.run(run_in_jail(sandbox, scratch, *jail)) for jail in jails]
+        outputs = [uvloop.run(run_in_workspace(scratch, *jail)) for jail in jails]
         queries = []
         with contextlib.suppress(BlockingIOError):
             while True:

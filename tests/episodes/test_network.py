@@ -1,4 +1,4 @@
-"""What real programs reach from real jails, among hosts in the test's own network namespaces."""
+"""What real programs reach from real workspaces, among hosts in the test's own network namespaces."""
 
 import json
 import os
@@ -8,12 +8,16 @@ from pathlib import Path
 
 import pytest
 
-from fjudge.programs import conda, runtime
+from fjudge.errors import HostError
+from fjudge.programs import conda, runtime, workspace_tools
+from fjudge.sandbox import network
+from fjudge_workspace.service import available_networks
 from tests.episodes.in_own_network import LOOPBACK_PORT, SHARED
 from tests.sandbox.in_own_network import REMOTE_ADDRESSES
 from tests.support.sites import ANSWERS
+from tests.support.workspaces import make_jails
 
-pytestmark = pytest.mark.skipif(
+own_network = pytest.mark.skipif(
     os.geteuid() != 0 or not os.path.exists("/dev/net/tun"), reason="it makes network devices"
 )
 
@@ -23,16 +27,16 @@ BLOCKED = "private or blocked address"
 PACKAGES = "private mirrored local"  # from the index with a password, a private one with no TLS, and a folder
 INSTALLED = f"-q --target t {PACKAGES} && cd t && echo *.py"
 ALL_THREE = "local.py mirrored.py private.py"
-SECRETS = "cat /proc/self/environ /judge/*.pem /etc/* | grep -ac -e hunter -e 'PRIVATE KEY' | sed 's/^/secrets: /'"
+SECRETS = "echo secrets: $(cat /proc/self/environ /judge/*.pem /etc/* | grep -ac -e hunter -e 'PRIVATE KEY')"
 DIRECT = f"curl -sS --noproxy '*' --resolve answers.test:443:{SHARED} https://answers.test/file"
-OWN_SERVER = """perl -MIO::Socket::INET -e '$s = IO::Socket::INET->new(LocalPort => 8000, Listen => 1);
-    fork or exec "curl -sS localhost:8000"; $c = $s->accept; 1 while <$c> ne "\\r\\n";
-    print $c "HTTP/1.0 200 OK\\r\\n\\r\\nmy own"; close $c; wait'"""
+OWN_SERVER = """echo my own >page; python -m http.server &>/dev/null &
+until curl -s localhost:8000/page; do sleep 0.05; done; kill %1"""
 
 
 def run_jails(tmp_path, *jails):
     """Check each jail's commands for the text that they must print. Return the datagrams that reached port 53."""
-    runtime.prefix(runtime.VERSIONS[0]), runtime.prefix(runtime.WITH_COMPILERS), conda.ensure("network")
+    # Download these before leaving the real network.
+    runtime.prefix(workspace_tools.PYTHON), workspace_tools.prefix(), conda.ensure("network")
     done = subprocess.run(
         ["unshare", "--net", "--mount", sys.executable, "-m", "tests.episodes.in_own_network", tmp_path],
         input=json.dumps(jails),
@@ -49,6 +53,7 @@ def run_jails(tmp_path, *jails):
     return result["queries"]
 
 
+@own_network
 def test_egress_under_the_allowlist_reaches_no_unlisted_host_though_the_open_network_does(tmp_path):
     allowlist = {
         "curl -sS https://listed.test/file": LISTED,
@@ -93,6 +98,7 @@ def test_egress_under_the_allowlist_reaches_no_unlisted_host_though_the_open_net
 
 
 @pytest.mark.long
+@own_network
 def test_egress_serves_the_other_clients_and_an_open_network_with_no_proxy(tmp_path):
     fetch = "python -c 'from {} import {} as get; print(get(\"https://listed.test/file\").{})'"
     allowlist = {
@@ -114,3 +120,12 @@ def test_egress_serves_the_other_clients_and_an_open_network_with_no_proxy(tmp_p
         ("open", {}, {f"pip install {INSTALLED}": ALL_THREE}),
         ("open", no_password, plain),
     )
+
+
+@pytest.mark.parametrize(("switch", "expected"), [("on", ("none", "allowlist")), ("off", ("none",))])
+async def test_worker_offers_only_the_networks_that_work_and_are_permitted(tmp_path, monkeypatch, switch, expected):
+    async def fail_as_without_tun(*_):
+        raise HostError("a jail cannot be given a network here")
+
+    monkeypatch.setattr(network, "connect", fail_as_without_tun)
+    assert await available_networks(await make_jails(tmp_path, monkeypatch, WORKSPACE_NETWORK=switch)) == expected

@@ -101,12 +101,18 @@ def test_command_that_sleeps_holds_up_neither_other_episodes_nor_judging(stack, 
     assert [agent.transcript(sleeper.id)[1][-1].result for sleeper in sleepers] == [None] * 3
 
 
-def test_egress_is_on_by_default_and_cannot_reach_the_judge(stack, index, play, networking):
-    """The other egress tests are in tests/sandbox, where they have their own network namespace."""
-    player, other = play(network=None), play(network=False)
-    probe = (
-        "for port in {} {}; do (: </dev/tcp/127.0.0.1/$port) 2>/dev/null && echo $port; done; ls /sys/class/net | wc -l"
-    )
-    probe = probe.format(index.server_port, stack.port)
-    assert (player.started.network, player.bash(probe).split()[:2]) == (True, [str(index.server_port), "2"])
-    assert (other.started.network, other.bash(probe).split()[0]) == (False, "1")
+@pytest.mark.parametrize(("network", "access", "interfaces"), [(None, "allowlist", 1), (True, "open", 2)])
+def test_egress_reaches_the_index_and_not_the_judge(stack, index, play, request, network, access, interfaces):
+    """The other egress tests are in test_network.py and tests/sandbox, where they have their own network namespaces."""
+    if network:
+        request.getfixturevalue("networking")
+    player = play(network=network)
+    assert player.started.network_access == access
+    probe = f"for port in {index.server_port} {stack.port}; do (: </dev/tcp/127.0.0.1/$port) 2>&- && echo $port; done"
+    probe += "; ls /sys/class/net | wc -l"
+    assert player.bash(probe) == f"{index.server_port}\n{interfaces}\n\n(exit 0)"
+    assert play(network=False).bash(probe) == "1\n\n(exit 0)"
+    fetch = "curl -sS --noproxy '' "
+    assert player.bash(f"{fetch} {index.url}/{(name := index.publish())}/").count(f"{name}-1.0") == 2
+    if access == "allowlist":
+        assert "not on this workspace's allowlist" in player.bash(f"{fetch} http://127.0.0.1:{stack.port}/metrics")

@@ -37,6 +37,7 @@ async def make_jails(folder, monkeypatch, **settings):
 
 
 @contextlib.asynccontextmanager
-async def open_workspace(jails, memory_bytes=1 << 30):
-    async with jails.open(WorkspaceLayout(folder="/task", files={}, memory_bytes=memory_bytes), "none", False) as shell:
+async def open_workspace(jails, memory_bytes=1 << 30, network="none"):
+    layout = WorkspaceLayout(folder="/task", files={}, memory_bytes=memory_bytes)
+    async with jails.open(layout, network, gpu=False) as shell:
         yield Workspace(shell)

@@ -19,7 +19,7 @@ def create(init_pid: str, addresses: Sequence[tuple[str, int]]) -> list[socket.s
     ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
     with ours, theirs, contextlib.ExitStack() as on_failure:
         result = subprocess.run(
-            [_program(), init_pid, *arguments], stdout=theirs, stderr=subprocess.PIPE, timeout=_TIMEOUT_S
+            [_program(), init_pid, *arguments], stdout=theirs.fileno(), stderr=subprocess.PIPE, timeout=_TIMEOUT_S
         )
         if result.returncode != 0:
             raise HostError(

@@ -28,13 +28,18 @@ async def serve() -> None:
         await executor.sandbox.self_test()
         async with jails.open(_EMPTY_LAYOUT, network="none", gpu=False):  # install now what the first episode needs
             pass
-        kinds = [kind for kind in _KINDS if settings.allows_network and await _can_give(jails, kind)]
-        lacking = [f"no {kind} network for workspaces" for kind in _KINDS if kind not in kinds]
-        limitations = (*executor.sandbox.limitations, *(lacking if kinds else [_NO_NETWORK]))
-        manager = WorkspaceManager(jails, limitations, ("none", *kinds))
+        networks = await available_networks(jails)
+        lacking = [f"no {kind} network for workspaces" for kind in _KINDS if kind not in networks]
+        limitations = (*executor.sandbox.limitations, *([_NO_NETWORK] if networks == ("none",) else lacking))
+        manager = WorkspaceManager(jails, limitations, networks)
         for signal_number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(signal_number, manager.stop)
         await manager.run()
+
+
+async def available_networks(jails: Jails) -> tuple[api.NetworkAccess, ...]:
+    """Return the kinds of network that the operator permits, and with which a jail opens on this host."""
+    return ("none", *[kind for kind in _KINDS if jails.settings.allows_network and await _can_give(jails, kind)])
 
 
 async def _can_give(jails: Jails, kind: api.NetworkAccess) -> bool:
