@@ -10,7 +10,6 @@ from typing import Self
 from msgspec.structs import replace
 
 from fjudge import api
-from fjudge.environments import index, mounting
 from fjudge.sandbox import WORKSPACE
 from fjudge.store import Store
 from fjudge.worker.cache import Cache
@@ -22,6 +21,7 @@ from fjudge_workspace.contents import jail_contents
 from fjudge_workspace.disk import Disk, remove
 from fjudge_workspace.gpus import SharedGpus
 from fjudge_workspace.host_limits import FrozenProcesses
+from fjudge_workspace.network.access import Networks
 from fjudge_workspace.settings import WorkspaceSettings
 from fjudge_workspace.shared_cores import SharedCores
 from fjudge_workspace.shell import Shell
@@ -35,6 +35,7 @@ class Jails:
     executor: JobExecutor
     cache: Cache
     host: Host
+    networks: Networks
     disk_folder: Path  # holds each workspace's /work and /tmp
 
     @classmethod
@@ -52,7 +53,8 @@ class Jails:
         disk_folder = folder / "workspaces"
         await remove(disk_folder)
         disk_folder.mkdir(exist_ok=True)
-        return cls(settings, executor, cache, host, disk_folder)
+        networks = Networks.create(worker.executor, settings.servers)
+        return cls(settings, executor, cache, host, networks, disk_folder)
 
     @contextlib.asynccontextmanager
     async def open(self, layout: WorkspaceLayout, network: api.NetworkAccess, gpu: bool) -> AsyncIterator[Shell]:
@@ -67,17 +69,15 @@ class Jails:
                 pool=executor.pool,
             )
             system = await jail_contents(layout, context)
-            egress = None
-            if network == "open":
-                system |= index.certificates(context.settings.package_index, context.folder)
-                egress = mounting.egress(context)
+            access = await self.networks.access(network, context.folder)
+            system |= access.contents
             device = cleanup.enter_context(self.host.gpus.assign()) if gpu else None
             if device:
                 system |= device.jail_contents()
             disk = await cleanup.enter_async_context(Disk.create(self.disk_folder, self.settings.disk_bytes))
-            spec = system.jail_spec(context.settings.cores, egress=egress, profile=WORKSPACE)
+            spec = system.jail_spec(context.settings.cores, egress=access.egress, profile=WORKSPACE)
             jail = await cleanup.enter_async_context(context.sandbox.open(replace(spec, disk_folders=disk.folders)))
-            await jail.ready()
+            await cleanup.enter_async_context(access.serving(jail))
             commands = Commands(jail, self.host, layout, system.variables, disk, device, context.folder / "output")
             cleanup.enter_context(self.host.frozen.of(jail, commands.note_killed_background))
             yield Shell(commands)

@@ -10,6 +10,7 @@ import socket
 from dataclasses import dataclass, field
 
 import msgspec
+import structlog
 from aio_pika.abc import AbstractChannel
 
 from fjudge import api, broker, monitoring
@@ -132,6 +133,7 @@ class WorkspaceManager:
             )
             await self._send(episode.last_answer)
 
+        structlog.contextvars.bind_contextvars(episode=opening.episode)  # for its proxy's lines too
         try:
             async with contextlib.AsyncExitStack() as stack:
                 shell = await self._open_with_retries(opening, stack)

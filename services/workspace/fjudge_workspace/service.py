@@ -3,6 +3,7 @@
 import asyncio
 import signal
 
+from fjudge import api
 from fjudge.errors import HostError
 from fjudge.logs import describe, log
 from fjudge.settings import lift_open_file_limit
@@ -14,6 +15,7 @@ from fjudge_workspace.settings import WorkspaceSettings
 
 _EMPTY_LAYOUT = WorkspaceLayout(folder="/task", files={}, memory_bytes=1 << 30)
 _NO_NETWORK = "no network for workspaces"
+_KINDS: tuple[api.NetworkAccess, ...] = ("allowlist", "open")
 
 
 async def serve() -> None:
@@ -26,20 +28,24 @@ async def serve() -> None:
         await executor.sandbox.self_test()
         async with jails.open(_EMPTY_LAYOUT, network="none", gpu=False):  # install now what the first episode needs
             pass
-        has_network = await _has_network(jails)
-        limitations = executor.sandbox.limitations if has_network else (*executor.sandbox.limitations, _NO_NETWORK)
-        manager = WorkspaceManager(jails, limitations, ("none", "open") if has_network else ("none",))
+        networks = await available_networks(jails)
+        lacking = [f"no {kind} network for workspaces" for kind in _KINDS if kind not in networks]
+        limitations = (*executor.sandbox.limitations, *([_NO_NETWORK] if networks == ("none",) else lacking))
+        manager = WorkspaceManager(jails, limitations, networks)
         for signal_number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(signal_number, manager.stop)
         await manager.run()
 
 
-async def _has_network(jails: Jails) -> bool:
-    if not jails.settings.allows_network:
-        return False
+async def available_networks(jails: Jails) -> tuple[api.NetworkAccess, ...]:
+    """Return the kinds of network that the operator permits, and with which a jail opens on this host."""
+    return ("none", *[kind for kind in _KINDS if jails.settings.allows_network and await _can_give(jails, kind)])
+
+
+async def _can_give(jails: Jails, kind: api.NetworkAccess) -> bool:
     try:
-        async with jails.open(_EMPTY_LAYOUT, network="open", gpu=False):
+        async with jails.open(_EMPTY_LAYOUT, network=kind, gpu=False):
             return True
     except HostError as error:
-        log.warning(_NO_NETWORK, cause=describe(error))
+        log.warning("workspaces cannot have this network", network=kind, cause=describe(error))
         return False
