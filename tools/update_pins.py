@@ -6,7 +6,7 @@ import sys
 import rattler
 from rattler.package.build_string import BuildString
 
-from fjudge.programs import conda, runtime
+from fjudge.programs import conda, runtime, workspace_tools
 
 # The programs, other than Python, that evaluators' scripts and environment builds call.
 _TOOLS = "bash coreutils diffutils findutils gawk grep gzip sed tar which pip uv ca-certificates"
@@ -17,6 +17,8 @@ _CUDA_TOOLS = "cuda-version=12.8 cuda-nvcc-impl cuda-driver-dev cuda-cccl"
 # Other packages that tasks ask apt for. Their versions are those of Ubuntu 24.04 where the channel has them.
 # A newer TBB needs a newer C++ library than GCC 13 links against.
 _LIBRARIES = "ccache cmake=3.28 ninja pkg-config unzip glpk=5.0 libseccomp mimalloc tbb-devel=2021.11 zlib"
+# What agents expect in a workspace. CMake 4 refuses projects that ask for an old version, as many do.
+_WORKSPACE_TOOLS = "git make cmake=3 gdb curl procps-ng time pip numpy"
 SETS = {
     "python": ["python=3.12"],
     # Newer compilers reject some real FrontierCS solutions. libnl is for nsjail.
@@ -31,6 +33,8 @@ SETS = {
     runtime.set_name(runtime.WITH_COMPILERS): ["python=3.12", *_TOOLS.split(), *_BUILD_TOOLS.split()],
     runtime.set_name(runtime.WITH_NVCC): ["python=3.11", *_TOOLS.split(), *_CUDA_TOOLS.split()],
     runtime.set_name(runtime.WITH_LIBRARIES): ["python=3.12", *f"{_TOOLS} {_BUILD_TOOLS} {_LIBRARIES}".split()],
+    **{workspace_tools.numpy_set(version): [f"python={version}", "numpy"] for version in runtime.VERSIONS},
+    workspace_tools.SET: [f"python={workspace_tools.PYTHON}", *_WORKSPACE_TOOLS.split()],
 }
 # The oldest system that the pinned packages must run on, as conda's virtual packages.
 OLDEST_HOST = {"__glibc": ".".join(map(str, conda.OLDEST_GLIBC)), "__linux": "5.14", "__unix": "0"}

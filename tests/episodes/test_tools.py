@@ -66,7 +66,7 @@ def test_paths_and_links_are_resolved_in_the_jail(stack, play, tmp_path):
         assert player("write_file", path=path, content="x").is_error
     assert (list(tmp_path.iterdir()), player.now().state) == ([], "open")
     assert (
-        player.bash("find /task /work /tmp -type f; env | grep FJUDGE")
+        player.bash("find /task /work /tmp -path ~ -prune -o -type f -print; env | grep FJUDGE")
         == "/task/statement.txt\n/work/empty\n\n(exit 1)"
     )
 
@@ -77,7 +77,7 @@ def test_research_workspace_has_the_environment_and_only_public_files(stack, pla
     player = play(task)
     assert "/work/research/studio" in player.started.prompt
     found = player.bash("python -c 'import sample' && which python; cd research/studio; find . -type f | sort").split()
-    assert found == ["/env/bin/python", "./readme", "./resources/sample.py", "(exit", "0)"]
+    assert found == ["/tmp/home/.venv/bin/python", "./readme", "./resources/sample.py", "(exit", "0)"]
     player("write_file", path="mine.py", content=solving("return 42"))
     result = player("submit", path="mine.py")
     assert (result.reward, SECRET in str(result)) == (0.42, False)

@@ -32,8 +32,11 @@ class Index(LoopbackServer):
         finally:
             release.set()
 
-    def publish(self, code="", *, name=None, version="1.0", requires=()):
-        """Publish a package with one module. Return its name, which is random unless `name` is given."""
+    def publish(self, code="", *, name=None, version="1.0", requires=(), script=False):
+        """Publish a package with one module. Return its name, which is random unless `name` is given.
+
+        With `script`, the package has a console script of that name, which calls the module's `main`.
+        """
         name = name or f"p{uuid.uuid4().hex[:12]}"
         (self.folder / name).mkdir(exist_ok=True)
         metadata = f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"
@@ -44,6 +47,8 @@ class Index(LoopbackServer):
             f"{dist_info}/METADATA": metadata,
             f"{dist_info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
         }
+        if script:
+            files[f"{dist_info}/entry_points.txt"] = f"[console_scripts]\n{name} = {name}:main\n"
         record = f"{dist_info}/RECORD"
         files[record] = "".join(f"{path},,\n" for path in [*files, record])
         with zipfile.ZipFile(self.folder / name / f"{name}-{version}-py3-none-any.whl", "w") as wheel:

@@ -22,6 +22,7 @@ from fjudge.worker.context import JobContext
 MOUNT = "/env"
 JUDGE_FOLDER = "/judge"  # holds everything else that the judge adds to a jail
 HOME = "/tmp/home"
+TOOLCHAIN_MOUNT = f"{JUDGE_FOLDER}/toolchain"
 _PARENT_MOUNT = f"{JUDGE_FOLDER}/parent"
 # The jail provides these top-level paths itself, so an image's own are left out.
 _RESERVED_PATHS = {"/proc", "/sys", "/dev", "/tmp", "/work", "/init", "/datasets", "/frontier", MOUNT, JUDGE_FOLDER}
@@ -127,9 +128,9 @@ async def pinned_system(python: str, scratch: Path) -> JailContents:
     }
     variables = {"PATH": "/usr/bin", "LD_LIBRARY_PATH": "/usr/lib"}
     if python not in runtime.HAVE_COMPILERS:  # add ours: Triton compiles a launcher, and some packages come as sources
-        tools = f"{JUDGE_FOLDER}/toolchain"
-        folders[tools] = toolchain.prefix()
-        variables |= {"PATH": f"/usr/bin:{tools}/bin", "CC": f"{tools}/bin/gcc", "CXX": f"{tools}/bin/g++"}
+        folders[TOOLCHAIN_MOUNT] = toolchain.prefix()
+        programs = f"{TOOLCHAIN_MOUNT}/bin"
+        variables |= {"PATH": f"/usr/bin:{programs}", "CC": f"{programs}/gcc", "CXX": f"{programs}/g++"}
     if python == runtime.WITH_NVCC:
         variables["CPATH"] = _CUDA_LIBRARY_HEADERS
     return JailContents(folders, variables, links={"/bin": "usr/bin"}) | _user_and_etc_files(scratch)

@@ -1,1 +1,1 @@
-"""Installs the pinned programs that the judge needs: Python, the C++ toolchain, pasta and the three servers."""
+"""Installs the judge's pinned programs: Python, the C++ toolchain, pasta, the servers and workspaces' tools."""

@@ -4,7 +4,7 @@ import contextlib
 import functools
 from pathlib import Path
 
-from fjudge.programs import conda, toolchain
+from fjudge.programs import conda, toolchain, workspace_tools
 
 VERSIONS = ("3.11", "3.12", "3.14", "3.13", "3.10")  # a task gets the first that its project supports
 WITH_COMPILERS = "3.12-build"  # also has GCC 13, binutils, make, patch and git, as FrontierCS 2's images do
@@ -14,7 +14,8 @@ WITH_NVCC = "3.11-cuda"  # also has CUDA 12.8's compiler, for libraries that bui
 ALL = (*VERSIONS, *HAVE_COMPILERS, WITH_NVCC)
 MOUNT = "/usr"
 LOCALE_MOUNT = "/judge/locale"
-_LINKS = {"bin/sh": "bash", toolchain.LOCALE: LOCALE_MOUNT}  # links that no package provides
+# Links that no package provides. People call GNU time by its full path. Its link leads nowhere outside a workspace.
+_LINKS = {"bin/sh": "bash", toolchain.LOCALE: LOCALE_MOUNT, "bin/time": f"{workspace_tools.MOUNT}/bin/time"}
 _CUDA_LINKS = {"lib64": "targets/x86_64-linux/lib"}  # where NVIDIA's own installer puts the libraries
 
 

@@ -9,7 +9,8 @@ from pathlib import Path
 from fjudge.errors import HostError
 from fjudge.programs import conda
 
-SYSROOT = "x86_64-conda-linux-gnu/sysroot"
+TARGET = "x86_64-conda-linux-gnu"
+SYSROOT = f"{TARGET}/sysroot"
 LOCALE = "lib/locale/C.utf8"  # where glibc looks for the C.UTF-8 locale, relative to /usr
 
 

@@ -46,9 +46,8 @@ _FULL_SYSTEM_CALLS = """
 _SET_ID_CALLS = "setuid setgid setreuid setregid setresuid setresgid"
 # For a program that creates its own sandbox. nsjail has no names for pidfd_open (434) or for Landlock's three calls.
 _NESTING_CALLS = "seccomp umount pivot_root chroot sethostname SYSCALL[434] SYSCALL[444] SYSCALL[445] SYSCALL[446]"
-# LeakSanitizer stops its own threads with ptrace, and other sanitizers check their personality. The runner, which needs
-# chroot, cannot be traced.
-_CONTAINER_CALLS = "ptrace process_vm_readv personality chroot"
+# For gdb and the sanitizers. LeakSanitizer stops its own threads with ptrace. The runner cannot be traced.
+_DEBUGGING_CALLS = "ptrace process_vm_readv personality"
 # Flags of clone and unshare.
 _CGROUP_NAMESPACE = 0x02000000  # always refused: in one, a program could mount the cgroup that limits it
 _IPC_NAMESPACE = 0x08000000
@@ -95,6 +94,6 @@ EVALUATOR = Profile(
     work_folder="/work",
 )
 NESTING = replace(EVALUATOR, may_nest=True)  # for an evaluator that creates its own sandbox
-WORKSPACE = replace(EVALUATOR, name="workspace")
-# For a program of a container image, in a jail with `layers`.
-CONTAINER = replace(EVALUATOR, name="container", calls=(*EVALUATOR.calls, *_CONTAINER_CALLS.split()), as_root=True)
+WORKSPACE = replace(EVALUATOR, name="workspace", calls=(*EVALUATOR.calls, *_DEBUGGING_CALLS.split()))
+# For a program of a container image, in a jail with `layers`. Its runner needs chroot.
+CONTAINER = replace(WORKSPACE, name="container", calls=(*WORKSPACE.calls, "chroot"), as_root=True)

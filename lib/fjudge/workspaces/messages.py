@@ -4,6 +4,8 @@ A request is sent again until it is answered, and is carried out only once. An e
 the workspace, and each later one is sent only after the one before it has been answered.
 """
 
+import posixpath
+
 from msgspec import Raw, Struct
 
 from fjudge import api
@@ -12,6 +14,7 @@ from fjudge.messages import Count, Name
 from fjudge.records import Blob
 
 QUEUE = "workspace"  # the queue that workspace workers name in their heartbeats
+WORK = "/work"  # the folder in which commands start
 
 
 class WorkspaceLayout(Struct, frozen=True, kw_only=True):
@@ -19,10 +22,17 @@ class WorkspaceLayout(Struct, frozen=True, kw_only=True):
 
     folder: str  # where `files` appear, read-only; a file with an absolute name appears at that path instead
     files: dict[str, Blob]
+    copies: dict[str, str] = {}  # writable copies, by their paths from /work, each with its name in `files`
+    links: dict[str, str] = {}  # symbolic links, by their paths from /work, each with its target
+    work_alias: str | None = None  # a top-level path that leads to /work
     memory_bytes: int
     stack_bytes: int = 8 << 20
     variables: dict[str, str] = {}  # environment variables
     environment: Environment | None = None  # None means a plain Python and the judge's g++
+
+    def mounted_paths(self) -> list[str]:
+        """Return the path of each of `files` in the workspace."""
+        return [posixpath.join(self.folder, name) for name in self.files]
 
 
 class OpenRequest(Struct, frozen=True, kw_only=True, tag=True):

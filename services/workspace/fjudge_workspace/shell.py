@@ -18,6 +18,7 @@ from fjudge.text import excerpt
 from fjudge.workspaces import tools
 from fjudge.workspaces.messages import ToolRequest, WorkspaceLayout
 from fjudge.workspaces.tools import MAX_TEXT_BYTES
+from fjudge_workspace.home import ENSURE_HOME
 from fjudge_workspace.shared_cores import SharedCores
 
 _OUTPUT_BYTES = 64 * MIB
@@ -27,9 +28,8 @@ _FILE_TIMEOUT_S = 60
 _MAX_UTF8_BYTES = 4  # in one character
 _LIBC = ctypes.CDLL(None, use_errno=True)
 _MFD_CLOEXEC = 1
-# Creates the home folder on first use. Then reads the agent's command from stdin, and runs it with stderr on stdout.
-_BASH_SCRIPT = f"""[ -e "$HOME" ] || {{ mkdir "$HOME"; cp -RsT {mounting.MOUNT}/home "$HOME"; }} 2>/dev/null
-IFS= read -r -d '' _command; exec </dev/null 2>&1; eval "unset _command; $_command" """
+# Reads the agent's command from stdin, and runs it with stderr on stdout.
+_BASH_SCRIPT = """IFS= read -r -d '' _command; exec </dev/null 2>&1; eval "unset _command; $_command" """
 # Prints at most $3 bytes of the file $1, from byte $2 (counted from 1).
 _READ_SCRIPT = """[ -e "$1" ] || { echo "$1: no such file" >&2; exit 1; }
 [ -f "$1" ] || { echo "$1: not a regular file" >&2; exit 1; }
@@ -124,7 +124,7 @@ class Shell:
             stdin_file.seek(0)
             async with self.cores.use_core(brief=script != _BASH_SCRIPT) as core:
                 command = Command(
-                    argv=("/bin/bash", "-c", script, "bash", *arguments),
+                    argv=("/bin/bash", "-c", f"{ENSURE_HOME}; {script}", "bash", *arguments),
                     limits=replace(limits, processes=_MAX_PROCESSES, scratch_bytes=2 * self.disk_bytes),
                     files={},
                     env=self.variables,

@@ -2,6 +2,7 @@
 
 from fjudge.kinds.base import Results
 from fjudge.records import Manifest
+from fjudge.workspaces.briefing import TOOLS, describe_files
 from fjudge.workspaces.messages import WorkspaceLayout
 
 _MEMORY_BYTES = 2 << 30
@@ -16,7 +17,7 @@ def layout(problem: Manifest, results: Results) -> WorkspaceLayout:
 
 
 def briefing(problem: Manifest) -> str:
-    """Return what the agent's prompt says about the limits and the scoring."""
+    """Return what the agent's prompt says about the limits, the scoring and the workspace."""
     limits = problem.limits
     if limits["interactive"]:
         input_and_output = "It talks to an interactor over stdin and stdout; flush after each message."
@@ -28,4 +29,5 @@ There are {limits["cases"]} hidden cases. Each allows up to {limits["time_ms"] /
 {limits["memory_bytes"] / 2**20:g} MiB of memory.
 Each case earns from 0 to 1, as the statement says, and your reward is their mean. A case that crashes or passes a \
 limit earns 0.
-Your workspace has one core, {_MEMORY_BYTES >> 30} GiB of memory and Python."""
+Your workspace has one core and {_MEMORY_BYTES >> 30} GiB of memory. It has {TOOLS} and NumPy.
+{describe_files(problem.statement, layout(problem, {}))}"""

@@ -15,7 +15,7 @@ from fjudge.kinds.research import system_config, values
 from fjudge.kinds.research.containers import with_containers
 from fjudge.kinds.research.groups import DEFAULT_GPU, GROUPS, Group, group_name
 from fjudge.kinds.research.project import Project, read_project
-from fjudge.kinds.research.spec import DATASETS_FOLDER, Kernel, Proxy, Spec
+from fjudge.kinds.research.spec import DATASETS_FOLDER, STARTER_FOLDER, Kernel, Proxy, Spec
 from fjudge.kinds.yaml_file import Section
 from fjudge.records import Feedback
 
@@ -30,7 +30,6 @@ _INSTALL_COMMAND = re.compile(rb"\b(uv|pip3?) ")
 _EXTENSIONS = {"python": "py", "cpp": "cpp", "rust": "rs", "json": "json", "patch": "patch"}  # by language
 # By extension. An evaluator builds and runs any other kind of solution in its own way, beside its own files.
 _PROXIES: dict[str, Proxy] = {"py": "objects", "cpp": "program", "json": "data"}
-_STARTER_FOLDER = "harbor/app"  # what FrontierCS gives an agent, in a task of its `2.0` folder
 _CLOUD_KEYS = ("instance_type", "disk_size", "disk_tier", "cloud", "region", "image_id")  # ignored
 # Keys that authors tend to put at the top level, each with the section in which it belongs.
 _OFTEN_MISPLACED = {
@@ -111,7 +110,7 @@ def read_config(folder: Path, home: str) -> Config:
         proxy="kernel" if kernels else group.proxy,
         kernels=kernels or group.kernels,
     )
-    starter = (_STARTER_FOLDER,) if (folder / _STARTER_FOLDER).is_dir() else ()
+    starter = (STARTER_FOLDER,) if (folder / STARTER_FOLDER).is_dir() else ()
     group_public = [resolve_name(home, pattern) for pattern in (*group.public, *starter)]
     public_patterns = (*group_public, *_read_paths(sections.judge, "public", home))
     feedback = sections.judge.value("feedback", lambda text: Feedback(text.lower()), Feedback.CASES)

@@ -12,6 +12,7 @@ from fjudge.records import Isolation
 SOLUTION_FILE = "solution.py"  # the name under which a submitted file is stored, whatever its language
 TASKS_FOLDER = "/work/research"  # where a task's files appear, in an evaluation and in a workspace
 DATASETS_FOLDER = "/datasets/"  # an attached file may have an absolute name under this folder instead
+STARTER_FOLDER = "harbor/app"  # what FrontierCS gives an agent, in a task of its `2.0` folder
 REPORT_FILES = ("results.json", "result.json", "evaluator_output.json")  # where evaluators write their metrics
 
 MAX_TIMEOUT_S = 7 * 24 * 3600

@@ -1,6 +1,10 @@
 """Describes a research task's episodes: the workspace, and the briefing in the agent's prompt."""
 
 import posixpath
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+from packaging.requirements import Requirement
 
 from fjudge.environments.jobs import build_job
 from fjudge.environments.spec import PROJECT_VARIABLE
@@ -11,10 +15,14 @@ from fjudge.kinds.environment_step import (
     built_environment,
     environment_fault,
 )
-from fjudge.kinds.research.amendments import amended_task
-from fjudge.kinds.research.spec import TASKS_FOLDER
+from fjudge.kinds.research.amendments import AmendedTask, amended_task
+from fjudge.kinds.research.spec import STARTER_FOLDER, TASKS_FOLDER
 from fjudge.records import Manifest, Outcome, only_public
-from fjudge.workspaces.messages import WorkspaceLayout
+from fjudge.workspaces.briefing import TOOLS, describe_files
+from fjudge.workspaces.messages import WORK, WorkspaceLayout
+
+_AGENTS_FOLDER = "/app"  # where FrontierCS's agents work
+_MOUNTED_IN_WORK = posixpath.relpath(TASKS_FOLDER, WORK)
 
 
 def layout(problem: Manifest, results: Results) -> Plan | Outcome | WorkspaceLayout:
@@ -25,26 +33,70 @@ def layout(problem: Manifest, results: Results) -> Plan | Outcome | WorkspaceLay
         return {step_name: build_job(task.solution_recipe, locked=True)}
     if error := environment_fault(problem, results):
         return error
-    return WorkspaceLayout(
-        folder=TASKS_FOLDER,
-        files=only_public(task.files),
-        memory_bytes=task.spec.memory_bytes,
-        variables={PROJECT_VARIABLE: posixpath.join(TASKS_FOLDER, task.spec.project)} if task.spec.project else {},
-        environment=built_environment(results, step_name),
-    )
+    return replace(_layout_of_files(problem, task), environment=built_environment(results, step_name))
 
 
 def briefing(problem: Manifest) -> str:
-    """Return what the agent's prompt says about the limits and the scoring."""
+    """Return what the agent's prompt says about the limits, the scoring and the workspace."""
     task = amended_task(problem)
     spec = task.spec
-    downloads = [name for name in spec.urls or () if name in only_public(task.files)]
-    downloads_line = "".join(f"\nThe file that the evaluator hands your solution is at {name}." for name in downloads)
+    files = _layout_of_files(problem, task)
+    downloads = [posixpath.join(TASKS_FOLDER, name) for name in spec.urls or () if name in files.files]
+    downloads_line = "".join(f"\nThe file that the evaluator hands your solution is at {path}." for path in downloads)
     return f"""Write one file, `solution.{spec.extension}`, with the interface that the statement gives.
 The task's evaluator scores it from 0 to 100, and your reward is that score over 100.
 The evaluation has {spec.timeout_s} s, {spec.memory_bytes / 2**30:g} GiB of memory, {"a" if spec.gpus else "no"} GPU \
 and {"a" if spec.network else "no"} network.
-Your workspace has the evaluation's Python packages, one core and no GPU. What you install there is not in the \
-evaluation.
-The task's public files are in {TASKS_FOLDER}/{spec.home} and any `common` folder above it, read-only.
-The evaluator and its data are not.{downloads_line}"""
+Your workspace has one core and as much memory. {_describe_tools(task)}
+{describe_files(problem.statement, files, on_image=task.solution_recipe.image is not None)}{downloads_line}"""
+
+
+def _layout_of_files(problem: Manifest, task: AmendedTask) -> WorkspaceLayout:
+    """Return the layout without its environment. Only public files are in it.
+
+    Statements name files from the task's folder, as in `resources/x.py`, so /work has a link to each folder there.
+    FrontierCS's agents work in /app, which starts with the starter files, so /work has those too.
+    """
+    spec = task.spec
+    files = only_public(task.files)
+    starter = _below(f"{spec.home}/{STARTER_FOLDER}", files)
+    starter = {path: name for path, name in starter.items() if _first_part(path) != _MOUNTED_IN_WORK}
+    copies = {path: name for path, name in starter.items() if name in problem.files}
+    # What the operator has attached is data, which may be too large to copy.
+    links = {path: f"{TASKS_FOLDER}/{name}" for path, name in starter.items() if path not in copies}
+    taken = {_MOUNTED_IN_WORK, _first_part(STARTER_FOLDER), *map(_first_part, starter)}
+    folders = {_first_part(path) for path in _below(spec.home, files) if "/" in path} - taken
+    links |= {folder: f"{TASKS_FOLDER}/{spec.home}/{folder}" for folder in sorted(folders)}
+    return WorkspaceLayout(
+        folder=TASKS_FOLDER,
+        files=files,
+        copies=copies,
+        links=links,
+        work_alias=None if task.solution_recipe.image else _AGENTS_FOLDER,  # an image may have its own
+        memory_bytes=spec.memory_bytes,
+        variables={PROJECT_VARIABLE: posixpath.join(TASKS_FOLDER, spec.project)} if spec.project else {},
+    )
+
+
+def _below(folder: str, names: Iterable[str]) -> dict[str, str]:
+    """Return the names that are below a folder, by their paths from it."""
+    return {name.removeprefix(f"{folder}/"): name for name in names if name.startswith(f"{folder}/")}
+
+
+def _first_part(path: str) -> str:
+    return path.partition("/")[0]
+
+
+def _describe_tools(task: AmendedTask) -> str:
+    recipe = task.solution_recipe
+    sentences = [f"It has {TOOLS} and the task's packages. What you install there is not in the evaluation."]
+    if task.spec.extension == "py" and (task.spec.isolation == "isolated" or recipe == task.recipe):
+        sentences.append("/env/bin/python has only the packages that your solution has in the evaluation.")
+    if "numpy" in (Requirement(text).name.lower() for text in recipe.requirements):
+        sentences.append("NumPy is one of the task's packages.")
+    else:
+        condition = " if the image's Python is 3.10 to 3.14" if recipe.image else ""
+        sentences.append(
+            f"Your workspace has NumPy{condition}, but the task does not ask for it, so the evaluation may lack it."
+        )
+    return " ".join(sentences)
