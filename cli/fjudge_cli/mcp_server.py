@@ -1,4 +1,4 @@
-"""An MCP server for one episode.
+"""An MCP server for one episode, on stdin and stdout.
 
 The episode starts with the first tool call, so a client that only lists the tools uses no workspace.
 """
@@ -12,21 +12,17 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any
 
+import msgspec
 from mcp import types
 from mcp.server import Server, ServerRequestContext
 from mcp.server.stdio import stdio_server
 
 from fjudge import __version__, api
 from fjudge.client import Client, JudgeError
-from fjudge.workspaces import tools
+from fjudge.workspaces import mcp_tools, tools
 
 _PING_INTERVAL_S = 30
 _PROGRESS_INTERVAL_S = 10
-_READ_PROBLEM = api.Tool(
-    "read_problem",
-    "Read the problem, with its limits and scoring. Call this first.",
-    {"type": "object", "properties": {}},
-)
 
 
 class _Session:
@@ -39,11 +35,7 @@ class _Session:
         self.episode: api.Episode | None = None
 
     async def list_tools(self, context: ServerRequestContext[Any], _: object) -> types.ListToolsResult:
-        mcp_tools = [
-            types.Tool(name=tool.name, description=tool.description, input_schema=tool.input_schema)
-            for tool in (_READ_PROBLEM, *tools.describe())
-        ]
-        return types.ListToolsResult(tools=mcp_tools)
+        return types.ListToolsResult.model_validate(mcp_tools.list_result(tools.describe(self._request.evaluations)))
 
     async def call_tool(
         self, context: ServerRequestContext[Any], params: types.CallToolRequestParams
@@ -57,12 +49,7 @@ class _Session:
                 break
             waited_s += _PROGRESS_INTERVAL_S
             await context.session.report_progress(waited_s)
-        result = call.result()
-        return types.CallToolResult(
-            content=[types.TextContent(text=result.text)],
-            is_error=result.is_error,
-            _meta={"reward": result.reward, "finished": result.finished, **result.metadata},
-        )
+        return types.CallToolResult.model_validate(mcp_tools.call_result(call.result()))
 
     async def keep_alive(self) -> None:
         """Ping the episode until cancelled, so that the judge does not close it as idle."""
@@ -81,12 +68,9 @@ class _Session:
         try:
             with self._start_lock:
                 if not self.episode:
-                    request = self._request
-                    self.episode = self._client.start_episode(
-                        request.problem, model=request.model, harness=request.harness, network=request.network
-                    )
-            if tool == _READ_PROBLEM.name:
-                return api.ToolResult(text=self.episode.prompt or "", metadata={"episode": self.episode.id})
+                    self.episode = self._client.start_episode(**msgspec.structs.asdict(self._request))
+            if tool == mcp_tools.READ_PROBLEM.name:
+                return mcp_tools.read_problem(self.episode)
             return self._client.call_tool(self.episode.id, tool, arguments)
         except JudgeError as error:
             return api.ToolResult(text=str(error), is_error=True)
@@ -104,11 +88,9 @@ async def serve(client: Client, request: api.NewEpisode) -> None:
     for signal_number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(signal_number, close_and_exit)
     server = Server(
-        "fjudge",
+        mcp_tools.SERVER_NAME,
         version=__version__,
-        instructions=(
-            f"Solve {request.problem} in a remote workspace. Start with {_READ_PROBLEM.name}, and end with submit."
-        ),
+        instructions=mcp_tools.instructions(request.problem),
         on_list_tools=session.list_tools,
         on_call_tool=session.call_tool,
     )

@@ -101,6 +101,17 @@ class Episode(Struct, frozen=True, kw_only=True):
         str | None, doc("The text to give the agent: the statement, the limits and how to submit. Null in listings.")
     ] = None
     tools: Annotated[list[Tool], doc("The tools to offer the agent. Empty in listings.")] = []
+    mcp_url: Annotated[
+        str | None,
+        doc("Where a coding agent can play it, over MCP's streamable HTTP. Null except in the response to its start."),
+    ] = None
+    token: Annotated[
+        str | None,
+        doc(
+            "A bearer token that works at `mcp_url` and nowhere else, for as long as the owner's token does. Null "
+            "except in the response to its start."
+        ),
+    ] = None
 
 
 class NewCall(Struct, frozen=True, forbid_unknown_fields=True):

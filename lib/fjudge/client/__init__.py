@@ -136,6 +136,7 @@ class Client:
     ping_episode = blocking(EpisodeCalls.ping_episode)
     close_episode = blocking(EpisodeCalls.close_episode)
     transcript = blocking(EpisodeCalls.transcript)
+    save_atif = blocking(EpisodeCalls.save_atif)
 
     leaderboard = blocking(ReportCalls.leaderboard)
     heat_map = blocking(ReportCalls.heat_map)

@@ -2,14 +2,19 @@
 
 import math
 from collections.abc import AsyncIterator, Mapping
+from pathlib import Path
 from typing import Any
 
+import httpx
+import msgspec
+
 from fjudge import api
-from fjudge.client.connection import Connection, key_header, url_path
+from fjudge.client.any_route import AnyRouteCalls
+from fjudge.client.connection import key_header, url_path
 from fjudge.errors import JudgeError
 
 
-class EpisodeCalls(Connection):
+class EpisodeCalls(AnyRouteCalls):
     async def start_episode(
         self,
         problem: str,
@@ -20,7 +25,7 @@ class EpisodeCalls(Connection):
         evaluations: int = 0,
         idempotency_key: str | None = None,
     ) -> api.Episode:
-        """Start an episode, and return it with its prompt and tools.
+        """Start an episode, and return it with its prompt and tools, and its `mcp_url` and `token` for a coding agent.
 
         `network` is True for the open network and False for none. By default the workspace reaches only the operator's
         allowlist. `evaluations` is how many times the agent may call the tool `evaluate`.
@@ -28,7 +33,10 @@ class EpisodeCalls(Connection):
         You may call tools straight away: a call waits until the workspace is ready.
         """
         request = api.NewEpisode(problem, model, harness, network, evaluations)
-        return await self._call(api.Episode, "POST", "episodes", request, headers=key_header(idempotency_key))
+        episode = await self._call(api.Episode, "POST", "episodes", request, headers=key_header(idempotency_key))
+        # Behind a proxy, the gateway may not know the address that reaches it.
+        mcp_url = httpx.URL(f"{self.url}/api/v1/{url_path('episodes', episode.id, 'mcp')}").copy_with(userinfo=b"")
+        return msgspec.structs.replace(episode, mcp_url=str(mcp_url))
 
     async def call_tool(
         self,
@@ -79,3 +87,7 @@ class EpisodeCalls(Connection):
         content = await self._send("GET", url_path("episodes", episode_id, "transcript"))
         episode_line, *call_lines = content.splitlines()
         return self._decode(episode_line, api.Episode), [self._decode(line, api.ToolCall) for line in call_lines]
+
+    async def save_atif(self, episode_id: str, file: str | Path) -> None:
+        """Write an episode's transcript to a file, in Harbor's Agent Trajectory Interchange Format (ATIF)."""
+        await self.download(url_path("episodes", episode_id, "atif"), Path(file))

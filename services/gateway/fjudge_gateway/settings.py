@@ -51,6 +51,7 @@ class GatewaySettings:
 
     episode_start_s: float
     episode_idle_s: float
+    episode_mcp_idle_s: float  # for an episode that is played at its MCP URL, whose agent cannot ping
     episode_max_s: float
     workspace_network: bool
 
@@ -82,6 +83,7 @@ class GatewaySettings:
             retention_s=_read_retention_s(),
             episode_start_s=settings.number("EPISODE_START_S", 3600.0),
             episode_idle_s=settings.number("EPISODE_IDLE_S", 900.0),
+            episode_mcp_idle_s=settings.number("EPISODE_MCP_IDLE_S", 2 * 3600.0),
             episode_max_s=settings.number("EPISODE_MAX_S", 24 * 3600.0),
             workspace_network=settings.switch("WORKSPACE_NETWORK", True),
         )

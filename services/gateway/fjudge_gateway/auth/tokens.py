@@ -2,6 +2,7 @@
 
 import datetime
 import hashlib
+import re
 
 from msgspec import Struct
 from sqlalchemy import func, select, update
@@ -15,6 +16,7 @@ from fjudge_gateway.db.tables import tokens
 from fjudge_gateway.refusal import Conflict, NotFound, Unauthenticated
 
 ADMIN = "tok_admin"
+EPISODE_TOKEN = re.compile(r"fje_[0-9a-f]{48}")  # see episode_tokens.py
 _CREDENTIAL = """
     SELECT id, role, run, revoked_at IS NOT NULL AS revoked,
            coalesce(extract(epoch FROM expires_at - now())::float8, 'infinity') AS valid_s,
@@ -94,6 +96,8 @@ async def look_up(pool: Pool, secret: str | None) -> tuple[Caller, float]:
     """Authenticate a caller. Also return the number of seconds until its token expires."""
     if not secret:
         raise Unauthenticated("send a token, as `Authorization: Bearer TOKEN` or in the URL, as http://TOKEN:@HOST")
+    if EPISODE_TOKEN.fullmatch(secret):
+        raise Unauthenticated("an episode's token works only at that episode's MCP URL")
     return await look_up_hash(pool, hash_of(secret))
 
 

@@ -9,7 +9,7 @@ from aiohttp.typedefs import Handler
 from prometheus_client import Counter
 
 from fjudge.logs import log
-from fjudge_gateway.auth import tokens
+from fjudge_gateway.auth import episode_tokens, tokens
 from fjudge_gateway.auth.tokens import Caller
 from fjudge_gateway.db import database
 from fjudge_gateway.db.database import Pool
@@ -17,6 +17,7 @@ from fjudge_gateway.db.idempotency import Key
 from fjudge_gateway.gateway import Gateway
 from fjudge_gateway.http import bodies, console, decoding, parameters, responses, statuses
 from fjudge_gateway.http.adapters import frontiercs, frontiercs2, frontieror, harbor, ors
+from fjudge_gateway.http.adapters.mcp import routes as mcp
 from fjudge_gateway.http.openapi import document, viewer
 from fjudge_gateway.http.routes import (
     challenge,
@@ -45,7 +46,7 @@ API = [
     *reports.routes,
     *operating.routes,
 ]
-ADAPTERS = [*frontiercs.routes, *harbor.routes, *frontieror.routes, *frontiercs2.routes, *ors.routes]
+ADAPTERS = [*frontiercs.routes, *harbor.routes, *frontieror.routes, *frontiercs2.routes, *ors.routes, *mcp.routes]
 _REQUESTS = Counter("fjudge_http_requests", "Requests that this gateway has answered", ["method", "route", "status"])
 
 
@@ -98,6 +99,9 @@ async def _authorise(gateway: Gateway, route: Route, request: web.Request, secre
         return tokens.ANONYMOUS
     if route.long_poll:
         caller = await gateway.known_callers.authenticate(secret)
+    elif access == Access.TOKEN_OR_EPISODE:
+        episode_id = decoding.decode_label(request.match_info["id"], "id")
+        caller = await episode_tokens.authenticate(gateway.pool, secret, episode_id)
     else:
         caller = await tokens.authenticate(gateway.pool, secret)
     if access == Access.OPERATOR and not caller.operator:
@@ -130,13 +134,15 @@ async def _logged_as_action(
 
 @web.middleware
 async def _finish_response(request: web.Request, handler: Handler) -> web.StreamResponse:
-    """Turn an exception into a problem document or a page, count the request, and add a header that all need."""
+    """Turn an exception into an error document or a page, count the request, and add a header that all need."""
     try:
         response = await handler(request)
     except Exception as error:
         failure = statuses.explain(request, error)
         if site.answers_with_a_page(request):
             response = site.error_page(request, failure)
+        elif mcp.serves(request):
+            response = mcp.failure_response(failure)
         else:
             response = failure.response(with_error_field=request.path.startswith(frontieror.PREFIX))
     _count_request(request, response.status)

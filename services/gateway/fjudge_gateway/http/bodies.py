@@ -11,12 +11,14 @@ from aiohttp.http import HttpProcessingError
 from fjudge_gateway.http import decoding
 from fjudge_gateway.refusal import Invalid, Malformed, TooLarge, UnsupportedFormat
 from fjudge_gateway.settings import GatewaySettings
+from fjudge_gateway.streaming import large_json
 
 MULTIPART = "multipart/form-data"
 URLENCODED = "application/x-www-form-urlencoded"
 _MAX_FORM_FIELDS = 16
 _CHUNK_TIMEOUT_S = 60
 _FORM_TIMEOUT_S = 300
+_SURROGATE_ESCAPE = re.compile(rb"\\u[dD][89a-fA-F]")
 _PIECE_OF_WHOLE_ESCAPES = re.compile(rb".{1,65536}[^%]*", re.DOTALL)  # 64 KiB, and then on to the next `%`
 
 
@@ -49,6 +51,14 @@ async def read_bytes(request: web.Request, max_bytes: int) -> bytes:
 async def read_json[T](request: web.Request, max_bytes: int, target: type[T], *, limit_values: bool = True) -> T:
     """Read the whole body, and decode it as `decoding.decode_json` does."""
     return await decoding.decode_json(await read_bytes(request, max_bytes), target, limit_values=limit_values)
+
+
+async def read_tool_call[T](request: web.Request, settings: GatewaySettings, target: type[T]) -> T:
+    """Read a JSON body that holds a model's tool call, as it came from the model."""
+    content = await read_bytes(request, max_submission_bytes(settings))
+    if _SURROGATE_ESCAPE.search(content):  # models sometimes write half of a surrogate pair
+        content = await asyncio.to_thread(large_json.replace_lone_surrogates, content)
+    return await decoding.decode_json(content, target)
 
 
 async def read_multipart(request: web.Request, max_bytes: int) -> dict[str, bytes]:

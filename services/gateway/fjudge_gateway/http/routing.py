@@ -17,13 +17,14 @@ from fjudge_gateway.streaming.scratch import Scratch
 
 
 class Access(enum.Enum):
-    """Who may call a route."""
+    """Who may call a route. An episode's token works only where it is named."""
 
     ANYONE = enum.auto()  # no token is needed
     TOKEN = enum.auto()  # any token except a run's
     OPERATOR = enum.auto()  # only an operator's token
     RUN = enum.auto()  # only a run's token
-    TOKEN_OR_RUN = enum.auto()  # any token
+    TOKEN_OR_RUN = enum.auto()  # any token, even a run's
+    TOKEN_OR_EPISODE = enum.auto()  # any token except a run's, or the token of the episode in the path
     TOKEN_IF_ANY = enum.auto()  # no token, or else any except a run's
     # The last two are for the site's pages, and only they accept its cookie.
     VISITOR = enum.auto()  # anyone, whether signed in or not

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from fjudge import api
 from fjudge.workspaces import tools
+from fjudge_gateway.episodes import atif
 from fjudge_gateway.http.openapi import example_leaderboards
 from fjudge_gateway.http.openapi import example_requests as asked
 from fjudge_gateway.http.routing import Route
@@ -250,12 +251,19 @@ _BY_HANDLER: dict[str, object] = {
     "score_other_versions": replace(
         _ENDED_RUN, versions=[replace(_RUN.versions[0], unofficial=replace(_TRAIN_CALL, suite="hidden"))]
     ),
-    "start_episode": replace(_EPISODE, state="starting", calls=0),
+    "start_episode": replace(
+        _EPISODE,
+        state="starting",
+        calls=0,
+        mcp_url=f"https://judge.example/api/v1/episodes/{asked.EPISODE_ID}/mcp",
+        token="fje_" + "0123456789abcdef" * 3,
+    ),
     "list_episodes": api.Page([replace(_EPISODE, prompt=None, tools=[])]),
     "close_episode": replace(
         _EPISODE, state="closed", message="the episode was closed with no submission", ended_at=_after(60)
     ),
     "get_transcript": msgspec.json.Encoder().encode_lines([_EPISODE, _CALL]).decode(),
+    "get_atif": atif.trajectory(_EPISODE, [atif.prompt_step(_EPISODE), atif.call_step(_CALL)]),
     "start_rejudge": replace(_REJUDGE, state="judging", judging=120, changed=0),
     "apply_rejudge": replace(_REJUDGE, state="applied", closed_at=_after(600)),
     "discard_rejudge": replace(_REJUDGE, state="discarded", closed_at=_after(600)),

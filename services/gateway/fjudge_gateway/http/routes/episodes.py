@@ -6,14 +6,18 @@ import msgspec
 from aiohttp import web
 
 from fjudge import api
+from fjudge_gateway.auth import episode_tokens
 from fjudge_gateway.db.paging import PageQuery
+from fjudge_gateway.episodes import atif
 from fjudge_gateway.episodes.calls import IncomingCall
 from fjudge_gateway.episodes.operations import EpisodeQuery
 from fjudge_gateway.http import bodies, responses
 from fjudge_gateway.http.openapi import errors
 from fjudge_gateway.http.parameters import WaitQuery
 from fjudge_gateway.http.routing import Call, Routes
+from fjudge_gateway.http.site import visitors
 from fjudge_gateway.refusal import Conflict, Unavailable
+from fjudge_gateway.streaming import lazy
 
 routes = Routes()
 
@@ -39,9 +43,13 @@ _JSON_LINES = "application/jsonl"
     },
 )
 async def start_episode(call: Call, body: api.NewEpisode) -> api.Episode:
-    """Start an episode. The response has its prompt and its tools."""
+    """Start an episode. The response has its prompt and its tools, and a URL and a token for a coding agent."""
     episode_id = await call.gateway.episodes.start(call.caller, body, call.key)
-    return await call.gateway.episodes.get(call.caller, episode_id)
+    return msgspec.structs.replace(
+        await call.gateway.episodes.get(call.caller, episode_id),
+        mcp_url=f"{visitors.origin(call.request)}{_EPISODE.format(id=episode_id)}/mcp",
+        token=episode_tokens.issue(call.key.credential, episode_id),
+    )
 
 
 @routes.add("GET", "/api/v1/episodes")
@@ -82,6 +90,14 @@ async def get_transcript(call: Call) -> web.StreamResponse:
             yield b"\n"
 
     return await responses.send_stream(call.request, lines(), {"Content-Type": _JSON_LINES})
+
+
+@routes.add("GET", f"{_EPISODE}/atif")
+async def get_atif(call: Call) -> atif.AtifTrajectory:
+    """Download a transcript in Harbor's Agent Trajectory Interchange Format (ATIF)."""
+    episode = await call.gateway.episodes.get(call.caller, call.path("id"))
+    steps = lazy.series(lambda: atif.all_steps(episode, call.gateway.episodes.all_calls(episode)))
+    return atif.trajectory(episode, steps)
 
 
 @routes.add("POST", f"{_EPISODE}/ping", status=204)
