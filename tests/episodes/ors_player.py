@@ -5,24 +5,16 @@ This is a separate program because `openreward` cannot be installed beside `mcp`
 
 import asyncio
 import json
-import os
 import sys
 from pathlib import Path
+
+from ors_clients import connect
 
 
 async def play(library, url, token, problem, solution, command):
     name = "FrontierCSResearch" if problem.startswith("research/") else "FrontierCSAlgorithmic"
-    if library == "openreward":
-        os.environ |= {"OPENREWARD_SESSION_URL": url, "OPENREWARD_API_URL": url, "OPENREWARD_DISABLE_UPDATE_CHECK": "1"}
-        from openreward import AsyncOpenReward
-
-        client = AsyncOpenReward(api_key=token)
-        environment = client.environments.get(f"FrontierCS/{name}")
-    else:
-        from ors.client import AsyncORS
-
-        client = AsyncORS(base_url=url, api_key=token)
-        environment = client.environment(name)
+    get = connect(library, url, token)
+    environment = get(name)
     tasks = await environment.list_tasks("test")
     place = [task.task_spec["id"] for task in tasks].index(problem)
     assert (await environment.get_task("test", place)).task_spec["id"] == problem

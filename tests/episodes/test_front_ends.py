@@ -10,8 +10,11 @@ from pathlib import Path
 import mcp
 import pytest
 
+from fjudge import __version__, api
+from fjudge_gateway.episodes import deferred
 from tests.support.episodes import SLOW_AND_COUNTED, CuttingProxy
 from tests.support.problems import EXAMPLES, ROOT, SUM
+from tests.support.schemas import undescribed_fields
 from tests.support.stack import FJUDGE, clean_env, eventually
 
 TOOLS = ["bash", "read_file", "write_file", "list_files", "todo_write", "submit"]
@@ -27,19 +30,29 @@ def cutter(stack):
         yield proxy
 
 
-@pytest.mark.parametrize("library", ["ors-sdk", "openreward"])
-def test_ors_client_plays_an_episode_over_a_broken_connection(stack, cutter, library):
-    if not (python := sys.executable if library == "ors-sdk" else os.environ.get("OPENREWARD_PYTHON")):
+@pytest.fixture(params=["ors-sdk", "openreward"])
+def library(request):
+    if request.param == "openreward" and not os.environ.get("OPENREWARD_PYTHON"):
         pytest.skip("set OPENREWARD_PYTHON to a Python that has openreward")
-    arguments = (library, cutter.url, stack.new_token(), stack.load(FOLDER), SOLUTION, SLOW_AND_COUNTED)
+    return request.param
+
+
+def run_with_ors_client(program, library, *arguments):
+    """Run one of the programs beside this file, and return what it prints last, as JSON."""
+    python = sys.executable if library == "ors-sdk" else os.environ["OPENREWARD_PYTHON"]
     done = subprocess.run(
-        [python, Path(__file__).with_name("ors_player.py"), *arguments],
+        [python, Path(__file__).with_name(program), library, *arguments],
         capture_output=True,
         text=True,
         env=os.environ | {"no_proxy": "127.0.0.1"},
     )
     assert done.returncode == 0, done.stderr
-    seen = json.loads(done.stdout.splitlines()[-1])
+    return json.loads(done.stdout.splitlines()[-1])
+
+
+def test_ors_client_plays_an_episode_over_a_broken_connection(stack, cutter, library):
+    arguments = (cutter.url, stack.new_token(), stack.load(FOLDER), SOLUTION, SLOW_AND_COUNTED)
+    seen = run_with_ors_client("ors_player.py", library, *arguments)
     assert "Limits and scoring" in seen.pop("prompt") and "solution" in seen.pop("files")
     assert seen == {
         "splits": ["test"],
@@ -53,12 +66,67 @@ def test_ors_client_plays_an_episode_over_a_broken_connection(stack, cutter, lib
     assert (cutter.cuts, cutter.seen) == (1, 2)
 
 
+def test_ors_client_gets_the_environment_that_it_asks_for(stack, library):
+    token = stack.new_token()
+    seen = run_with_ors_client("ors_chooser.py", library, stack.url, token)
+    episodes = list(stack.client(token).episodes())[::-1]
+    assert [episode.problem for episode in episodes[:4]] == [*["research/example-cache"] * 3, SUM]
+    assert {episode.state for episode in episodes} == {"closed"}
+    assert seen["prompt"] == [stack.admin.episode(episodes[0].id).prompt]
+    assert "there is no tool" in seen["call"]
+    assert (list(seen["tools"][0]), list(seen["spec"][0])) == (TOOLS, [*TOOLS, "evaluate"])
+    assert list(undescribed_fields(seen["spec"])) == []
+    assert f"plays {SUM}, which is not a task of frontiercsresearch" in seen["other's spec"]
+    if library == "openreward":
+        assert "there is no toolset 'codex'" in seen["toolset"]
+        assert seen["version"] == [{"version": __version__, "build_sha": None}]
+
+
+def test_ors_session_with_only_an_index_waits_to_learn_its_environment(stack, http):
+    def send(session, method, path, **body):
+        return http.request(method, path, headers={"X-Session-ID": session}, json=body or None).status_code
+
+    def problems():
+        return [episode["problem"] for episode in http.get("/api/v1/episodes").json()["items"]]
+
+    ids = [task["id"] for task in http.post("/tasks", json={"split": "test"}).json()["tasks"]]
+    place = {"split": "test", "index": ids.index(SUM)}
+    for _ in range(2):
+        assert [send("a", "POST", "/create", **place), send("a", "POST", "/ping")] == [200, 200]
+    others = (place | {"index": place["index"] - 1}, {"task_spec": {"id": SUM}})
+    assert [send("a", "POST", "/create", **body) for body in others] == [409, 409]
+    assert problems() == []
+    assert send("a", "GET", "/prompt") == 200 and problems() == [SUM]  # the default, as no request has named one
+    assert [send("a", "POST", "/create", **body) for body in (place, *others)] == [200, 409, 409]
+    assert [send("a", "GET", f"/frontiercsresearch/{path}") for path in ("prompt", "task_tools")] == [409, 409]
+    assert send("a", "POST", "/frontiercsresearch/call", name="list_files") == 409
+
+    assert send("b", "POST", "/create", **place) == send("b", "POST", "/delete") == send("a", "POST", "/delete") == 200
+    assert send("b", "GET", "/frontiercsresearch/prompt") == 404 and problems() == [SUM]
+
+
+def test_ors_sessions_that_wait_are_limited_and_expire(stack):
+    token = stack.admin.create_token(api.NewToken("hoarder"))
+    create = {"url": "/create", "headers": {"X-Session-ID": "a"}, "json": {"split": "test", "index": 0}}
+    stack.sql(
+        """INSERT INTO deferred_sessions (owner, session_hash, split, index)
+           SELECT $1, int4send(n), 'test', 0 FROM generate_series(1, $2) n""",
+        *(token.id, deferred.MAX_SESSIONS),
+    )
+    assert stack.http(token.token).post(**create).status_code == 429
+    stack.sql("UPDATE deferred_sessions SET created_at = now() - interval '25 hours' WHERE owner = $1", token.id)
+    assert stack.http(token.token).post(**create).status_code == 200
+
+
 def test_ors_sessions_validate_requests_and_belong_to_one_token(stack, http):
     session, listed = {"X-Session-ID": "mine"}, {"split": "test", "index": 0}
     assert http.post("/ping").status_code == 400
     assert http.post("/ping", headers=session).status_code == 404
     bodies = [listed | {"split": "other"}, listed | {"index": 9999}, listed | {"env_name": "Other"}, {"task_spec": {}}]
-    assert [http.post("/create", headers=session, json=body).status_code for body in bodies] == [400, 400, 404, 422]
+    bodies += [listed | {"toolset_name": "codex"}, {"task_spec": {"id": SUM, "evaluations": -1}}]
+    statuses = [http.post("/create", headers=session, json=body).status_code for body in bodies]
+    assert statuses == [400, 400, 404, 422, 400, 422]
+    assert stack.http().get("/version").json() == {"version": __version__, "build_sha": None}
     for _ in range(2):
         http.post("/create", headers=session, json={"task_spec": {"id": SUM, "network": False}}).raise_for_status()
     assert "no network" in http.get("/prompt", headers=session).json()[0]["text"]
@@ -73,9 +141,9 @@ def test_ors_sessions_validate_requests_and_belong_to_one_token(stack, http):
     assert [episode["state"] for episode in http.get("/api/v1/episodes").json()["items"]] == ["closed"]
 
 
-def mcp_client(url, token, problem):
+def mcp_client(url, token, *arguments):
     env = clean_env(FJUDGE_URL=url, FJUDGE_TOKEN=token)
-    return mcp.Client(mcp.StdioServerParameters(command=FJUDGE[0], args=[*FJUDGE[1:], "mcp", problem], env=env))
+    return mcp.Client(mcp.StdioServerParameters(command=FJUDGE[0], args=[*FJUDGE[1:], "mcp", *arguments], env=env))
 
 
 async def test_mcp_client_plays_an_episode_over_a_broken_connection(stack, cutter):
@@ -89,9 +157,12 @@ async def test_mcp_client_plays_an_episode_over_a_broken_connection(stack, cutte
     assert (cutter.cuts, cutter.seen) == (1, 2)
 
 
-async def test_mcp_client_that_leaves_closes_its_episode(stack):
-    async with mcp_client(stack.url, stack.new_token(), SUM) as client:
+async def test_mcp_client_gets_evaluations_and_closes_its_episode_by_leaving(stack):
+    async with mcp_client(stack.url, stack.new_token(), SUM, "--evaluations", "2") as client:
+        tools = {tool.name: tool.input_schema for tool in (await client.list_tools()).tools}
         episode = (await client.call_tool("read_problem")).meta["episode"]
+    assert list(tools) == ["read_problem", *TOOLS, "evaluate"] and stack.admin.episode(episode).evaluations == 2
+    assert list(undescribed_fields(tools)) == []
     eventually(lambda: stack.admin.episode(episode).state == "closed")
 
 
@@ -105,7 +176,7 @@ def operators_home(stack, tmp_path):
 
 async def test_documented_mcp_configuration_uses_the_agents_token(stack, operators_home, monkeypatch):
     monkeypatch.setenv("HOME", operators_home)
-    written = re.search(r"```json\n(.*?)```", (ROOT / "docs/using/episodes.md").read_text(), re.DOTALL)[1]
+    written = re.findall(r"```json\n(.*?)```", (ROOT / "docs/using/mcp.md").read_text(), re.DOTALL)[-1]
     written = written.replace("http://127.0.0.1:8470", stack.url).replace("AGENTS_TOKEN", stack.new_token("coder"))
     entry = json.loads(written)["mcpServers"]["judge"]
     async with mcp.Client(mcp.StdioServerParameters(**entry)) as client:

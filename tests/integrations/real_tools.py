@@ -15,9 +15,11 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.episodes import Player
 from tests.support.loopback import LoopbackServer
-from tests.support.problems import ADDER, EXAMPLES, ROOT
+from tests.support.problems import ADDER, EXAMPLES, ROOT, SUM
 from tests.support.stack import clean_env, eventually
+from tests.support.transcripts import save_before_and_after_a_fault
 
 pytestmark = pytest.mark.timeout(3600)
 
@@ -25,6 +27,7 @@ PACKAGES = {
     "train": ["trl[openreward]==1.20.0", "verl==0.9.1"],
     "search": ["openevolve==0.4.1", "skydiscover==0.1.0"],
     "inspect": ["inspect-ai==0.3.298"],
+    "harbor": ["harbor==0.26.0"],
 }
 SCRIPTS = ROOT / "examples/integrations"
 TOUR = "algorithmic/example-tour"
@@ -136,6 +139,22 @@ def test_verl_loads_the_reward_function(install, run, user, tmp_path):
     output = run(install("train") / "python", SCRIPTS / "verl_reward.py", TOUR, "train.parquet", *files)
     assert last_line(output) == [NEAREST_REWARD, TWO_OPT_REWARD, NEAREST_REWARD, 0]
     assert (tmp_path / "train.parquet").stat().st_size
+
+
+def test_harbor_accepts_transcripts_as_atif(stack, install, run, env, user, tmp_path):
+    files = save_before_and_after_a_fault(stack, env["FJUDGE_TOKEN"], tmp_path)
+    player = Player(user, SUM, network=False, evaluations=1, harness="h")
+    player("write_file", path="a", content=f"{ADDER}//{'x' * (3 << 19)}")  # so large that the response is streamed
+    player("evaluate", path="a")
+    player("submit", path="a")
+    user.save_atif(player.id, scored := tmp_path / "scored.json")
+    assert json.loads(scored.read_text())["extra"]["reward"] == 1
+    validate = (install("harbor") / "python", "-m", "harbor.utils.trajectory_validator")
+    for file in (*files, scored):
+        run(*validate, file)
+    scored.write_text(scored.read_text().replace('"step_id":2', '"step_id":7'))
+    with pytest.raises(AssertionError, match="sequential from 1"):
+        run(*validate, scored)
 
 
 class ScriptedModel(http.server.BaseHTTPRequestHandler):

@@ -13,6 +13,7 @@ from fjudge.client import ApiError, Client
 from fjudge_gateway.db.idempotency import MAX_UNMETERED_KEYS
 from fjudge_gateway.http import app
 from fjudge_gateway.http.adapters import harbor, ors
+from fjudge_gateway.http.adapters.mcp import routes as mcp
 from tests.support import papers
 from tests.support.problems import SUM
 from tests.support.sample_requests import QUOTA_OF_ONE, SAMPLES, Scene
@@ -24,6 +25,7 @@ SET_A_STATE = {"cancel", "end", "finish", "close", "delete", "delete_session", "
 SET_A_STATE |= {"ping", "gc", "check", "{instance}"}
 KEYED_BY_THEIR_PROTOCOL = {route.path for route in ors.routes if route.path.endswith(("/create", "/call"))}
 KEYED_BY_THEIR_PROTOCOL |= {route.path for route in harbor.routes if route.method == "POST"}
+KEYED_BY_THEIR_PROTOCOL |= {mcp.PATH}  # tests/episodes/test_mcp_http.py repeats its calls
 WAITING = "SELECT count(DISTINCT pid) FROM pg_locks WHERE NOT granted"
 
 

@@ -78,7 +78,8 @@ def test_tokens_with_the_same_name_share_no_submissions(stack):
 def test_route_asks_for_the_right_token(stack, http, route):
     address = next(addresses(route, ["x"]))
     open_to_all = route.path in ("/healthz", "/readyz", "/frontiercs/health", "/frontieror/api/v1/device/code")
-    open_to_all |= route.path in ("/health", "/list_environments", "/frontiercs/problem/{pid}/trial/{trial}/health")
+    open_to_all |= route.path in ("/health", "/version", "/list_environments")
+    open_to_all |= route.path == "/frontiercs/problem/{pid}/trial/{trial}/health"
     for_agents = re.match(
         r"\w+ /(api/v1/(submissions(?!.*(history|timeline|retry))|webhooks|"
         r"entries|episodes|runs(?!.*score-others))|frontier)"

@@ -6,6 +6,7 @@ import pytest
 from fjudge.workspaces import tools
 from fjudge_gateway.http import app
 from fjudge_gateway.http.openapi import document
+from tests.support.schemas import undescribed_fields
 
 DOCUMENT = document.generate(app.API)
 OPERATIONS = {
@@ -13,19 +14,6 @@ OPERATIONS = {
     for path, methods in DOCUMENT["paths"].items()
     for method, operation in methods.items()
 }
-
-
-def undescribed_fields(part, where=""):
-    """Yield the place of each property, at any depth, that has no description."""
-    if isinstance(part, list):
-        for item in part:
-            yield from undescribed_fields(item, where)
-    elif isinstance(part, dict):
-        for name, schema in part.get("properties", {}).items():
-            if not schema.get("description"):
-                yield f"{where}/{name}"
-        for key, value in part.items():
-            yield from undescribed_fields(value, f"{where}/{key}")
 
 
 def bodies():

@@ -138,6 +138,15 @@ def tool_call_with_a_file(site):
     )
 
 
+def mcp_call_with_a_file(site):
+    token = site.token()
+    with site.stack.http(token) as http:
+        path = f"/api/v1/episodes/{start_episode(http, site.problem)}/mcp"
+    params = {"name": "write_file", "arguments": {"path": "a", "content": WIDE + "x" * (6 * MIB)}}
+    body = json_body({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params})
+    return checked_call(token, "POST", path, lambda response: not response.json()["result"]["isError"], **body)
+
+
 def tool_call_with_many_values(site):
     return _tool_call(site, api.NewCall("bash", {"command": [{}] * (2 * MIB)}), status=413)
 

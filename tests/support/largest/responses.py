@@ -92,6 +92,13 @@ def transcript(site):
     )
 
 
+def transcript_as_atif(site):
+    token, episode = site.long_episode
+    return checked_call(
+        token, "GET", f"/api/v1/episodes/{episode}/atif", lambda response: response.content.count(b'"step_id"') == 17
+    )
+
+
 def page_of_long_statements(site):
     for number in range(20):
         site.stack.load(write_problem(site.folder / f"long{number}", files={"statement.txt": "x" * (4 * MIB)}))
