@@ -5,6 +5,7 @@ Control characters are escaped, so that submitted text cannot send commands to t
 
 import re
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 import click
 import msgspec
@@ -31,7 +32,19 @@ def note(text: object) -> None:
 def print_json(record: object, indent: int = 2) -> None:
     """Print a record as JSON. A negative `indent` prints it on one line."""
     text = msgspec.json.format(msgspec.json.encode(record), indent=indent).decode()
-    click.echo(_CONTROLS.sub(lambda match: f"\\u{ord(match.group()):04x}", text))
+    click.echo(_escape_in_json(text))
+
+
+def print_json_file(path: Path) -> None:
+    """Print a file of JSON, however large."""
+    with path.open(encoding="utf-8") as file:
+        while text := file.read(1 << 20):
+            click.echo(_escape_in_json(text), nl=False)
+    click.echo()
+
+
+def _escape_in_json(text: str) -> str:
+    return _CONTROLS.sub(lambda match: f"\\u{ord(match.group()):04x}", text)
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -1,7 +1,13 @@
 import pytest
 
-from tests.support.episodes import Player
+from tests.support.episodes import CuttingProxy, Player
 from tests.support.problems import SUM
+
+
+@pytest.fixture
+def cutter(stack):
+    with CuttingProxy(stack.port) as proxy:
+        yield proxy
 
 
 @pytest.fixture

@@ -38,7 +38,8 @@ async def choose(library, url, token):
     tasks = await research.list_tasks("test")
     place = [task.task_spec["id"] for task in tasks].index("research/example-cache")
     seen = {
-        step.__name__: await attempt(research.session(split="test", index=place), step) for step in (prompt, tools, call)
+        step.__name__: await attempt(research.session(split="test", index=place), step)
+        for step in (prompt, tools, call)
     }
     task = next(each for each in await algorithmic.list_tasks("test") if each.task_spec["id"] == "algorithmic/sum")
     task.task_spec.update(evaluations=2, network=False)

@@ -12,7 +12,7 @@ import pytest
 
 from fjudge import __version__, api
 from fjudge_gateway.episodes import deferred
-from tests.support.episodes import SLOW_AND_COUNTED, CuttingProxy
+from tests.support.episodes import SLOW_AND_COUNTED
 from tests.support.problems import EXAMPLES, ROOT, SUM
 from tests.support.schemas import undescribed_fields
 from tests.support.stack import FJUDGE, clean_env, eventually
@@ -22,12 +22,6 @@ TOOLS = ["bash", "read_file", "write_file", "list_files", "todo_write", "submit"
 FOLDER = Path(os.environ.get("EPISODE_PROBLEM", EXAMPLES / "problems/example-tour"))
 SOLUTION = Path(os.environ.get("EPISODE_SOLUTION", EXAMPLES / "solutions/example-tour/two_opt.cpp"))
 REWARD = pytest.approx(float(os.environ.get("EPISODE_REWARD", 0.9448)), abs=1e-4)
-
-
-@pytest.fixture
-def cutter(stack):
-    with CuttingProxy(stack.port) as proxy:
-        yield proxy
 
 
 @pytest.fixture(params=["ors-sdk", "openreward"])
@@ -93,7 +87,7 @@ def test_ors_session_with_only_an_index_waits_to_learn_its_environment(stack, ht
     place = {"split": "test", "index": ids.index(SUM)}
     for _ in range(2):
         assert [send("a", "POST", "/create", **place), send("a", "POST", "/ping")] == [200, 200]
-    others = (place | {"index": place["index"] - 1}, {"task_spec": {"id": SUM}})
+    others = (place | {"index": place["index"] - 1}, {"task_spec": {"id": SUM, "model": "m"}})
     assert [send("a", "POST", "/create", **body) for body in others] == [409, 409]
     assert problems() == []
     assert send("a", "GET", "/prompt") == 200 and problems() == [SUM]  # the default, as no request has named one

@@ -11,7 +11,6 @@ from fjudge.client import Client
 from fjudge_gateway.http import app
 from fjudge_gateway.http.routing import Access
 from tests.support import mcp_http
-from tests.support.episodes import CuttingProxy
 from tests.support.mcp_http import ENVELOPE, HANDSHAKE, MODERN, call, last_message, request, streamed_call, text_of
 from tests.support.problems import ADDER, SUM
 from tests.support.schemas import undescribed_fields
@@ -51,10 +50,9 @@ async def test_official_client_plays_an_episode(play, version):
 
 
 @pytest.mark.parametrize("version", [HANDSHAKE, pytest.param(MODERN, marks=pytest.mark.long)])
-async def test_official_client_resumes_a_broken_stream(stack, episode, version):
-    with CuttingProxy(stack.port) as cutter:
-        async with mcp_http.connect(episode.mcp_url.replace(stack.url, cutter.url), episode.token, version) as client:
-            result = await client.call_tool("bash", {"command": f"sleep 1.5; {COUNTED} # CUT HERE"})
+async def test_official_client_resumes_a_broken_stream(stack, cutter, episode, version):
+    async with mcp_http.connect(episode.mcp_url.replace(stack.url, cutter.url), episode.token, version) as client:
+        result = await client.call_tool("bash", {"command": f"sleep 1.5; {COUNTED} # CUT HERE"})
     assert (result.content[0].text, cutter.cuts, cutter.seen) == (RAN_ONCE, 1, 1)
 
 
@@ -190,7 +188,9 @@ def test_episode_that_is_played_over_mcp_may_be_idle_for_longer(stack, agent, pl
 
 def test_requests_that_break_the_protocol_get_its_errors(stack, episode, coder):
     def outcome(body, headers=None):
-        reply = coder.post(episode.mcp_url, content=body if isinstance(body, str) else json.dumps(body), headers=headers)
+        reply = coder.post(
+            episode.mcp_url, content=body if isinstance(body, str) else json.dumps(body), headers=headers
+        )
         return reply.status_code, reply.json().get("error", {}).get("code")
 
     def modern(method, **params):

@@ -3,8 +3,11 @@
 import asyncio
 import importlib.util
 import os
+import shlex
 import sys
+import tempfile
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import click
@@ -52,13 +55,23 @@ def episodes() -> None:
 
 @episodes.command()
 @_episode_parameters
-def start(problem: str, **options: Any) -> None:
+@click.option("--env", "as_env", is_flag=True, help="Print only the MCP URL and token, as commands for a shell's eval.")
+@json_option
+def start(problem: str, as_env: bool, as_json: bool, **options: Any) -> None:
     """Start an episode, and print its id.
 
-    PROBLEM is an id from `problems list`.
+    PROBLEM is an id from `problems list`. The URL and the token with which a coding agent can play the episode over MCP
+    are printed on stderr. That token serves for nothing else.
     """
+    if as_env and as_json:
+        raise click.UsageError("give either --env or --json")
     with Client() as client:
-        display.say(client.start_episode(problem, **options).id)
+        episode = client.start_episode(problem, **options)
+    variables = {"FJUDGE_MCP_URL": episode.mcp_url, "FJUDGE_MCP_TOKEN": episode.token}
+    exports = [f"export {name}={shlex.quote(value or '')}" for name, value in variables.items()]
+    display.print_record(episode, as_json, "\n".join(exports) if as_env else episode.id)
+    if not (as_env or as_json):
+        display.note("\n  ".join(["To let a coding agent play it over MCP:", *exports]))
 
 
 @episodes.command()
@@ -98,12 +111,24 @@ def list_(as_json: bool) -> None:
 
 @episodes.command()
 @click.argument("episode")
-def transcript(episode: str) -> None:
-    """Print an episode's transcript as JSON Lines.
+@click.option(
+    "--format",
+    "format_",
+    type=click.Choice(["jsonl", "atif"]),
+    default="jsonl",
+    help="JSON Lines, or Harbor's Agent Trajectory Interchange Format. Default: jsonl.",
+)
+def transcript(episode: str, format_: str) -> None:
+    """Print an episode's transcript.
 
-    EPISODE is the id that `episodes start` printed. The first line is the episode, with its prompt. Each later line is
-    one tool call.
+    EPISODE is the id that `episodes start` printed. In JSON Lines, the first line is the episode, with its prompt. Each
+    later line is one tool call.
     """
+    if format_ == "atif":
+        with Client() as client, tempfile.NamedTemporaryFile() as file:
+            client.save_atif(episode, file.name)
+            display.print_json_file(Path(file.name))
+        return
     with Client() as client:
         summary, calls = client.transcript(episode)
     for record in (summary, *calls):
@@ -128,6 +153,8 @@ def mcp(problem: str, model: str | None, harness: str | None, network: bool | No
 
     PROBLEM is an id from `problems list`. Give this command to the agent as an MCP server on stdin and stdout, with
     FJUDGE_TOKEN set to an agent's token from `tokens create`. The episode starts with the first tool call.
+
+    An agent on another machine can use the URL that `episodes start` prints instead.
     """
     if not importlib.util.find_spec("mcp"):
         raise JudgeError("this needs the MCP SDK: pip install 'frontier-judge[mcp]'")

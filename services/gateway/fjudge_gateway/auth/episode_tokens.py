@@ -33,7 +33,7 @@ async def authenticate(pool: Pool, secret: str | None, episode_id: str) -> Calle
         owner, _ = await tokens.look_up_hash(pool, secret_hash)
     except Unauthenticated:
         raise Unauthenticated("the token that started this episode was revoked, or has expired") from None
-    return Caller(owner.id, operator=False, has_quota=owner.has_quota)
+    return Caller(owner.id, operator=False)
 
 
 def _sign(secret_hash: bytes, episode_id: str) -> str:

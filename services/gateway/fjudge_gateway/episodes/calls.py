@@ -35,12 +35,15 @@ class CallStatus(Struct, frozen=True):
     created_at: datetime.datetime
     finished_at: datetime.datetime | None
 
+    def decoded_result(self) -> api.ToolResult | None:
+        return msgspec.json.decode(self.result, type=api.ToolResult) if self.result else None
+
     def view(self, tool: str, input_json: bytes) -> api.ToolCall:
         return api.ToolCall(
             number=self.number,
             tool=tool,
             input=cast(Any, Raw(input_json)),
-            result=msgspec.json.decode(self.result, type=api.ToolResult) if self.result else None,
+            result=self.decoded_result(),
             created_at=self.created_at,
             finished_at=self.finished_at,
         )

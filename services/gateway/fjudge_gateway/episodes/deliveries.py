@@ -9,16 +9,14 @@ an equal one, instead of running, in two cases:
 
 import hashlib
 
-import msgspec
 from msgspec import Struct
 
-from fjudge import api
 from fjudge_gateway.db import fetch
 from fjudge_gateway.db.database import Connection, Pool
-from fjudge_gateway.episodes.calls import IncomingCall
+from fjudge_gateway.episodes.calls import CallStatus, IncomingCall
 
 _EQUAL_CALLS = """
-    SELECT number, result FROM episode_calls
+    SELECT number, result, created_at, finished_at FROM episode_calls
     WHERE episode = $1 AND number >= $2 AND tool = $3 AND sha256(convert_to(input::text, 'UTF8')) = $4
     ORDER BY number"""
 
@@ -29,23 +27,18 @@ class _Episode(Struct, frozen=True):
     submission: str | None
 
 
-class _Call(Struct, frozen=True):
-    number: int
-    result: str | None  # an api.ToolResult as JSON
-
-
 async def call_to_join(db: Connection, episode_id: str, call: IncomingCall) -> int | None:
     """Return the number of the call that this one repeats, if any. `db` must have locked the episode."""
 
-    async def equal_calls(first_number: int) -> list[_Call]:
+    async def equal_calls(first_number: int) -> list[CallStatus]:
         digest = hashlib.sha256(call.input).digest()
-        return await fetch.rows(db, _Call, _EQUAL_CALLS, episode_id, first_number, call.tool, digest)
+        return await fetch.rows(db, CallStatus, _EQUAL_CALLS, episode_id, first_number, call.tool, digest)
 
     select = "SELECT calls, undelivered_call, submission FROM episodes WHERE id = $1"
     episode = await fetch.row(db, _Episode, select, episode_id)
     if episode.submission and call.tool == "submit":
         for earlier in await equal_calls(1):  # the first ones may have named a file that was missing
-            if earlier.result is None or msgspec.json.decode(earlier.result, type=api.ToolResult).finished:
+            if (result := earlier.decoded_result()) is None or result.finished:
                 return earlier.number
     if episode.undelivered_call == episode.calls and await equal_calls(episode.calls):
         return episode.calls

@@ -22,7 +22,7 @@ from fjudge_gateway.db.database import Pool, to_json
 from fjudge_gateway.db.idempotency import Claim, Key, created_under, once
 from fjudge_gateway.db.paging import PageQuery
 from fjudge_gateway.db.versions import VersionCache
-from fjudge_gateway.episodes import calls, placement, records, texts, views
+from fjudge_gateway.episodes import calls, deliveries, placement, records, texts, views
 from fjudge_gateway.episodes.driver import EpisodeDriver
 from fjudge_gateway.episodes.judging import EpisodeJudging
 from fjudge_gateway.problems.catalog import Catalog
@@ -128,6 +128,10 @@ class Episodes:
         episode_ids = await created_under(self.pool, key, "episode")
         return episode_ids[0] if episode_ids else None
 
+    async def problem_of(self, episode_id: str) -> str:
+        """Return the id of the problem of an episode that the caller is known to be allowed to see."""
+        return await fetch.value(self.pool, str, "SELECT problem FROM episodes WHERE id = $1", episode_id)
+
     async def get(self, caller: Caller, episode_id: str) -> api.Episode:
         """Return an episode with its prompt and its tools."""
         row = await views.by_id(self.pool, episode_id)
@@ -145,10 +149,11 @@ class Episodes:
         page = await views.page(self.pool, caller, query, waiting=waiting)
         return page.of_large_items(functools.partial(views.view, self.pool, self.versions, caller))
 
-    async def ping(self, caller: Caller, episode_id: str) -> None:
-        """Reset an episode's idle timeout."""
-        update = "UPDATE episodes SET seen_at = now() WHERE id = $1 AND (owner = $2 OR $3) RETURNING true"
-        if not await fetch.any_row(self.pool, update, episode_id, caller.id, caller.operator):
+    async def ping(self, caller: Caller, episode_id: str, *, over_mcp: bool = False) -> None:
+        """Reset an episode's idle timeout. `over_mcp` also gives it the longer timeout, from now on."""
+        update = """UPDATE episodes SET seen_at = now(), over_mcp = over_mcp OR $4
+                    WHERE id = $1 AND (owner = $2 OR $3) RETURNING true"""
+        if not await fetch.any_row(self.pool, update, episode_id, caller.id, caller.operator, over_mcp):
             raise _not_found(episode_id)
 
     async def close(self, caller: Caller, episode_id: str) -> None:
@@ -165,28 +170,19 @@ class Episodes:
 
         The idempotency `key` is scoped to the episode. Sending it again waits for the same call.
         """
-        clock = asyncio.get_running_loop().time
-        deadline = clock() + min(wait_s, api.MAX_WAIT_S)
+        added = await self._add(caller, episode_id, call, key, joins=False)
+        if isinstance(added, api.ToolResult):
+            return call.unstored_view(added)
+        return (await self._wait(caller, episode_id, added, wait_s)).view(call.tool, call.input)
+
+    async def add_or_join(self, caller: Caller, episode_id: str, call: calls.IncomingCall) -> int | api.ToolResult:
+        """Make a tool call, unless `deliveries` takes it for a repeat. Return its number, or why it is not accepted."""
+        return await self._add(caller, episode_id, call, None, joins=True)
+
+    async def result_of(self, caller: Caller, episode_id: str, number: int, wait_s: float) -> api.ToolResult | None:
+        """Return a call's result, or None if it has none after `wait_s`."""
         await self._require_visible(caller, episode_id)
-        with self.changes.watch([episode_id]) as watch:
-            add = functools.partial(self._add_call, episode_id, call)
-            try:
-                claim = await once(self.pool, Key(episode_id, key), "call", [call.tool, call.sorted_input], add)
-            except _CallNotAccepted as refusal:
-                return call.unstored_view(refusal.result)
-            number = int(claim.created_ids[0])
-            while True:
-                status = await fetch.row(self.pool, _CallAndEpisodeStatus, _CALL_STATUS, episode_id, number)
-                if status.result is not None:
-                    break
-                if status.being_judged:
-                    submission = await self.submissions.one(caller, status.being_judged, max(0, deadline - clock()))
-                    if not submission.ended:
-                        break
-                    await self.driver.advance(episode_id)
-                elif not await watch.next(deadline):
-                    break
-            return status.view(call.tool, call.input)
+        return (await self._wait(caller, episode_id, number, wait_s)).decoded_result()
 
     async def page_of_calls(self, caller: Caller, episode_id: str, query: PageQuery) -> api.Page[api.ToolCall]:
         await self._require_visible(caller, episode_id)
@@ -200,10 +196,42 @@ class Episodes:
         if owner is None or not _may_see(caller, owner):
             raise _not_found(episode_id)
 
-    async def _add_call(self, episode_id: str, call: calls.IncomingCall, claim: Claim) -> None:
+    async def _add(
+        self, caller: Caller, episode_id: str, call: calls.IncomingCall, key: str | None, *, joins: bool
+    ) -> int | api.ToolResult:
+        await self._require_visible(caller, episode_id)
+        add = functools.partial(self._add_call, episode_id, call, joins)
+        try:
+            claim = await once(self.pool, Key(episode_id, key), "call", [call.tool, call.sorted_input], add)
+        except _CallNotAccepted as refusal:
+            return refusal.result
+        return int(claim.created_ids[0])
+
+    async def _wait(self, caller: Caller, episode_id: str, number: int, wait_s: float) -> calls.CallStatus:
+        clock = asyncio.get_running_loop().time
+        deadline = clock() + min(wait_s, api.MAX_WAIT_S)
+        with self.changes.watch([episode_id]) as watch:
+            while status := await fetch.optional_row(
+                self.pool, _CallAndEpisodeStatus, _CALL_STATUS, episode_id, number
+            ):
+                if status.result is not None:
+                    return status
+                if status.being_judged:
+                    submission = await self.submissions.one(caller, status.being_judged, max(0, deadline - clock()))
+                    if not submission.ended:
+                        return status
+                    await self.driver.advance(episode_id)
+                elif not await watch.next(deadline):
+                    return status
+        raise NotFound(f"the episode has no call {number}")
+
+    async def _add_call(self, episode_id: str, call: calls.IncomingCall, joins: bool, claim: Claim) -> None:
         """Store a call under the episode's next number. An invalid call is stored with its refusal as its result."""
         async with self.pool.acquire() as db, db.transaction():
             row = await fetch.row(db, _LockedEpisode, _LOCK_EPISODE, episode_id)
+            if joins and (earlier := await deliveries.call_to_join(db, episode_id, call)):
+                await claim.take(db, str(earlier))
+                return
             if row.unsent_result:
                 result: str | None = row.unsent_result
             elif row.state not in records.WORKING:
@@ -226,6 +254,8 @@ class Episodes:
                 call.input,
                 result,
             )
+            if joins:
+                await deliveries.note_undelivered(db, episode_id, number)
             await claim.take(db, str(number))
         if row.state == "open":  # otherwise the call is sent when the workspace opens
             await self.driver.advance(episode_id)

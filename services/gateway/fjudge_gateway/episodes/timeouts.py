@@ -17,7 +17,7 @@ _ALL_TIMERS = """
     SELECT id, state, extract(epoch FROM now() - created_at) AS age_s, extract(epoch FROM now() - seen_at) AS idle_s,
            (SELECT extract(epoch FROM now() - min(created_at)) FROM episode_calls
             WHERE episode = e.id AND finished_at IS NULL) AS waited_s,
-           worker, worker IS NOT NULL AND NOT EXISTS (
+           over_mcp, worker, worker IS NOT NULL AND NOT EXISTS (
                SELECT FROM workers WHERE id = worker AND seen_at > now() - make_interval(secs => $1)) AS lost
     FROM episodes e WHERE ended_at IS NULL ORDER BY created_at"""
 
@@ -30,6 +30,7 @@ class _Timers(Struct, frozen=True):
     age_s: float
     idle_s: float
     waited_s: float | None  # how long its oldest unfinished call has waited; None if it has none
+    over_mcp: bool
     worker: str | None
     lost: bool  # whether its worker has been silent for a whole lease
 
@@ -55,14 +56,15 @@ class EpisodeTimeouts:
         working = timers.state in records.WORKING
         # Ignore silence from workers and clients while this gateway could not have heard them.
         was_listening = self.scheduler.has_been_listening
-        is_idle = timers.waited_s is None and timers.idle_s > self.settings.episode_idle_s
+        max_idle_s = max(self.settings.episode_idle_s, self.settings.episode_mcp_idle_s if timers.over_mcp else 0)
+        is_idle = timers.waited_s is None and timers.idle_s > max_idle_s
         if working and was_listening and timers.worker and timers.lost:
             await self._handle_lost_worker(timers.id, timers.worker)
         elif timers.state == "starting" and timers.age_s > self.settings.episode_start_s:
             message = f"no workspace was ready in {self.settings.episode_start_s:g} s"
             await self.judging.stop(timers.id, "error", message, ["starting"])
         elif working and was_listening and is_idle:
-            await self.judging.stop(timers.id, "closed", f"the episode was idle for {self.settings.episode_idle_s:g} s")
+            await self.judging.stop(timers.id, "closed", f"the episode was idle for {max_idle_s:g} s")
         elif working and timers.age_s > self.settings.episode_max_s:
             await self.judging.stop(
                 timers.id, "closed", f"the episode reached its time limit of {self.settings.episode_max_s:g} s"
