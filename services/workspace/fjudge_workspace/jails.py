@@ -5,32 +5,26 @@ import tempfile
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 from msgspec.structs import replace
 
 from fjudge import api
-from fjudge.environments import index, mounting
-from fjudge.environments.mounting import JailContents
 from fjudge.sandbox import WORKSPACE
+from fjudge.store import Store
 from fjudge.worker.cache import Cache
 from fjudge.worker.context import JobContext
 from fjudge.worker.executor import JobExecutor
 from fjudge.workspaces.messages import WorkspaceLayout
+from fjudge_workspace.commands import Commands, Host
+from fjudge_workspace.contents import jail_contents
+from fjudge_workspace.disk import Disk, remove
+from fjudge_workspace.gpus import SharedGpus
+from fjudge_workspace.host_limits import FrozenProcesses
+from fjudge_workspace.network.access import Networks
 from fjudge_workspace.settings import WorkspaceSettings
 from fjudge_workspace.shared_cores import SharedCores
 from fjudge_workspace.shell import Shell
-
-_PYTHON = "3.11"
-_PACKAGES = f"{mounting.HOME}/packages"  # pip installs here, because the system is read-only
-_VARIABLES = {
-    "TERM": "dumb",
-    "PATH": f"{_PACKAGES}/bin",
-    "PYTHONPATH": _PACKAGES,
-    "PIP_TARGET": _PACKAGES,
-    "PIP_DISABLE_PIP_VERSION_CHECK": "1",
-    "LD_LIBRARY_PATH": f"{mounting.JUDGE_FOLDER}/toolchain/lib",  # for g++'s sanitizers
-    "ASAN_OPTIONS": "detect_leaks=0",  # leak detection would need ptrace
-}
 
 
 @dataclass(frozen=True)
@@ -40,40 +34,50 @@ class Jails:
     settings: WorkspaceSettings
     executor: JobExecutor
     cache: Cache
-    cores: SharedCores
+    host: Host
+    networks: Networks
+    disk_folder: Path  # holds each workspace's /work and /tmp
+
+    @classmethod
+    async def create(cls, settings: WorkspaceSettings, folder: Path) -> Self:
+        """Set up in the folder that this worker has claimed, and remove the workspaces of a worker that was killed."""
+        worker = settings.worker
+        executor = JobExecutor.create(worker.executor, {}, folder / "scratch")
+        cache = Cache(Store(worker.store_url, worker.ca_file), folder / "cache", worker.cache_bytes)
+        host = Host(
+            cores=SharedCores(executor.pool),
+            gpus=SharedGpus.find(settings.gpus, worker.executor.lock_folder),
+            frozen=FrozenProcesses(settings.background_bytes),
+            can_freeze=executor.sandbox.can_freeze,
+        )
+        disk_folder = folder / "workspaces"
+        await remove(disk_folder)
+        disk_folder.mkdir(exist_ok=True)
+        networks = Networks.create(worker.executor, settings.servers)
+        return cls(settings, executor, cache, host, networks, disk_folder)
 
     @contextlib.asynccontextmanager
-    async def open(self, layout: WorkspaceLayout, network: api.NetworkAccess) -> AsyncIterator[Shell]:
+    async def open(self, layout: WorkspaceLayout, network: api.NetworkAccess, gpu: bool) -> AsyncIterator[Shell]:
         """Open a jail, and yield the shell that runs tools in it."""
         executor = self.executor
-        disk_bytes = self.settings.disk_bytes
-        with self.cache.for_job() as files, tempfile.TemporaryDirectory(dir=executor.scratch) as folder:
+        async with contextlib.AsyncExitStack() as cleanup:
             context = JobContext(
                 settings=executor.settings,
-                files=files,
+                files=cleanup.enter_context(self.cache.for_job()),
                 sandbox=executor.sandbox,
-                folder=Path(folder),
+                folder=Path(cleanup.enter_context(tempfile.TemporaryDirectory(dir=executor.scratch))),
                 pool=executor.pool,
             )
-            system = await _jail_contents(layout, context)
-            egress = None
-            if network == "open":
-                system |= index.certificates(context.settings.package_index, context.folder)
-                egress = mounting.egress(context)
-            spec = system.jail_spec(context.settings.cores, egress=egress, profile=WORKSPACE)
-            async with context.sandbox.open(replace(spec, persistent_bytes=disk_bytes)) as jail:
-                await jail.ready()
-                output = context.folder / "output"
-                yield Shell(jail, system.variables, layout, disk_bytes, self.cores, output)
-
-
-async def _jail_contents(layout: WorkspaceLayout, context: JobContext) -> JailContents:
-    if layout.environment:
-        system = await mounting.mount(layout.environment, context)
-    else:
-        system = await mounting.pinned_system(_PYTHON, context.folder)
-    paths = {name: await context.files.fetch(blob) for name, blob in layout.files.items()}
-    absolute = {name: paths.pop(name) for name in layout.files if name.startswith("/")}
-    tree = await mounting.copy_tree(paths, context.folder / "public")
-    problem = JailContents({layout.folder: tree, **absolute}, layout.variables)
-    return JailContents(variables=_VARIABLES) | system | problem
+            system = await jail_contents(layout, context)
+            access = await self.networks.access(network, context.folder)
+            system |= access.contents
+            device = cleanup.enter_context(self.host.gpus.assign()) if gpu else None
+            if device:
+                system |= device.jail_contents()
+            disk = await cleanup.enter_async_context(Disk.create(self.disk_folder, self.settings.disk_bytes))
+            spec = system.jail_spec(context.settings.cores, egress=access.egress, profile=WORKSPACE)
+            jail = await cleanup.enter_async_context(context.sandbox.open(replace(spec, disk_folders=disk.folders)))
+            await cleanup.enter_async_context(access.serving(jail))
+            commands = Commands(jail, self.host, layout, system.variables, disk, device, context.folder / "output")
+            cleanup.enter_context(self.host.frozen.of(jail, commands.note_killed_background))
+            yield Shell(commands)
