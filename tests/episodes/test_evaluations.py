@@ -215,14 +215,17 @@ def test_operator_who_closes_an_episode_discards_its_scores(stack, play, new_pro
 
 
 def test_quota_is_spent_at_the_start_so_that_no_call_is_refused(stack, slow_problem):
-    with stack.agent(quota=api.Quota(per_minute=1, in_flight=1, per_day=3)) as limited:
+    def limited_to(**limits):
+        return Client(stack.url, stack.new_token(quota=api.Quota(**limits)), retry_s=0)
+
+    with limited_to(per_minute=1, in_flight=1, per_day=3) as limited:
         with pytest.raises(ApiError, match="3 submissions a day, and the episode takes 4"):
             limited.start_episode(SUM, evaluations=3)
         player = Player(limited, SUM, network=False, evaluations=2)
         with pytest.raises(ApiError, match="3 submissions a day"):
             limited.submit(SUM, ADDER)
         assert [judge(player, tool, ADDER).metadata["score"] for tool in ("evaluate", "submit")] == [100, 100]
-    with stack.agent(quota=api.Quota(in_flight=2)) as limited:
+    with limited_to(in_flight=2) as limited:
         player = Player(limited, slow_problem, network=False, evaluations=1)
         begin(stack, player, "evaluate")
         limited.submit(slow_problem, SLEEPER)  # the episode and its evaluation count as one

@@ -77,6 +77,27 @@ def test_episode_is_followed_to_its_transcript_and_reward(stack, console):
     expect(console.locator("details", has_text="Prompt")).to_have_attribute("open", "")
 
 
+@pytest.mark.long
+def test_open_network_and_evaluations_are_shown_from_the_episode_to_the_leaderboard(stack, console, agent, new_problem):
+    problem = new_problem()
+    for network in ("allowlist", "open"):
+        player = Player(agent, problem, model="m", network=False, evaluations=2)
+        player("write_file", path="a.cpp", content=ADDER)
+        evaluated = player("evaluate", path="a.cpp").metadata["submission"]
+        agent.close_episode(player.id)
+        in_thread(stack.sql, "UPDATE episodes SET network = $2 WHERE id = $1", player.id, network)
+    follow_links(console, "Episodes")
+    assert_shows_whole(console, "open network", "allowlist", "evaluations: 2")
+    follow_links(console, player.id[:12])
+    assert_shows_whole(console, "open network", "1 of 2 spent", "Reward1")
+    follow_links(console, evaluated[:12])
+    assert_shows_whole(console, "open network", "by evaluate")
+    go_to(console, f"leaderboards?problem={problem}")
+    assert_shows_whole(console, "episodes with evaluations", "could have fetched the tests", "allowlist")
+    console.get_by_label("network").select_option("allowlist")
+    expect(console.locator("main")).not_to_contain_text("could have fetched the tests")
+
+
 def test_failure_is_traced_to_its_broken_problem(console, agent):
     failed = agent.wait(agent.submit(BROKEN, ADDER).id)
     follow_links(console, "Submissions")

@@ -3,11 +3,12 @@
 import uuid
 from pathlib import Path
 
+import pytest
 from playwright.sync_api import expect
 
 from fjudge import api
 from tests.support import challenge, papers
-from tests.support.browser import assert_fits, assert_shows, follow_links, sign_in
+from tests.support.browser import assert_fits, assert_shows, follow_links, in_thread, sign_in
 from tests.support.episodes import Player
 from tests.support.hostile import HOSTILE, hostile_name
 from tests.support.problems import ADDER, SUM
@@ -135,6 +136,26 @@ def test_run_shows_its_versions_and_only_an_operator_its_hidden_result(stack, pa
     page.get_by_role("button", name="Sign out").click()
     sign_in_at(page, f"{stack.url}/runs/{run.id}", stack.token)
     check(page, "secret0", "fail")
+
+
+@pytest.mark.long
+def test_episode_with_evaluations_leads_to_its_best_submission(stack, page):
+    token = stack.new_token()
+    player = Player(stack.client(token), SUM, network=False, evaluations=3)
+    for tool, source in (("evaluate", ADDER), ("submit", "int main() {}")):
+        player("write_file", path="a.cpp", content=source)
+        player(tool, path="a.cpp")
+    in_thread(stack.sql, "UPDATE episodes SET network = 'open' WHERE id = $1", player.id)
+
+    sign_in_at(page, f"{stack.url}/episodes", token)
+    check(page, "open network")
+    follow_links(page, player.id[:12])
+    check(page, "open network", "1 of 3", "Evaluations left: 2", "Its best score counts: 100")
+    follow_links(page, "See its best submission")
+    check(page, "accepted", "evaluate", "open network")
+    page.go_back()
+    follow_links(page, "See all of its submissions")
+    check(page, "accepted", "wrong answer", "open network")
 
 
 def test_episode_shows_its_calls_and_leads_to_its_submission(stack, page):

@@ -7,7 +7,6 @@ from fjudge_gateway.db import schema
 from fjudge_gateway.db.idempotency import Key, created_under, once
 from fjudge_gateway.refusal import Refusal
 
-RELEASED = ""  # the revision of the last release
 # Rows at revision 0007. Each row's id says how it ended.
 AT_0007 = """
 INSERT INTO tokens (id, name, role, secret_hash) VALUES ('agent', '', 'agent', 'a'), ('admin', '', 'operator', 'b');
@@ -46,13 +45,13 @@ UPDATE submissions SET group_id = 'run_by_agent' WHERE id = 'by_agent_first';
 """
 
 
-async def migrated_database(stack, name, contents, revision="0007"):
-    """Create a database, fill it at a revision and migrate it. Return its URL."""
+async def migrated_database(stack, name, contents):
+    """Create a database, fill it at revision 0007 and migrate it. Return its URL."""
     url = stack.settings("gateway")["FJUDGE_DATABASE_URL"]
     server = await asyncpg.connect(url)
     await server.execute(f"CREATE DATABASE {name}")
     await server.close()
-    await schema.migrate(url := url.replace("/fjudge?", f"/{name}?"), revision)
+    await schema.migrate(url := url.replace("/fjudge?", f"/{name}?"), "0007")
     database = await asyncpg.connect(url)
     await database.execute(contents)
     await database.close()
@@ -117,9 +116,9 @@ async def test_migration_names_the_network_that_each_episode_had(stack):
         INSERT INTO tokens (id, name, role, secret_hash) VALUES ('agent', '', 'agent', 'a');
         INSERT INTO problem_versions (problem, version, manifest) VALUES ('p', 'v', '{}');
         INSERT INTO groups (id, kind, owner) SELECT unnest(ARRAY['true', 'false']), 'episode', 'agent';
-        INSERT INTO episodes (id, owner, problem, version_id, network, prompt)
-            SELECT id, 'agent', 'p', 1, id::boolean, '""' FROM groups"""
-    database = await asyncpg.connect(await migrated_database(stack, "networks", contents, RELEASED))
+        INSERT INTO episodes (id, owner, key, problem, version_id, network, prompt)
+            SELECT id, 'agent', id, 'p', 1, id::boolean, '""' FROM groups"""
+    database = await asyncpg.connect(await migrated_database(stack, "networks", contents))
     found = await database.fetch("SELECT id, (network, gpu, evaluations) FROM episodes")
     await database.close()
     assert dict(found) == {"true": ("open", False, 0), "false": ("none", False, 0)}
