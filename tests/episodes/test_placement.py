@@ -75,7 +75,8 @@ async def test_gpu_worker_keeps_room_for_episodes_that_need_it(db):
 def test_episode_and_prompt_say_whether_there_is_a_gpu(stack, play, tmp_path):
     task = stack.load(write_task(tmp_path / "kernel", "runtime:\n  requires_gpu: true\n"))
     add_worker = """INSERT INTO workers (id, queue, slots, jobs, limitations, seen_at, networks, has_gpu)
-                    VALUES ('pretended ' || $1, $1, $2, 0, '[]', now() + interval '1 hour', '{none}', $1 = 'workspace')"""
+                    VALUES ('pretended ' || $1, $1, $2, 0, '[]', now() + interval '1 hour', '{none}',
+                            $1 = 'workspace')"""
     try:
         stack.sql(add_worker, "eval.gpu", 1)
         has_real_gpu = bool(stack.sql("SELECT FROM workers WHERE has_gpu"))

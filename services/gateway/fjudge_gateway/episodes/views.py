@@ -14,12 +14,17 @@ from fjudge_gateway.db.database import Pool
 from fjudge_gateway.db.paging import PageQuery
 from fjudge_gateway.db.versions import VersionCache
 from fjudge_gateway.episodes import records
-from fjudge_gateway.submissions.of_episodes import BEST_SUBMISSION, INTERRUPTED
+from fjudge_gateway.submissions.of_episodes import BEST_FIRST, INTERRUPTED
 
 _episodes = tables.episodes.alias("ep")
 _WAITING = "ARRAY(SELECT number FROM episodes WHERE ended_at IS NULL AND state = 'starting')"
-_BEST = f"""SELECT json_build_object('submission', id, 'score', score, 'interrupted', {INTERRUPTED})
-            FROM ({BEST_SUBMISSION}) best WHERE score IS NOT NULL"""
+# A `Best` as JSON for the episode `ep`, or null if it has no score. OFFSET keeps a cached plan on its indexes.
+_BEST = f"""
+    SELECT CASE WHEN score IS NOT NULL THEN json_build_object(
+        'submission', s.id, 'score', score, 'interrupted', bool_or({INTERRUPTED}) OVER ()) END
+    FROM submissions s, LATERAL (SELECT state, score, score_unbounded, cancelled_by FROM evaluations
+                                 WHERE submission = s.id AND official OFFSET 0) e
+    WHERE s.group_id = ep.id ORDER BY {BEST_FIRST} LIMIT 1"""
 
 
 class Best(Struct, frozen=True):

@@ -16,7 +16,7 @@ from fjudge_gateway.db.paging import AnySelect
 from fjudge_gateway.leaderboards.bundles import VersionRow
 from fjudge_gateway.leaderboards.filters import Owner
 from fjudge_gateway.problems.catalog import is_under
-from fjudge_gateway.submissions.of_episodes import BEST_SUBMISSION, INTERRUPTED
+from fjudge_gateway.submissions.of_episodes import BEST_FIRST, INTERRUPTED
 from fjudge_gateway.submissions.queries import groups_of_batch
 
 # The branches of a SQL CASE, for the kinds that count only one suite.
@@ -33,35 +33,48 @@ _GAVE_UP = f"NULL, NULL, 'done', '{Verdict.NO_OUTPUT}', 0, 0, NULL, false, NULL"
 _FAILED = "NULL, NULL, 'error', NULL, NULL, NULL, NULL, false, NULL"
 _UNFINISHED = "NULL, NULL, 'running', NULL, NULL, NULL, NULL, false, NULL"
 _CANCELLED = "NULL, NULL, 'cancelled', NULL, NULL, NULL, NULL, false"
-# An attempt's `api.Play`, network and number of evaluations. An episode's are the same whether or not it submitted.
-_EPISODE_PLAY = """CASE WHEN ep.evaluations > 0 THEN 'episode_with_evaluations' ELSE 'episode' END,
-                   ep.network, ep.evaluations"""
-_RUN_PLAY = "'run', NULL, 0"
-# The columns before `gpu`, for the episode `ep` and the number and the version of the submission that stands for it.
-_EPISODE = f"ep.created_at, {{}}, model, harness, problem, {{}}, owner, ep.id, {_EPISODE_PLAY}"
-_UNSCORED_EPISODE = _EPISODE.format(0, "version_id")
+# An attempt's terms are its `api.Play` and, for an episode, its network and number of evaluations, as in `episode open
+# 0`. They share a column, because grouping attempts by each further column is costly.
+_EPISODE_TERMS = """CASE WHEN ep.evaluations > 0 THEN 'episode_with_evaluations ' ELSE 'episode ' END
+                    || ep.network || ' ' || ep.evaluations"""
+_PLAY = "split_part(terms, ' ', 1)"
+_NETWORK = "nullif(split_part(terms, ' ', 2), '')"
+_EVALUATIONS = "coalesce(nullif(split_part(terms, ' ', 3), '')::integer, 0)"
+# The columns before `gpu`, for an episode `ep` that no submission stands for.
+_UNSCORED_EPISODE = f"created_at, 0, model, harness, problem, version_id, owner, id, {_EPISODE_TERMS}"
+# The submissions of the episodes with evaluations that have ended, each with its `place` in its episode. The last two
+# keys of the partition let a board's filters apply before the sort.
+_PLACED = f"""
+    SELECT ep.created_at, s.number, ep.model, ep.harness, ep.problem, e.version_id, ep.owner, ep.id,
+           {_EPISODE_TERMS} AS terms, e.gpu, verdict, score, score_unbounded,
+           CASE WHEN score IS NOT NULL OR s.id = ep.submission THEN e.state ELSE 'error' END AS state,
+           CASE WHEN s.id = ep.submission THEN cancelled_by END AS cancelled_by,
+           bool_or(problem_fault OR {INTERRUPTED}) OVER own AS problem_fault, row_number() OVER own AS place
+    FROM episodes ep JOIN submissions s ON s.group_id = ep.id
+    JOIN evaluations e ON e.submission_number = s.number AND official
+    WHERE ep.model IS NOT NULL AND evaluations > 0 AND ep.state IN ('done', 'error')
+    WINDOW own AS (PARTITION BY ep.number, ep.problem, ep.owner ORDER BY {BEST_FIRST}
+                   ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING)"""
 # An episode or a run is one attempt, dated from its start. It counts even if it submitted nothing, so that giving up
 # cannot raise a mean score. In order, the parts select: submissions, apart from those of episodes with evaluations;
 # such episodes that have ended, and that have evaluated something but not ended; episodes that gave up, were closed by
 # an operator, or failed; and runs that had no final version, or were cancelled.
 _ATTEMPTS = f"""
     SELECT coalesce(g.created_at, s.created_at) AS created_at, s.number, s.model, s.harness, s.problem, e.version_id,
-           coalesce(g.owner, s.owner) AS owner_id, group_id,
-           CASE g.kind WHEN 'episode' THEN 'episode' WHEN 'run' THEN 'run' ELSE 'single' END AS play,
-           g.network, 0 AS evaluations,
+           coalesce(g.owner, s.owner) AS owner_id, group_id, coalesce(g.terms, 'single') AS terms,
            gpu, attempt, state, verdict, score, score_unbounded,
            CASE WHEN {_KINDS_THAT_PASS_OR_FAIL} THEN (outcome ->> 'passed')::boolean END AS passed,
            problem_fault, cancelled_by
     FROM submissions s JOIN evaluations e ON e.submission_number = s.number AND official
-    LEFT JOIN (SELECT id, kind, g.owner, g.created_at, network, evaluations
-               FROM groups g LEFT JOIN episodes USING (id)) g ON g.id = group_id
+    LEFT JOIN (SELECT id, kind, g.owner, g.created_at, evaluations,
+                      CASE kind WHEN 'episode' THEN {_EPISODE_TERMS} WHEN 'run' THEN 'run' END AS terms
+               FROM groups g LEFT JOIN episodes ep USING (id)) g ON g.id = group_id
     WHERE model IS NOT NULL AND CASE {_RANKED_SUITES} ELSE true END AND (g.evaluations > 0) IS NOT TRUE
       AND (g.kind IS DISTINCT FROM 'run' OR e.submission = (SELECT result FROM runs WHERE id = g.id))
   UNION ALL
-    SELECT {_EPISODE.format("best.number", "best.version_id")}, best.gpu, NULL, best.state, verdict, score,
-           score_unbounded, NULL, problem_fault OR {INTERRUPTED}, cancelled_by
-    FROM episodes ep, LATERAL ({BEST_SUBMISSION}) best
-    WHERE model IS NOT NULL AND evaluations > 0 AND ep.state IN ('done', 'error')
+    SELECT created_at, number, model, harness, problem, version_id, owner, id, terms,
+           gpu, NULL, state, verdict, score, score_unbounded, NULL, problem_fault, cancelled_by
+    FROM ({_PLACED}) placed WHERE place = 1
   UNION ALL
     SELECT {_UNSCORED_EPISODE}, {_UNFINISHED} FROM episodes ep
     WHERE model IS NOT NULL AND evaluations > 0 AND ended_at IS NULL AND (evaluated > 0 OR submission IS NOT NULL)
@@ -73,17 +86,16 @@ _ATTEMPTS = f"""
     WHERE model IS NOT NULL AND state = 'closed' AND closed_by_operator
   UNION ALL
     SELECT {_UNSCORED_EPISODE}, {_FAILED} FROM episodes ep
-    WHERE model IS NOT NULL AND state = 'error' AND submission IS NULL
-      AND (evaluated = 0 OR NOT EXISTS ({BEST_SUBMISSION}))
+    WHERE model IS NOT NULL AND state = 'error' AND submission IS NULL AND evaluated = 0
   UNION ALL
-    SELECT r.created_at, 0, model, harness, problem, version_id, owner, id, {_RUN_PLAY}, {_GAVE_UP}
+    SELECT r.created_at, 0, model, harness, problem, version_id, owner, id, 'run', {_GAVE_UP}
     FROM runs r JOIN groups USING (id) WHERE ending <> 'cancelled' AND result IS NULL
   UNION ALL
-    SELECT r.created_at, 0, model, harness, problem, version_id, owner, id, {_RUN_PLAY}, {_CANCELLED}, cancelled_by
+    SELECT r.created_at, 0, model, harness, problem, version_id, owner, id, 'run', {_CANCELLED}, cancelled_by
     FROM runs r JOIN groups USING (id) WHERE ending = 'cancelled'"""
 _ATTEMPT_COLUMNS = """
-    created_at number model harness problem version_id owner_id group_id play network evaluations gpu attempt state
-    verdict score score_unbounded passed problem_fault cancelled_by"""
+    created_at number model harness problem version_id owner_id group_id terms gpu attempt state verdict score
+    score_unbounded passed problem_fault cancelled_by"""
 _attempts = text(_ATTEMPTS).columns(*map(column, _ATTEMPT_COLUMNS.split())).subquery("a")
 # A row for each attempt would cost several times what the figures do. So attempts that are alike share a row, and the
 # fields in which they differ are packed into its bytes, as `PACKED`. Each call of a `send` function is costly, so the
@@ -118,7 +130,10 @@ def select_bundles(query: AttemptFilter, merged: set[str]) -> AnySelect:
     return (
         select(
             *group["model", "harness", "owner_id", "state", "verdict", "passed", "problem_fault"],
-            *group["cancelled_by", "gpu", "play", "network", "evaluations", "packed"],
+            *group["cancelled_by", "gpu", "packed"],
+            compose.raw(_PLAY).label("play"),
+            compose.raw(_NETWORK).label("network"),
+            compose.raw(_EVALUATIONS).label("evaluations"),
             tokens.c.name.label("owner"),
         )
         .join_from(groups, tokens, tokens.c.id == group.owner_id)
@@ -126,7 +141,8 @@ def select_bundles(query: AttemptFilter, merged: set[str]) -> AnySelect:
             group.model.collate("C"),
             func.coalesce(group.harness, "").collate("C"),
             case((group.owner_id != all_(literal(list(merged))), group.owner_id)),  # null for merged owners
-            *group["network", "evaluations"],
+            compose.raw(_NETWORK),
+            compose.raw(_EVALUATIONS),
         )
     )
 
@@ -135,7 +151,7 @@ def _group_attempts(query: AttemptFilter) -> AnySelect:
     attempt = _attempts.c
     shared = [
         *attempt["model", "harness", "owner_id", "state", "passed", "problem_fault"],
-        *attempt["cancelled_by", "gpu", "play", "network", "evaluations"],
+        *attempt["cancelled_by", "gpu", "terms"],
         # No other verdict changes a figure.
         compose.raw(f"CASE WHEN verdict = '{Verdict.NOT_GENERATED}' THEN verdict END").label("verdict"),
     ]
@@ -146,7 +162,7 @@ def _group_attempts(query: AttemptFilter) -> AnySelect:
     if query.owner:
         statement = statement.where(attempt.owner_id == query.owner)
     if query.network:
-        statement = statement.where(attempt.network == query.network)
+        statement = statement.where(compose.raw(_NETWORK) == query.network)
     if query.batch:
         # IS TRUE makes PostgreSQL use a hash lookup. Planned as a join, this could scan all attempts for each group.
         statement = statement.where(attempt.group_id.in_(groups_of_batch(query.batch)).is_(True))
