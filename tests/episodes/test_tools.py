@@ -17,6 +17,7 @@ def test_files_and_background_processes_persist_between_calls_and_variables_do_n
     assert "a.cpp" in player("list_files", recursive=True).text
     assert player("read_file", path="/work/src/a.cpp").text == ADDER
     assert player.bash("ls -A /work /tmp | wc -l") != play().bash("ls -A /work /tmp | wc -l")
+    player.bash("kill -9 -1; while kill -0 -1; do :; done")  # shared memory lasts only while a process does
     making = "python -c 'import ctypes; exit(ctypes.CDLL(None).shmget(77, 4096, 0o3600) < 0)'"
     assert [player.bash(making) for _ in range(2)] == ["(exit 0)"] * 2
     assert player("todo_write", todos=[{"content": "think", "status": "completed"}]).text == "[x] think"
