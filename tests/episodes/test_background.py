@@ -7,7 +7,6 @@ from pathlib import Path
 import pytest
 
 from fjudge.sandbox import cgroup_discovery
-from fjudge.sandbox.observer import program_pids
 from fjudge.sandbox.spec import MIB
 from fjudge.worker.cores import CorePool
 from tests.support.stack import eventually, is_alive
@@ -28,10 +27,6 @@ async def jails(tmp_path, monkeypatch):
     return made
 
 
-def background_pids(workspace):
-    return program_pids(workspace.jail._process.pid)
-
-
 def hold(mib):
     """Return a command that leaves a process with this much memory."""
     program = f"import time; x = b'1' * ({mib} << 20); print(flush=True); time.sleep(999)"
@@ -47,7 +42,7 @@ async def test_background_process_runs_during_commands_and_at_no_other_time(jail
         await asyncio.sleep(0.2)
         assert (workspace.work / "count").stat().st_size == size
         assert await workspace.bash(COUNTS_ON) == "(exit 0)"
-        pids = background_pids(workspace)
+        pids = workspace.jail.pids()
     assert pids and not any(map(is_alive, pids))
     assert not list(jails.executor.sandbox.cgroup.freezer.glob(f"fjudge-{os.getpid()}-*"))
 
@@ -61,7 +56,7 @@ async def test_background_process_follows_its_episode_off_a_core_that_a_job_hold
             others = CorePool(set(jails.settings.worker.executor.cores) - {free}, tmp_path / "locks")
             async with others.lease(len(others)):
                 allowed = await workspace.bash("grep -h Cpus_allowed_list /proc/[0-9]*/status | sort -u | cut -f2")
-            assert (allowed, len(background_pids(workspace))) == (f"{free}\n\n(exit 0)", 2)
+            assert (allowed, len(workspace.jail.pids())) == (f"{free}\n\n(exit 0)", 2)
 
 
 async def test_server_in_the_background_answers_later_commands(jails):
@@ -84,7 +79,9 @@ async def test_time_limit_kills_the_whole_command_and_spares_earlier_background_
 async def test_background_processes_count_against_the_memory_and_process_limits(jails):
     async with open_workspace(jails, memory_bytes=128 * MIB) as workspace:
         await workspace.bash(f"sleep 999 & {hold(70)}")
-        assert "memory limit of 128 MiB" in await workspace.bash("python -c 'x = b\"1\" * (70 << 20)'")
+        result = await workspace.call("bash", command="python -c 'x = b\"1\" * (70 << 20)' 2>&-; echo went on")
+        assert result.text.endswith("went on\n\n(a process was killed at the memory limit of 128 MiB)\n(exit 0)")
+        assert (result.is_error, result.metadata["limit"]) == (False, "memory")
         assert await workspace.bash("true") == "(exit 0)"
     async with open_workspace(jails) as workspace:
         spawn = "import _thread, time\ntry:\n while 1: _thread.start_new_thread(time.sleep, (999,))\nexcept: pass"
@@ -98,7 +95,7 @@ async def test_background_processes_count_against_the_memory_and_process_limits(
 async def test_workspace_that_holds_the_most_loses_its_processes_when_all_hold_too_much(jails):
     async with open_workspace(jails) as large, open_workspace(jails) as small:
         assert await large.bash("head -c 70M /dev/zero >/dev/shm/file; sleep 999 &") == "(exit 0)"
-        pids = background_pids(large)
+        pids = large.jail.pids()
         assert await small.bash(hold(40)) == "(exit 0)"
         eventually(lambda: not any(map(is_alive, pids)))
         assert (await large.bash("ls /dev/shm")).startswith(f"({KILLED}the host cannot keep")
@@ -110,7 +107,7 @@ async def test_workspace_that_holds_the_most_loses_its_processes_when_all_hold_t
 async def test_many_commands_beside_background_processes_leak_no_descriptors(jails):
     async with open_workspace(jails) as workspace:
         await workspace.bash("sleep 999 &")
-        (runner,) = Path(f"/proc/{background_pids(workspace)[0]}/stat").read_text().split()[3:4]
+        (runner,) = Path(f"/proc/{workspace.jail.pids()[0]}/stat").read_text().split()[3:4]
         counts = []
         for _ in range(20):
             await workspace.bash("true")
@@ -118,6 +115,17 @@ async def test_many_commands_beside_background_processes_leak_no_descriptors(jai
             await workspace.jail.ready()
             counts.append(len(os.listdir(f"/proc/{runner}/fd")))
         assert max(counts) <= counts[0] + 2  # the last command's two pipes may not have been closed yet
+
+
+async def test_cancelled_command_has_ended_by_the_time_that_its_core_is_released(jails):
+    async with open_workspace(jails) as workspace:
+        running = asyncio.create_task(workspace.bash(f"{SETSID} sleep 999 & touch started; sleep 999"))
+        while not (workspace.work / "started").exists():
+            await asyncio.sleep(0.01)
+        pids = workspace.jail.pids()
+        running.cancel()
+        await asyncio.wait([running])
+        assert pids and not any(map(is_alive, pids))
 
 
 async def test_background_process_cannot_break_the_workspace(jails):
@@ -140,5 +148,5 @@ async def test_host_that_cannot_freeze_kills_background_processes_and_says_so(tm
     monkeypatch.setattr(cgroup_discovery, "find_parent", refuse)
     async with open_workspace(await make_jails(tmp_path, monkeypatch)) as workspace:
         assert await workspace.bash("sleep 999 &") == f"({KILLED}this host cannot keep them between calls)\n(exit 0)"
-        assert background_pids(workspace) == []
+        assert workspace.jail.pids() == []
         assert await workspace.bash("true") == "(exit 0)"

@@ -1,16 +1,18 @@
 """A workspace's files are on the host's disk, within limits."""
 
+import asyncio
 import subprocess
 
 import pytest
 
-from fjudge.errors import HostError
 from fjudge.sandbox.spec import MIB
 from fjudge_workspace import disk
-from fjudge_workspace.host_limits import FULL_DISK_BYTES, has_room_for_episodes
+from fjudge_workspace.host_limits import LOW_DISK_BYTES, has_room_for_episodes
+from tests.support.stack import eventually
 from tests.support.workspaces import SETSID, make_jails, open_workspace
 
 STOPPED = "(stopped because its files passed the disk limit)"
+HOST_IS_FULL = "(stopped because the host's disk is nearly full)"
 
 
 @pytest.fixture
@@ -20,10 +22,10 @@ async def jails(tmp_path, monkeypatch):
 
 @pytest.fixture
 def small_disk(tmp_path):
-    """Yield a folder on a file system that is 32 MiB away from counting as full."""
+    """Yield a folder on a file system that is 32 MiB away from running low."""
     folder = tmp_path / "small"
     folder.mkdir()
-    if subprocess.run(["mount", "-t", "tmpfs", "-o", f"size={FULL_DISK_BYTES + 32 * MIB}", "none", folder]).returncode:
+    if subprocess.run(["mount", "-t", "tmpfs", "-o", f"size={LOW_DISK_BYTES + 32 * MIB}", "none", folder]).returncode:
         pytest.skip("this user cannot mount a file system")
     yield folder
     subprocess.run(["umount", "--lazy", folder], check=True)
@@ -56,11 +58,10 @@ async def test_command_is_stopped_at_the_limit_and_deleting_makes_room(jails, fo
         result = await workspace.call("bash", command=f"{SETSID} sleep 999 & {fill}")
         assert result.text.endswith(STOPPED) and "over its limit of 8 MiB" in result.text
         assert (result.is_error, result.metadata["limit"], workspace.jail.frozen_bytes) == (True, "disk", None)
-        assert "File size limit exceeded" in await workspace.bash("head -c 1 /dev/zero >more; true")
-        assert (await workspace.call("write_file", path="mine", content="new")).is_error
+        assert "File size limit exceeded" in await workspace.bash("truncate -s 5M more; true")
         assert await workspace.call("submit", path="mine") == b"solution"
-        assert await workspace.bash(f"chmod 700 {folder}/big; rm {folder}/big/1") == "(exit 0)"
-        assert await workspace.bash("echo fits >more; cat more") == "fits\n\n(exit 0)"
+        assert await workspace.bash(f"chmod 700 {folder}/big; rm {folder}/big/1; echo better >mine") == "(exit 0)"
+        assert await workspace.bash("truncate -s 5M more; cat mine") == "better\n\n(exit 0)"
 
 
 async def test_space_cannot_be_reserved_without_writing_it(jails):
@@ -80,23 +81,47 @@ async def test_empty_files_cannot_pile_up_and_the_agent_can_still_submit(jails, 
     async with open_workspace(jails) as workspace:
         assert (await workspace.bash("echo solution >mine; touch a{1..110}; sleep 999")).endswith(STOPPED)
         await workspace.bash("touch b{1..110}")
-        assert "no more commands run" in await workspace.bash("true")
+        assert "only read files and submit" in await workspace.bash("true")
+        assert (await workspace.call("write_file", path="mine", content="x")).is_error
         assert await workspace.call("submit", path="mine") == b"solution\n"
 
 
-async def test_deleted_files_cannot_fill_the_hosts_disk(small_disk, monkeypatch):
-    jails = await make_jails(small_disk, monkeypatch, WORKSPACE_DISK_BYTES=8 * MIB)
-    hide = "for n in {1..8}; do exec {file}>a; rm a; head -c 7M /dev/zero >&$file; done"
+def hiding(count, keep):
+    """Return a command that leaves a process with this many deleted files of 7 MiB. `keep` says how it holds each."""
+    program = f"""import os, socket, tempfile, time
+kept, pair = [], socket.socketpair()
+for _ in range({count}):
+    with tempfile.TemporaryFile(buffering=0) as file:
+        file.write(bytes(7 << 20))
+        kept.append({keep})
+    time.sleep(0.01)
+time.sleep(999)"""
+    return f'{SETSID} python -c "{program}" & wait'
+
+
+async def test_deleted_files_count_while_they_are_open(jails):
     async with open_workspace(jails) as workspace:
-        assert (await workspace.bash(f"{SETSID} bash -c '{hide}; sleep 999' & wait")).endswith(
-            "(stopped because the host's disk is nearly full)"
-        )
-        assert workspace.shell.commands.disk.free_bytes() > FULL_DISK_BYTES
+        text = await workspace.bash(hiding(2, "os.dup(file.fileno())"))
+        assert text.endswith(f"were killed, because your files were over the disk limit)\n{STOPPED}")
 
 
-async def test_full_host_is_the_judges_fault(small_disk, monkeypatch):
+async def test_files_that_cannot_be_measured_do_not_fill_the_hosts_disk(small_disk, monkeypatch):
+    jails = await make_jails(small_disk, monkeypatch)
+    async with open_workspace(jails) as workspace:
+        text = await workspace.bash(hiding(50, "socket.send_fds(pair[0], [b'x'], [file.fileno()])"))
+        assert text.endswith(HOST_IS_FULL)
+        await workspace.jail.ready()
+        eventually(lambda: workspace.shell.commands.guard.disk.free_bytes() > LOW_DISK_BYTES)
+
+
+async def test_agent_that_fills_the_host_gets_no_error_and_stops_no_other_episode(small_disk, monkeypatch):
     jails = await make_jails(small_disk, monkeypatch)
     assert not has_room_for_episodes(small_disk)
-    async with open_workspace(jails) as workspace:
-        with pytest.raises(HostError, match="nearly full"):
-            await workspace.bash("head -c 40M /dev/zero >a; sleep 999")
+    async with open_workspace(jails) as writer, open_workspace(jails) as bystander:
+        waiting = asyncio.create_task(bystander.bash("until [ -e go ]; do sleep 0.05; done"))
+        assert (await writer.bash("head -c 40M /dev/zero >big; sleep 999")).endswith(HOST_IS_FULL)
+        (bystander.work / "go").touch()
+        assert (await waiting).endswith("small files)\n(exit 0)")
+        await bystander.call("write_file", path="mine", content="solution")
+        assert await bystander.call("submit", path="mine") == b"solution"
+        assert await writer.bash("rm big") == "(exit 0)"

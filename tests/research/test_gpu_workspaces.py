@@ -31,6 +31,7 @@ def test_each_command_has_the_gpu_to_itself_and_leaves_nothing_on_it(stack, agen
         if player.started.gpu:
             return player
         agent.close_episode(player.id)
+        return None
 
     with evaluator, stack.extra("workspace", **env) as worker, ThreadPoolExecutor() as threads:
         eventually(lambda: agent.problem(task).status == "ready")

@@ -17,7 +17,7 @@ class Workspace:
     def __init__(self, shell):
         self.shell = shell
         self.jail = shell.commands.jail
-        self.work = shell.commands.disk.folders["/work"]  # on the host
+        self.work = shell.commands.guard.disk.folders["/work"]  # on the host
 
     async def call(self, tool, **arguments):
         encoded = msgspec.Raw(msgspec.json.encode(arguments))

@@ -19,7 +19,7 @@ from fjudge.sandbox.affinity import pinned
 from fjudge.sandbox.background import Background
 from fjudge.sandbox.cgroups import Cgroup
 from fjudge.sandbox.config import nsjail_config
-from fjudge.sandbox.observer import Observer
+from fjudge.sandbox.observer import Observer, program_pids
 from fjudge.sandbox.output_files import OutputFiles
 from fjudge.sandbox.pausing import Pauser
 from fjudge.sandbox.request import Request
@@ -75,7 +75,7 @@ class Jail:
                         await network.connect(jail._init_pid(), spec.network, setup.scratch, cleanup)
                     yield jail
                 finally:
-                    await jail._destroy()
+                    await jail.destroy()
         except OSError as error:
             raise TransientError(f"the sandbox failed: {error}") from error
 
@@ -121,8 +121,7 @@ class Jail:
                 contention = observer.finish()
             killed_for_memory = cgroup.memory_kills() > earlier_kills if cgroup else observer.memory_exceeded
             peak_bytes = cgroup.peak_bytes() if cgroup and self._spec.profile.full_system else None
-            if self._background:
-                await self._freeze_background(self._background, response, cgroup)
+            lost_background = not await self._freeze_background(response, cgroup)
         return Report(
             exit_code=response.exit_code,
             signal=response.signal,
@@ -136,12 +135,17 @@ class Jail:
             contention=replace(contention, lost_ms=contention.lost_ms + response.disk_wait_ns / 1e6),
             peak_bytes=peak_bytes,
             left_processes=response.left_processes,
+            lost_background=lost_background,
         )
 
     @property
     def frozen_bytes(self) -> int | None:
         """The memory that the background processes hold. None if there are none, and while a command runs."""
         return self._frozen_bytes
+
+    def pids(self) -> list[int]:
+        """Return the host's ids of the running program's processes and of the background processes."""
+        return program_pids(self._process.pid)
 
     def end_background(self) -> None:
         """Kill the background processes, unless a command is running."""
@@ -168,6 +172,23 @@ class Jail:
         with contextlib.suppress(BrokenPipeError):
             self._control.send(b"stop")
 
+    async def destroy(self) -> None:
+        """Shut down the control socket, which stops a running program, and wait until nsjail has reaped init."""
+        self._control.shutdown(socket.SHUT_WR)
+        try:
+            for _ in range(int(_DESTROY_TIMEOUT_S / _SIGCHLD_EVERY_S)):
+                try:
+                    async with asyncio.timeout(_SIGCHLD_EVERY_S):
+                        message = await asyncio.get_running_loop().sock_recv(self._control, _MAX_MESSAGE_BYTES)
+                    if not message:  # nsjail has exited
+                        break
+                except (TimeoutError, ConnectionResetError):
+                    # nsjail can miss its child's SIGCHLD, and would then sleep for a second.
+                    self._process.send_signal(signal.SIGCHLD)
+        finally:
+            self._process.kill()
+            self._process.wait()
+
     def _cgroup_for(self, command: Command, cores: Sequence[int], cleanup: contextlib.ExitStack) -> Cgroup | None:
         """Return a new cgroup, or else that of the background processes, which are then running."""
         parent = self._setup.cgroup
@@ -181,17 +202,19 @@ class Jail:
         self._background.thaw(cores)
         return self._background.cgroup
 
-    async def _freeze_background(self, background: Background, response: Response, used: Cgroup | None) -> None:
-        """Freeze the processes that are left after a command in the cgroup `used`. Kill them if that fails."""
-        if not response.has_background:
+    async def _freeze_background(self, response: Response, used: Cgroup | None) -> bool:
+        """Freeze any processes that are left after a command in the cgroup `used`. Else kill them and return False."""
+        background = self._background
+        if not (background and response.has_background):
             self._close_background()
-            return
+            return True
         has_strays = used and used is not background.cgroup and used.threads()  # the freezer does not hold these
         is_frozen = not has_strays and await background.freeze()
         self._frozen_bytes = background.cgroup.held_bytes()
         if not is_frozen:
             self.end_background()
             await self.ready()
+        return is_frozen
 
     def _close_background(self) -> None:
         if self._background:
@@ -230,23 +253,6 @@ class Jail:
         if not message:
             raise TransientError(f"nsjail failed: {self._outputs.read('log').decode(errors='replace').strip()}")
         return message
-
-    async def _destroy(self) -> None:
-        """Shut down the control socket, which stops a running program, and wait until nsjail has reaped init."""
-        self._control.shutdown(socket.SHUT_WR)
-        try:
-            for _ in range(int(_DESTROY_TIMEOUT_S / _SIGCHLD_EVERY_S)):
-                try:
-                    async with asyncio.timeout(_SIGCHLD_EVERY_S):
-                        message = await asyncio.get_running_loop().sock_recv(self._control, _MAX_MESSAGE_BYTES)
-                    if not message:  # nsjail has exited
-                        break
-                except (TimeoutError, ConnectionResetError):
-                    # nsjail can miss its child's SIGCHLD, and would then sleep for a second.
-                    self._process.send_signal(signal.SIGCHLD)
-        finally:
-            self._process.kill()
-            self._process.wait()
 
 
 def _close_pipes(command: Command) -> None:

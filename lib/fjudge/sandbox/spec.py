@@ -152,6 +152,7 @@ class Report(Struct, frozen=True, kw_only=True):
     # The cgroup's peak, only under a `full_system` profile. It counts all processes, their files and what they read.
     peak_bytes: int | None = None
     left_processes: bool = False  # whether the jail had other processes when the program ended by itself
+    lost_background: bool = False  # whether the background processes were killed because they could not be frozen
 
     @property
     def clean(self) -> bool:

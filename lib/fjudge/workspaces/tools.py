@@ -22,8 +22,8 @@ FilePath = Annotated[str, Meta(min_length=1, max_length=4000, pattern=_NO_NUL)]
 
 class Bash(Struct, frozen=True, forbid_unknown_fields=True):
     """Run a command in a new shell, starting in /work. Files in /work and /tmp last from call to call, and
-    variables do not. A background process runs only during bash calls: send its output to a file, and call `sleep` to
-    give it time. Of long output you get the start and the end."""
+    variables do not. A background process runs only during bash calls, though clocks go on: send its output to a file,
+    and call `sleep` to give it time. Of long output you get the start and the end."""
 
     command: Annotated[str, Meta(pattern=_NO_NUL), doc("The command for bash to run. It may have several lines.")]
     timeout: Annotated[

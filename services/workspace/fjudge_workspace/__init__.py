@@ -7,6 +7,7 @@ holds its workspace.
 - `manager.py` receives the requests, handles each episode's in order, and sends the answers and heartbeats.
 - `jails.py` opens an episode's jail, and `shell.py` turns each tool call into a command.
 - `network/` gives the jail its network, which by default is a proxy with an allowlist.
-- `commands.py` runs a command within the episode's limits. `disk.py` holds and measures the episode's files.
+- `commands.py` runs a command within the episode's limits.
+- `disk.py` holds and measures the episode's files, and `disk_guard.py` enforces their limit.
 - `shared_cores.py` and `gpus.py` lease hardware for commands, and `host_limits.py` bounds all episodes together.
 """

@@ -12,17 +12,20 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from fjudge.programs import runtime
 from fjudge.sandbox.config import host_owner
+from fjudge_workspace.host_limits import LOW_DISK_BYTES
 
 MAX_FILES = 200_000  # in each folder
 _FOLDERS = ("/work", "/tmp")
+_LISTING = ("-printf", r"%D %i %k\n")  # makes `find` print each file's device, inode and size in KiB
 _MIN_INTERVAL_S = 1  # of commands' running time, between measurements
-_INTERVALS_PER_MEASUREMENT = 10  # so that measuring takes at most a tenth of the time
+_PAUSE_PER_MEASURING_TIME = 10  # so that measuring a large tree takes only a tenth of the time
+_EARLIEST = 0.3  # the part of that pause that applies even when the folders may be full
 _THREADS = ThreadPoolExecutor(32, "disk")  # of their own, so that a large tree cannot delay other episodes' starts
 # Runs a command as the root of a new user namespace, who can enter this user's folders whatever their modes are.
 _AS_OWNER = """import os, pathlib, sys
@@ -45,7 +48,7 @@ class Disk:
         self.limit_bytes = limit_bytes
         self.fullness = 0.0
         self._root = root
-        self._interval_s: float = _MIN_INTERVAL_S
+        self._pause_s = 0.0  # the least time between measurements that the last one's duration calls for
         self._unmeasured_s = 0.0
         self._unmeasured_bytes = 0  # by how much the host's free space has fallen while commands ran
         self.start_watching()
@@ -68,27 +71,31 @@ class Disk:
         """Note that a command starts. The folders cannot have changed since the last one."""
         self._last_look = (time.monotonic(), self.free_bytes())
 
-    async def update(self, *, force: bool = False) -> None:
-        """Measure the folders again if they may have passed their limit."""
+    async def update(self, pids: Callable[[], Sequence[int]], *, force: bool = False) -> None:
+        """Measure again if the limit may have been passed. `pids` lists the workspace's processes."""
         last_time, last_free_bytes = self._last_look
         self.start_watching()
         now, free_bytes = self._last_look
         self._unmeasured_s += now - last_time
         self._unmeasured_bytes += max(0, last_free_bytes - free_bytes)
+        room_bytes = min((1 - self.fullness) * self.limit_bytes, free_bytes - LOW_DISK_BYTES)
+        may_have_filled = self._unmeasured_bytes > max(0, room_bytes)
         # Other programs' deletions can hide the fall in free space, so the folders are also measured at intervals.
-        may_have_filled = self.fullness <= 1 < self.fullness + self._unmeasured_bytes / self.limit_bytes
-        if force or may_have_filled or self._unmeasured_s > self._interval_s:
-            self.fullness = await asyncio.get_running_loop().run_in_executor(_THREADS, self._measure)
-            self._interval_s = max(_MIN_INTERVAL_S, _INTERVALS_PER_MEASUREMENT * (time.monotonic() - now))
+        interval_s = _EARLIEST * self._pause_s if may_have_filled else max(_MIN_INTERVAL_S, self._pause_s)
+        if force or self._unmeasured_s > interval_s:
+            self.fullness = await asyncio.get_running_loop().run_in_executor(_THREADS, self._measure, pids)
+            self._pause_s = _PAUSE_PER_MEASURING_TIME * (time.monotonic() - now)
             self._unmeasured_s = self._unmeasured_bytes = 0
 
-    def _measure(self) -> float:
-        fullness = 0.0
-        for folder in self.folders.values():
-            lines = _run_as_owner("find", str(folder), "-printf", r"%i %k\n").splitlines()
-            used_kib = sum(int(line.split()[1]) for line in set(lines))  # a file with several names counts once
-            fullness = max(fullness, used_kib * 1024 / self.limit_bytes, len(lines) / MAX_FILES)
-        return fullness
+    def _measure(self, pids: Callable[[], Sequence[int]]) -> float:
+        """Return the fullness. Files that are deleted but still open or mapped count against the fuller folder."""
+        listings = [_run_as_owner("find", str(folder), *_LISTING).splitlines() for folder in self.folders.values()]
+        used_bytes = max(map(_size_bytes, listings))
+        if tables := [f"/proc/{pid}/{table}" for pid in pids() for table in ("fd", "map_files")]:
+            deleted = _run(_program("find"), "-L", *tables, "-maxdepth", "1", "-links", "0", *_LISTING).splitlines()
+            on_this_disk = b"%d " % self._root.stat().st_dev  # the others are in memory
+            used_bytes += _size_bytes([line for line in deleted if line.startswith(on_this_disk)])
+        return max(used_bytes / self.limit_bytes, max(map(len, listings)) / MAX_FILES)
 
 
 async def remove(folder: Path) -> None:
@@ -96,12 +103,21 @@ async def remove(folder: Path) -> None:
     await asyncio.get_running_loop().run_in_executor(_THREADS, _run_as_owner, "rm", "-rf", str(folder))
 
 
-def _run_as_owner(program: str, *arguments: str) -> bytes:
-    """Run one of the pinned tools, which cope with trees of any depth and follow no links. Return its output.
+def _size_bytes(listing: Sequence[bytes]) -> int:
+    """Return the space that the listed files take. A file with several names counts once."""
+    return 1024 * sum(int(line.split()[2]) for line in set(listing))
 
-    Its exit status is ignored, since a file may vanish while it runs.
-    """
-    command = [str(runtime.prefix(runtime.VERSIONS[0]) / "bin" / program), *arguments]
-    if os.geteuid() != 0:
-        command = [sys.executable, "-I", "-S", "-c", _AS_OWNER, *command]
+
+def _run_as_owner(name: str, *arguments: str) -> bytes:
+    launcher = () if os.geteuid() == 0 else (sys.executable, "-I", "-S", "-c", _AS_OWNER)
+    return _run(*launcher, _program(name), *arguments)
+
+
+def _program(name: str) -> str:
+    """Return the path of one of the pinned tools, which cope with trees of any depth."""
+    return str(runtime.prefix(runtime.VERSIONS[0]) / "bin" / name)
+
+
+def _run(*command: str) -> bytes:
+    """Return a command's output. Its exit status is ignored, since a file may vanish while it runs."""
     return subprocess.run(command, env={}, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL).stdout

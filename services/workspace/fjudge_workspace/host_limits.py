@@ -8,7 +8,8 @@ from pathlib import Path
 
 from fjudge.sandbox import Jail
 
-FULL_DISK_BYTES = 512 << 20  # with less free space, commands that take more are stopped
+LOW_DISK_BYTES = 512 << 20  # with less free space, a command is stopped if its files grow
+FULL_DISK_BYTES = 256 << 20  # with less, any command is stopped if the space goes on falling
 _MIN_FREE_DISK_BYTES = 1 << 30  # with less of either of these, the worker takes no new episodes
 _MIN_FREE_MEMORY_BYTES = 1 << 30
 

@@ -19,6 +19,7 @@ from fjudge.workspaces.messages import WorkspaceLayout
 from fjudge_workspace.commands import Commands, Host
 from fjudge_workspace.contents import jail_contents
 from fjudge_workspace.disk import Disk, remove
+from fjudge_workspace.disk_guard import DiskGuard
 from fjudge_workspace.gpus import SharedGpus
 from fjudge_workspace.host_limits import FrozenProcesses
 from fjudge_workspace.network.access import Networks
@@ -78,6 +79,7 @@ class Jails:
             spec = system.jail_spec(context.settings.cores, egress=access.egress, profile=WORKSPACE)
             jail = await cleanup.enter_async_context(context.sandbox.open(replace(spec, disk_folders=disk.folders)))
             await cleanup.enter_async_context(access.serving(jail))
-            commands = Commands(jail, self.host, layout, system.variables, disk, device, context.folder / "output")
+            guard = DiskGuard(disk, jail, self.host.frozen)
+            commands = Commands(jail, self.host, layout, system.variables, guard, device, context.folder / "output")
             cleanup.enter_context(self.host.frozen.of(jail, commands.note_killed_background))
             yield Shell(commands)

@@ -48,6 +48,7 @@ class WorkspaceManager:
         self._slots = settings.max_workspaces
         self._heartbeat_s = settings.worker.heartbeat_s
         self._episodes: dict[str, _Episode] = {}
+        self._had_room = True
         self._subscribed = False
         self._draining = False
         self._aborting = False
@@ -174,6 +175,9 @@ class WorkspaceManager:
 
     def _takes_episodes(self) -> bool:
         has_room = has_room_for_episodes(self._jails.disk_folder)
+        if self._had_room and not has_room:
+            log.warning("taking no new episodes", cause="the host has less than 1 GiB of memory or disk free")
+        self._had_room = has_room
         return has_room and self._subscribed and not self._draining
 
     async def _send_heartbeat(self) -> None:

@@ -55,8 +55,7 @@ class Shell:
             self.commands.output.write_bytes(b"")
 
     async def _bash(self, call: tools.Bash) -> api.ToolResult:
-        if self.commands.has_ignored_disk_limit:
-            raise _ToolError("your files grew far past the disk limit, so no more commands run; you can still submit")
+        self._require_disk_space()
         timeout_s = min(call.timeout or _DEFAULT_TIMEOUT_S, tools.MAX_COMMAND_S)
         ending = await self.commands.run_agents_script(_BASH_SCRIPT, call.command.encode(), timeout_s)
         report = ending.report
@@ -66,13 +65,12 @@ class Shell:
         self.commands.notices.clear()
         return api.ToolResult(
             text=f"{output.rstrip()}\n\n{remarks}".lstrip("\n"),
-            is_error=bool(code or ending.limit),
+            is_error=bool(code or ending.why_stopped),
             metadata={"exit_code": code, "truncated": truncated, "limit": ending.limit},
         )
 
     async def _write_file(self, call: tools.WriteFile) -> api.ToolResult:
-        if self.commands.is_over_disk_limit:  # the attempt would empty the file
-            raise _ToolError(self.commands.disk_notice)
+        self._require_disk_space()
         content = call.content.encode()
         await self._run_or_raise(_WRITE_SCRIPT, call.path, stdin=content)
         return api.ToolResult(text=f"wrote {len(content)} bytes to {call.path}")
@@ -97,6 +95,10 @@ class Shell:
         except _ToolError as error:
             raise _ToolError(f"{error}\nNothing was submitted, and the episode goes on.") from None
         return content
+
+    def _require_disk_space(self) -> None:
+        if self.commands.guard.is_ignored:
+            raise _ToolError("your files grew far past the disk limit, so you can now only read files and submit")
 
     async def _run_or_raise(self, script: str, *arguments: str, stdin: bytes = b"") -> None:
         """Run one of our scripts for files. Raise _ToolError if it fails."""

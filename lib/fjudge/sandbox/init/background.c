@@ -5,9 +5,8 @@
 #include "init.h"
 
 #include <dirent.h>
-#include <time.h>
 
-#define KILL_ROUNDS 1000 /* a millisecond apart. A dead process stays listed until its parent waits for it */
+#define KILL_WAIT_NS NS_PER_S /* not forever, since a dead process stays listed until its parent waits for it */
 
 int has_background;
 static int freezer = -1;
@@ -65,7 +64,8 @@ static int kill_members(pid_t session) {
 
 void kill_session(pid_t program, int *status) {
     kill(-program, SIGKILL);
-    for (int round = 0; round < KILL_ROUNDS && kill_members(program); round++) {
+    int64_t deadline = read_clock(CLOCK_MONOTONIC) + KILL_WAIT_NS;
+    while (kill_members(program) && read_clock(CLOCK_MONOTONIC) < deadline) {
         nanosleep(&(struct timespec){0, NS_PER_S / 1000}, NULL);
         reap(program, status, WNOHANG);
     }

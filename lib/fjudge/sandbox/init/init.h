@@ -32,6 +32,7 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 #define MAX_FDS 32
@@ -85,6 +86,8 @@ int watch_old_pipes(struct pollfd *events);
 void drain_old_pipes(const struct pollfd *events);
 /* Kills a program, and its descendants that have not started sessions of their own. */
 void kill_session(pid_t program, int *status);
+/* Returns a clock's time in nanoseconds. */
+int64_t read_clock(clockid_t clock);
 /* Reaps child processes with `waitpid`. If the program is among them, sets `status` and returns 1. */
 int reap(pid_t program, int *status, int options);
 /* Tells the worker which step failed, with errno's message, and exits. */

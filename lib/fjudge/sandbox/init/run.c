@@ -2,7 +2,6 @@
 #include "init.h"
 
 #include <sys/signalfd.h>
-#include <time.h>
 
 #define OWN_EVENTS 4 /* that `supervise` waits for, besides those of earlier commands' pipes */
 
@@ -19,7 +18,7 @@ static char buffer[1 << 16];
 static int64_t earlier_cpu_ns, earlier_rss_kib;
 static int64_t disk_wait_ns; /* time spent blocked on the disk, when a full pipe may have stalled the program */
 
-static int64_t read_clock(clockid_t clock) {
+int64_t read_clock(clockid_t clock) {
     struct timespec now;
     return clock_gettime(clock, &now) ? 0 : now.tv_sec * NS_PER_S + now.tv_nsec;
 }
