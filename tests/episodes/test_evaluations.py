@@ -90,6 +90,16 @@ def test_best_score_is_the_reward_and_only_the_last_result_carries_it(stack, age
     assert model not in [row.model for row in stack.admin.leaderboard(problem=SUM, play="episode").items]
 
 
+@pytest.mark.long
+@pytest.mark.parametrize(
+    ("level", "shown"), [("score", (False, False)), ("cases", (True, False)), ("full", (True, True))]
+)
+def test_evaluation_shows_what_the_feedback_level_allows(play, new_problem, level, shown):
+    player = play(new_problem(f"test_count: 1\nfeedback: {level}\n"), evaluations=1)
+    text = judge(player, "evaluate", '#include <cstdio>\nint main() { puts("4211"), fputs("4211", stderr); }').text
+    assert text.startswith("wrong_answer: score 0") and ("case 1:" in text, "4211" in text) == shown
+
+
 def test_feedback_level_none_hides_the_scores_and_which_was_best(stack, play, new_problem):
     problem = new_problem("test_count: 1\nfeedback: none\n")
     seen = []

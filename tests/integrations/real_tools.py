@@ -226,13 +226,14 @@ from inspect_ai.model import ModelOutput, ModelUsage, get_model
 from inspect_ai.util import registry_create
 
 @task
-def repeating(track, problems, tool=None, arguments=None):
+def repeating(track, problems, tool=None, arguments=None, evaluations=0):
     def reply(*_):
         output = ModelOutput.for_tool_call("a", tool, arguments) if tool else ModelOutput.from_content("a", "Hm.")
         output.usage = ModelUsage()
         return output
     model = get_model("mockllm/model", custom_outputs=reply)
-    return task_with(registry_create("task", f"fjudge/{track}", problems=problems), model=model)
+    options = {"problems": problems, "evaluations": evaluations}
+    return task_with(registry_create("task", f"fjudge/{track}", **options), model=model)
 """
 
 
@@ -253,6 +254,17 @@ def repeating(tmp_path, **options):
 def test_inspect_gives_zero_to_an_agent_that_never_submits(inspect_eval, user, tmp_path, options):
     assert scores(inspect_eval(*repeating(tmp_path, **options), "--message-limit", 12)) == [0]
     assert [episode.state for episode in user.episodes()] == ["closed"]
+
+
+def test_inspect_scores_an_agent_that_only_evaluates(inspect_eval, user, tmp_path):
+    call = {"tool": "evaluate", "arguments": {"path": "/bin/true"}}
+    options = repeating(tmp_path, track="algorithmic", problems="sum", evaluations=2, **call)
+    (sample,) = inspect_eval(*options, "--message-limit", 12)["samples"]
+    score = sample["scores"]["episode_reward"]
+    assert (score["value"], score["metadata"]["verdict"]) == (0, "compile_error")
+    assert [(each.state, each.network_access, each.evaluations_left) for each in user.episodes()] == [
+        ("done", "none", 0)
+    ]
 
 
 def test_inspect_leaves_a_broken_problem_unscored(stack, inspect_eval, tmp_path):

@@ -69,7 +69,9 @@ def commands(command=fjudge, path="fjudge"):
 
 
 def episode_tools():
-    return {tool.name: msgspec.to_builtins(tool) for tool in tools.describe()}
+    by_name = {tool.name: tool for tool in tools.describe()}
+    changed = {f"{tool.name}, with evaluations": tool for tool in tools.describe(2) if tool != by_name.get(tool.name)}
+    return msgspec.to_builtins(by_name | changed)
 
 
 def example_versions():
