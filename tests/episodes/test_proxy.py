@@ -7,11 +7,13 @@ import os
 import select
 import socket
 import ssl
+import tracemalloc
 from urllib.parse import quote, urlsplit
 
 import httpx
 import pytest
 import trustme
+import uvloop
 
 from fjudge.errors import HostError
 from fjudge.programs import runtime
@@ -23,7 +25,7 @@ from fjudge_workspace.network.proxy import MAX_CONNECTIONS
 from tests.support.loopback import LoopbackServer
 from tests.support.sites import ANSWERS, AUTHORIZATION, LARGE_BYTES, PASSWORD, Sites
 
-NAMES = ("listed.test", "answers.test", "index.test", "a.wild.test")
+NAMES = ("listed.test", "answers.test", "index.test", "a.wild.test", "proxy.test")
 SCHEMES = ("http", "https")
 
 
@@ -297,10 +299,14 @@ class _OperatorProxy(http.server.BaseHTTPRequestHandler):
         pass
 
 
-async def test_operator_s_proxy_is_used_and_not_handed_over(rig):
-    with LoopbackServer(_OperatorProxy) as theirs:
-        theirs.seen = []
-        url = f"http://me:{quote(PASSWORD)}@proxy.test:{theirs.server_port}"
+@pytest.mark.parametrize("scheme", SCHEMES)
+async def test_operator_s_proxy_is_used_and_not_handed_over(rig, scheme):
+    theirs = LoopbackServer(_OperatorProxy)
+    theirs.seen = []
+    if tls := rig.sites[scheme].tls:
+        theirs.socket = tls.wrap_socket(theirs.socket, server_side=True)
+    with theirs:
+        url = f"{scheme}://me:{quote(PASSWORD)}@proxy.test:{theirs.server_port}"
         for kind in ("allowlist", "open"):
             async with rig.proxy(kind, HTTPS_PROXY=url, NO_PROXY="10.0.0.0/8, .index.test") as client:
                 assert (await client.get(rig.url("listed.test"))).text == "a listed file"
@@ -325,16 +331,24 @@ async def test_connections_beyond_the_limit_wait_and_idle_ones_leave_room(rig):
                 assert (await asyncio.to_thread(connection.recv, 1000)).startswith(b"HTTP/1.1 200")
 
 
-async def test_stalled_reader_holds_back_its_server_and_ends_with_the_workspace(rig):
+def test_stalled_reader_holds_back_its_server_and_ends_with_the_workspace(rig):
+    uvloop.run(stall_a_reader(rig))  # the worker's event loop, whose transports read far ahead
+
+
+async def stall_a_reader(rig):
     server = rig.sites["http"]
     async with rig.proxy() as client:
+        assert (await client.get(rig.url("listed.test", scheme="http"))).status_code == 200
+        tracemalloc.start()
         stalled = rig.connect()
         stalled.sendall(f"GET {rig.url('listed.test', '/large', 'http')} HTTP/1.0\r\n\r\n".encode())
         sent = None
         while not sent or sent != server.large_bytes_sent:
             sent = server.large_bytes_sent
             await asyncio.sleep(0.1)
-        assert sent < LARGE_BYTES / 4
+        _, peak_bytes = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+        assert sent < LARGE_BYTES / 4 and peak_bytes < 2 << 20
         assert (await client.get(rig.url("listed.test"))).status_code == 200
     with stalled, stalled.makefile("rb") as rest:
         assert len(rest.read()) < LARGE_BYTES / 4

@@ -13,6 +13,7 @@ ANSWERS = "the hidden answers"
 PASSWORD = "hunter@2"
 AUTHORIZATION = "Basic " + base64.b64encode(f"me:{PASSWORD}".encode()).decode()
 LARGE_BYTES = 256 << 20
+_CHUNK = bytes(1 << 20)
 
 
 class Seen(NamedTuple):
@@ -81,9 +82,8 @@ class _Handler(http.server.SimpleHTTPRequestHandler):
             self.wfile.write(b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n4\r\nhalf\r\n")
         elif url.path == "/large":
             self.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n" % LARGE_BYTES)
-            for _ in range(LARGE_BYTES >> 20):
-                self.wfile.write(bytes(1 << 20))
-                self.server.large_bytes_sent += 1 << 20
+            for _ in range(LARGE_BYTES // len(_CHUNK)):
+                self.server.large_bytes_sent += self.wfile.write(_CHUNK)
         elif self.command == "POST":
             self._answer(200, body)
         elif self.command == "HEAD":

@@ -3,7 +3,7 @@
 Under an allowlist the jail has only its loopback interface, with no route and no name server. The worker listens on
 that interface and serves an HTTP proxy there:
 
-    program -> proxy.py, with client.py -> allowlist.py -> upstream.py -> an index or a listed host
+    program -> client.py -> proxy.py, which asks allowlist.py -> upstream.py -> connector.py -> a server
 
 Allowed hosts share addresses and CDNs with hosts that publish the tests. A tunnel would let a program name one host to
 the proxy and another inside TLS. So the proxy tunnels nothing. It ends TLS itself, with a certificate from

@@ -1,12 +1,10 @@
 """Makes the proxy's own requests, over verified TLS, and through the operator's proxy if there is one."""
 
-import asyncio
 import contextlib
 import ipaddress
-import socket
 import ssl
 import urllib.request
-from collections.abc import AsyncIterator, Iterable, Sequence
+from collections.abc import AsyncIterator
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from urllib.parse import unquote, urlsplit
@@ -14,14 +12,14 @@ from urllib.parse import unquote, urlsplit
 import httpcore
 
 from fjudge.logs import describe
-from fjudge.sandbox import firewall
 from fjudge.worker.index_settings import IndexSettings
 from fjudge_workspace.network.allowlist import Allowlist, Origin, Permit, Refusal, loopback_address
+from fjudge_workspace.network.connector import Connector
 from fjudge_workspace.network.headers import Headers
 
 _TIMEOUTS_S = {"connect": 20, "read": 300, "write": 300}  # they count only the time spent waiting for the server
 _KEEP_ALIVE_S = 4  # many servers close an idle connection after 5 s
-_FAILURES = (httpcore.NetworkError, httpcore.ProtocolError, httpcore.ProxyError, ssl.SSLError)
+_FAILURES = (httpcore.NetworkError, httpcore.ProtocolError, httpcore.ProxyError)
 
 
 @dataclass(frozen=True)
@@ -96,69 +94,11 @@ class Upstream:
         if self._pool is None or permit != self._permit:
             await self.aclose()
             proxy = None if permit.direct else self._routes.proxy_for(permit.origin)
-            connector = _Connector(self._allowlist, None if proxy else permit, self._lookups)
+            connector = Connector(self._allowlist, None if proxy else permit, self._lookups)
             self._pool = httpcore.AsyncConnectionPool(
                 self._routes.tls, proxy, max_connections=1, keepalive_expiry=_KEEP_ALIVE_S, network_backend=connector
             )
             self._permit = permit
-            self._cleanup.push_async_callback(connector.close)
+            self._cleanup.callback(connector.close)
             self._cleanup.push_async_callback(self._pool.aclose)
         return self._pool
-
-
-class _Connector(httpcore.AsyncNetworkBackend):
-    """Looks a host up once, and connects to the very address that it checked."""
-
-    def __init__(self, allowlist: Allowlist, permit: Permit | None, lookups: Executor) -> None:
-        self._allowlist = allowlist
-        self._permit = permit  # None if it connects to the operator's proxy
-        self._lookups = lookups
-        self._stream: httpcore.AsyncNetworkStream | None = None
-
-    async def connect_tcp(
-        self,
-        host: str,
-        port: int,
-        timeout: float | None = None,
-        local_address: str | None = None,
-        socket_options: Iterable[httpcore.SOCKET_OPTION] | None = None,
-    ) -> httpcore.AsyncNetworkStream:
-        try:
-            *others, last = await asyncio.get_running_loop().run_in_executor(self._lookups, self._addresses, host, port)
-        except socket.gaierror as error:
-            raise httpcore.ConnectError(f"a name cannot be looked up: {error.strerror}") from error
-        for address in others:
-            with contextlib.suppress(httpcore.ConnectError, httpcore.ConnectTimeout):
-                return await self._connect(address, port, timeout)
-        return await self._connect(last, port, timeout)
-
-    async def close(self) -> None:
-        """Close the latest connection. httpcore does not, if it is cancelled during a TLS handshake."""
-        if self._stream:
-            await self._stream.aclose()
-
-    async def _connect(self, address: str, port: int, timeout: float | None) -> httpcore.AsyncNetworkStream:
-        backend = httpcore.AnyIOBackend()
-        assert isinstance(backend, httpcore.AsyncNetworkBackend)
-        self._stream = await backend.connect_tcp(address, port, timeout)
-        return self._stream
-
-    def _addresses(self, host: str, port: int) -> list[str]:
-        """Return the host's addresses. Raise Refusal if the permit does not cover all of them."""
-        addresses = _look_up([host])
-        if not addresses:
-            raise httpcore.ConnectError("there is no IPv4 address to connect to")
-        if not self._permit:
-            return addresses
-        if set(addresses) & set(_look_up([name for name, used in self._allowlist.servers if used == port])):
-            raise Refusal(403, f"{self._permit.origin} is one of the judge's own servers")
-        if self._permit.public_only:
-            refused = _look_up(self._allowlist.hosts.refused)
-            if any(address in refused or not firewall.is_public(address) for address in addresses):
-                raise Refusal(403, f"{host} has a private or blocked address, and the operator has not listed it")
-        return addresses
-
-
-def _look_up(hosts: Sequence[str]) -> list[str]:
-    records = (record for host in hosts for record in socket.getaddrinfo(host, None, type=socket.SOCK_STREAM))
-    return [str(address) for family, *_, (address, *_) in records if family == socket.AF_INET]
