@@ -20,6 +20,7 @@ from fjudge.workspaces.messages import WorkspaceLayout
 from fjudge.workspaces.tools import MAX_TEXT_BYTES
 from fjudge_workspace.disk import MAX_FILES, Disk
 from fjudge_workspace.gpus import SharedGpus
+from fjudge_workspace.home import ENSURE_HOME
 from fjudge_workspace.host_limits import FULL_DISK_BYTES, FrozenProcesses
 from fjudge_workspace.shared_cores import SharedCores
 
@@ -73,7 +74,7 @@ class Commands:
         lease_gpu = self.host.gpus.lease(self.gpu) if self.gpu else contextlib.nullcontext()
         async with lease_gpu, self.host.cores.use_core(brief=False) as core:
             with _file_in_memory(stdin) as stdin_file:
-                command = self._command((script, "bash"), stdin_file, timeout_s, core)
+                command = self._command(script, (), stdin_file, timeout_s, core)
                 ending = await self._run(replace(command, env=self.variables, keeps_background=not why_not_kept))
         if why_not_kept and ending.report.left_processes:
             self.note_killed_background(why_not_kept)
@@ -85,7 +86,7 @@ class Commands:
         """Run one of our scripts for files. It waits for no core, and background processes stay frozen."""
         async with self.host.cores.use_core(brief=True) as core:
             with _file_in_memory(stdin) as stdin_file:
-                return await self._run(self._command((script, "bash", *arguments), stdin_file, _FILE_TIMEOUT_S, core))
+                return await self._run(self._command(script, arguments, stdin_file, _FILE_TIMEOUT_S, core))
 
     def note_killed_background(self, reason: str) -> None:
         self.notices.append(f"your background processes were killed, because {reason}")
@@ -111,7 +112,11 @@ class Commands:
             return "the GPU is yours only while a command runs"
         return None if self.host.can_freeze else "this host cannot keep them between calls"
 
-    def _command(self, arguments: tuple[str, ...], stdin: io.FileIO, timeout_s: float, core: int | None) -> Command:
+    def _command(
+        self, script: str, arguments: tuple[str, ...], stdin: io.FileIO, timeout_s: float, core: int | None
+    ) -> Command:
+        if not self.is_over_disk_limit:  # otherwise the files would be left empty
+            script = f"{ENSURE_HOME}; {script}"
         limits = replace(
             mounting.limits(timeout_s, self.layout.memory_bytes, 1),
             stack_bytes=self.layout.stack_bytes,
@@ -119,7 +124,7 @@ class Commands:
             file_bytes=0 if self.is_over_disk_limit else self.disk.limit_bytes,
         )
         return Command(
-            argv=("/bin/bash", "-c", *arguments),
+            argv=("/bin/bash", "-c", script, "bash", *arguments),
             limits=limits,
             files={},
             env=_OWN_VARIABLES,

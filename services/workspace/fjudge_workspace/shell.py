@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import msgspec
 
 from fjudge import api
-from fjudge.environments import mounting
 from fjudge.text import excerpt
 from fjudge.workspaces import tools
 from fjudge.workspaces.messages import ToolRequest
@@ -15,9 +14,8 @@ from fjudge_workspace.commands import Commands
 
 _DEFAULT_TIMEOUT_S = 120
 _MAX_UTF8_BYTES = 4  # in one character
-# Creates the home folder on first use. Then reads the agent's command from stdin, and runs it with stderr on stdout.
-_BASH_SCRIPT = f"""[ -e "$HOME" ] || {{ mkdir "$HOME"; cp -RsT {mounting.MOUNT}/home "$HOME"; }} 2>/dev/null
-IFS= read -r -d '' _command; exec </dev/null 2>&1; eval "unset _command; $_command" """
+# Reads the agent's command from stdin, and runs it with stderr on stdout.
+_BASH_SCRIPT = """IFS= read -r -d '' _command; exec </dev/null 2>&1; eval "unset _command; $_command" """
 # Prints at most $3 bytes of the file $1, from byte $2 (counted from 1).
 _READ_SCRIPT = """[ -e "$1" ] || { echo "$1: no such file" >&2; exit 1; }
 [ -f "$1" ] || { echo "$1: not a regular file" >&2; exit 1; }
