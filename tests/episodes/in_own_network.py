@@ -15,6 +15,7 @@ from urllib.parse import quote
 import pytest
 import trustme
 import uvloop
+from pip._internal.models.index import PyPI
 
 from tests.sandbox.in_own_network import LOCAL_ADDRESSES, REMOTE_ADDRESSES, far_network
 from tests.support.index import Index
@@ -26,6 +27,7 @@ HOSTS = {
     "localhost": "127.0.0.1",
     **dict.fromkeys(("listed.test", "answers.test", "index.test", "public.wild.test"), SHARED),
     **dict.fromkeys(("mirror.test", "private.wild.test"), REMOTE_ADDRESSES["mirror"]),
+    **dict.fromkeys((PyPI.netloc, PyPI.file_storage_domain), SHARED),
     "host.wild.test": LOCAL_ADDRESSES["host"],
     "store.wild.test": REMOTE_ADDRESSES["judge's server"],
 }
@@ -47,10 +49,13 @@ def serve_sites(scratch, cleanup):
     cleanup.enter_context(Sites(folder, ("127.0.0.1", LOOPBACK_PORT), authority, HOSTS))
     for host in HOSTS.keys() - {"listed.test", "answers.test"}:
         sites.publish(host, "file", f"from {host}")
-    for name, index_folder in {"private": "index.test/simple", "mirrored": "mirror.test/simple", "local": ""}.items():
+    places = {"private": "index.test/simple", "mirrored": "mirror.test/simple", "local": ""}
+    for name, index_folder in (places | {"public": PyPI.file_storage_domain}).items():
         with Index(folder / index_folder) as index:
             index.folder.mkdir(exist_ok=True)
             index.publish(name=name)
+    wheel = f"https://{PyPI.file_storage_domain}/public/public-1.0-py3-none-any.whl"
+    sites.publish(PyPI.netloc, "simple/public/index.html", f'<a href="{wheel}">public</a>')
     (folder / REMOTE_ADDRESSES["mirror"]).symlink_to("mirror.test")
     sites.publish("listed.test", "repo/info/refs", f"{'1' * 40}\trefs/heads/main\n")
     sites.publish("listed.test", "repo/HEAD", "ref: refs/heads/main\n")
@@ -58,7 +63,7 @@ def serve_sites(scratch, cleanup):
 
 
 async def run_in_workspace(scratch, kind, variables, commands):
-    os.environ.update(variables)
+    os.environ.update(variables)  # they stay for the later workspaces
     jails = await make_jails(scratch, pytest.MonkeyPatch(), STORE_URL="http://user:secret@store.wild.test:9000")
     async with open_workspace(jails, network=kind) as workspace:
         return {command: await workspace.bash(command) for command in commands}
@@ -67,12 +72,14 @@ async def run_in_workspace(scratch, kind, variables, commands):
 def main(scratch, jails):
     (scratch / "hosts").write_text("".join(f"{address} {name}\n" for name, address in HOSTS.items()))
     (scratch / "resolv.conf").write_text("nameserver 127.0.0.1\n")  # nothing listens there, so other names fail at once
+    (scratch / "pip.conf").write_text("[global]\nindex-url =\n[install]\nindex-url =\n")  # overrides the host's
     for name in ("hosts", "resolv.conf"):
         subprocess.run(["mount", "--bind", scratch / name, f"/etc/{name}"], check=True)
     for name in [name for name in os.environ if name.upper().startswith(("PIP_", "UV_")) or "PROXY" in name.upper()]:
         del os.environ[name]
     os.environ |= {
         "SSL_CERT_FILE": str(scratch / "ca.pem"),
+        "PIP_CONFIG_FILE": str(scratch / "pip.conf"),
         "PIP_INDEX_URL": f"https://me:{quote(PASSWORD)}@index.test/simple",
         "PIP_EXTRA_INDEX_URL": "http://mirror.test/simple",
         "PIP_FIND_LINKS": str(scratch / "sites/local"),

@@ -99,7 +99,7 @@ def test_egress_under_the_allowlist_reaches_no_unlisted_host_though_the_open_net
 
 @pytest.mark.long
 @own_network
-def test_egress_serves_the_other_clients_and_an_open_network_with_no_proxy(tmp_path):
+def test_egress_serves_other_clients_the_default_index_and_an_open_network_with_no_proxy(tmp_path):
     fetch = "python -c 'from {} import {} as get; print(get(\"https://listed.test/file\").{})'"
     allowlist = {
         f"uv pip install {INSTALLED}": ALL_THREE,
@@ -119,6 +119,7 @@ def test_egress_serves_the_other_clients_and_an_open_network_with_no_proxy(tmp_p
         ("allowlist", {}, allowlist),
         ("open", {}, {f"pip install {INSTALLED}": ALL_THREE}),
         ("open", no_password, plain),
+        ("allowlist", {"PIP_INDEX_URL": ""}, {"pip install public": "Successfully installed public-1.0"}),
     )
 
 

@@ -109,12 +109,11 @@ class Allowlist:
             return Permit(origin)
         if reads_index:
             return Permit(origin, read_only=True)
-        if origin.host in self.hosts.refused:
-            raise Refusal(403, f"the operator has blocked {origin.host}")
-        if self._matches_wildcard(origin):
-            return Permit(origin, public_only=True)
-        if self.any_public_host:
-            return Permit(origin, public_only=True, direct=True)
+        is_listed = self._matches_wildcard(origin)
+        if is_listed or self.any_public_host:
+            if origin.host in self.hosts.refused:
+                raise Refusal(403, f"the operator has blocked {origin.host}")
+            return Permit(origin, public_only=True, direct=not is_listed)
         if indexes:
             raise Refusal(403, f"{origin} is a package index, to which a workspace may send only GET and HEAD")
         raise Refusal(403, f"{origin} is not on this workspace's allowlist. It may reach only {self.describe()}")
