@@ -8,11 +8,12 @@ from tests.support.problems import ADDER
 from tests.support.tasks import SECRET, solving, write_task
 
 
-def test_files_persist_between_calls_and_processes_do_not(play):
+def test_files_and_background_processes_persist_between_calls_and_variables_do_not(play):
     player = play()
     assert player("write_file", path="src/a.cpp", content=ADDER).text == f"wrote {len(ADDER)} bytes to src/a.cpp"
     assert player.bash("g++ -O2 -w src/a.cpp -o /tmp/a; cd /tmp; x=1; sleep 99 & nproc") == "1\n\n(exit 0)"
-    assert player.bash("echo 2 3 | /tmp/a; pwd; echo x$x >&2; grep -ls sleep /proc/*/comm") == "5\n/work\nx\n\n(exit 1)"
+    assert player.bash("echo 2 3 | /tmp/a; pwd; echo x$x >&2") == "5\n/work\nx\n\n(exit 0)"
+    assert player.bash("until grep -sx sleep /proc/*/comm -h; do :; done") == "sleep\n\n(exit 0)"
     assert "a.cpp" in player("list_files", recursive=True).text
     assert player("read_file", path="/work/src/a.cpp").text == ADDER
     assert player.bash("ls -A /work /tmp | wc -l") != play().bash("ls -A /work /tmp | wc -l")
@@ -50,7 +51,7 @@ def test_limits_stop_the_command_and_not_the_episode(play):
     assert player.bash("echo so far; sleep 99", timeout=0.5).endswith("(stopped at the time limit of 0.5 s)")
     assert player.bash("yes").endswith("(stopped at the output limit of 64 MiB)")
     assert "memory limit of 2048 MiB" in player.bash("python -c 'x = b\"1\" * (3 << 30); sum(x)'")
-    assert "No space left" in player.bash("fallocate -l 1100M big || head -c 1100M /dev/zero >big")
+    assert "File size limit exceeded" in player.bash("truncate -s 4097M big; true")
     player.bash("chmod 0 /work; kill -9 -1; kill -9 $$")
     assert player.bash("rm -f big; echo alive") == "alive\n\n(exit 0)"
 
@@ -100,12 +101,18 @@ def test_command_that_sleeps_holds_up_neither_other_episodes_nor_judging(stack, 
     assert [agent.transcript(sleeper.id)[1][-1].result for sleeper in sleepers] == [None] * 3
 
 
-def test_egress_is_on_by_default_and_cannot_reach_the_judge(stack, index, play, networking):
-    """The other egress tests are in tests/sandbox, where they have their own network namespace."""
-    player, other = play(network=None), play(network=False)
-    probe = (
-        "for port in {} {}; do (: </dev/tcp/127.0.0.1/$port) 2>/dev/null && echo $port; done; ls /sys/class/net | wc -l"
-    )
-    probe = probe.format(index.server_port, stack.port)
-    assert (player.started.network, player.bash(probe).split()[:2]) == (True, [str(index.server_port), "2"])
-    assert (other.started.network, other.bash(probe).split()[0]) == (False, "1")
+@pytest.mark.parametrize(("network", "access", "interfaces"), [(None, "allowlist", 1), (True, "open", 2)])
+def test_egress_reaches_the_index_and_not_the_judge(stack, index, play, request, network, access, interfaces):
+    """The other egress tests are in test_network.py and tests/sandbox, where they have their own network namespaces."""
+    if network:
+        request.getfixturevalue("networking")
+    player = play(network=network)
+    assert player.started.network_access == access
+    probe = f"for port in {index.server_port} {stack.port}; do (: </dev/tcp/127.0.0.1/$port) 2>&- && echo $port; done"
+    probe += "; ls /sys/class/net | wc -l"
+    assert player.bash(probe) == f"{index.server_port}\n{interfaces}\n\n(exit 0)"
+    assert play(network=False).bash(probe) == "1\n\n(exit 0)"
+    fetch = "curl -sS --noproxy '' "
+    assert player.bash(f"{fetch} {index.url}/{(name := index.publish())}/").count(f"{name}-1.0") == 2
+    if access == "allowlist":
+        assert "not on this workspace's allowlist" in player.bash(f"{fetch} http://127.0.0.1:{stack.port}/metrics")
