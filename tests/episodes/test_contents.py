@@ -72,7 +72,8 @@ def test_leaks_are_found_and_the_runner_cannot_be_traced(play):
     player("write_file", path="trace.py", content=TRACES_THE_RUNNER)
     assert succeeds(player, "python trace.py").splitlines() == ["-1 Operation not permitted"] * 3
     # A command can make the runner its tracer. That ends only the command.
-    player.bash("exec python -c 'import ctypes, os; ctypes.CDLL(None).ptrace(0, 0, 0, 0); os.kill(os.getpid(), 10)'")
+    traced = "import ctypes, os; ctypes.CDLL(None).ptrace(0, 0, 0, 0); os.kill(os.getpid(), 10)"
+    assert player.bash(f"exec python -c '{traced}'") == "(exit 137)"
     assert succeeds(player, "echo alive") == "alive"
 
 

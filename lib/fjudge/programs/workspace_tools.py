@@ -9,7 +9,6 @@ from fjudge.programs import conda
 
 SET = "workspace-tools"
 MOUNT = "/judge/tools"
-PROGRAMS_MOUNT = "/judge/bin"  # links to those of the set's programs that go on the PATH
 PYTHON = "3.11"  # that of a workspace with no environment, and the one that gdb embeds
 PIP_FOLDER = "pip"  # in the set's folder. It holds pip and no other package
 

@@ -19,8 +19,8 @@ async def jail_contents(layout: WorkspaceLayout, context: JobContext) -> JailCon
         system = await mounting.pinned_system(workspace_tools.PYTHON, context.folder)
     problem = await _problem_contents(layout, context)
     # On the PATH, the workspace's own Python comes first, then the system, and last the tools.
-    tools = await toolbox.contents(system, context.folder)
-    return tools | system | problem | await home.contents(layout.environment, context.folder)
+    tools = await toolbox.contents(system)
+    return tools | system | problem | await home.contents(layout.environment)
 
 
 async def _problem_contents(layout: WorkspaceLayout, context: JobContext) -> JailContents:

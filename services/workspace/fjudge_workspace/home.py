@@ -6,20 +6,20 @@ and upgrades a read-only package by installing another in front of it.
 """
 
 import asyncio
-from pathlib import Path, PurePosixPath
+import re
 
-from fjudge import trees
-from fjudge.environments.mounting import HOME, JUDGE_FOLDER, MOUNT, JailContents, write_readable
+from fjudge.environments.mounting import HOME, JUDGE_FOLDER, MOUNT, JailContents
 from fjudge.environments.spec import Environment
 from fjudge.programs import runtime, workspace_tools
 from fjudge.workspaces.messages import WORK
-from fjudge_workspace.toolbox import write_launcher
+from fjudge_workspace.shared_folders import launcher, shared_folder
 
 WORK_FILES = f"{JUDGE_FOLDER}/work"  # what /work starts with, if anything
 _FOLDER = f"{JUDGE_FOLDER}/home"
 _NUMPY_MOUNT = f"{JUDGE_FOLDER}/numpy"
 _VENV = f"{HOME}/.venv"
 _READY = f"{_VENV}/.ready"
+_VERSION = re.compile(r"\d+\.\d+")  # an image reports its own, and it becomes part of a path on the host
 _GIT_SETTINGS = """[user]
 name = agent
 email = agent@localhost
@@ -46,38 +46,37 @@ fi
 ENSURE_HOME = f"[ -e {_READY} ] || (. {_FOLDER}/set_up.sh) </dev/null 2>/dev/null"
 
 
-async def contents(environment: Environment | None, scratch: Path) -> JailContents:
+async def contents(environment: Environment | None) -> JailContents:
     """Return what ENSURE_HOME needs, and the variables that make its Python the default."""
-    python = ".".join(environment.interpreter.split(".")[:2]) if environment else workspace_tools.PYTHON
-    folder = trees.make_folder(scratch, PurePosixPath("home"))
-    write_readable(folder / "set_up.sh", _SET_UP_SCRIPT)
-    files = trees.make_folder(folder, PurePosixPath("files"))
-    write_readable(files / ".gitconfig", _GIT_SETTINGS)
-    _write_venv(trees.make_folder(files, PurePosixPath(_VENV).relative_to(HOME)), python, environment is not None)
-
-    folders = {_FOLDER: folder}
-    packages = trees.make_folder(folder, PurePosixPath("packages"))
+    version = _VERSION.match(environment.interpreter if environment else workspace_tools.PYTHON)
+    python = version[0] if version else "3"
+    files, links = _venv(python, on_environment=environment is not None)
+    files |= {"set_up.sh": _SET_UP_SCRIPT, "files/.gitconfig": _GIT_SETTINGS}
+    folders = {}
     has_numpy = environment is not None and "numpy" in map(str.lower, environment.lock)
     if not has_numpy and python in runtime.VERSIONS:
         folders[_NUMPY_MOUNT] = await asyncio.to_thread(workspace_tools.numpy_prefix, python)
         site = workspace_tools.site_packages(python)
-        for entry in (folders[_NUMPY_MOUNT] / site).glob("numpy*"):
-            (packages / entry.name).symlink_to(f"{_NUMPY_MOUNT}/{site}/{entry.name}")
+        for entry in sorted((folders[_NUMPY_MOUNT] / site).glob("numpy*")):
+            links[f"packages/{entry.name}"] = f"{_NUMPY_MOUNT}/{site}/{entry.name}"
+    folders[_FOLDER] = await shared_folder("workspace-home", files, links)
     return JailContents(folders, {"PATH": f"{_VENV}/bin", "VIRTUAL_ENV": _VENV, "PIP_DISABLE_PIP_VERSION_CHECK": "1"})
 
 
-def _write_venv(folder: Path, python: str, on_environment: bool) -> None:
-    """Write the virtual environment. It only links to an environment's files, which the host must not read."""
-    programs = trees.make_folder(folder, PurePosixPath("bin"))
-    for suffix in ("", "3", python):
-        (programs / f"python{suffix}").symlink_to(f"{MOUNT if on_environment else runtime.MOUNT}/bin/python")
-        write_launcher(programs / f"pip{suffix}", f"{_VENV}/bin/python -m pip")
+def _venv(python: str, *, on_environment: bool) -> tuple[dict[str, str], dict[str, str]]:
+    """Return the virtual environment's files and links. The host must not read an environment's files, so it links."""
+    venv = _VENV.replace(HOME, "files")
+    interpreter = f"{MOUNT if on_environment else runtime.MOUNT}/bin/python"
+    suffixes = ("", "3", python)
+    files = {f"{venv}/bin/pip{suffix}": launcher(f"{_VENV}/bin/python -m pip") for suffix in suffixes}
+    links = {f"{venv}/bin/python{suffix}": interpreter for suffix in suffixes}
     site = workspace_tools.site_packages(python)
     search_path = [f"{_FOLDER}/packages", f"{workspace_tools.MOUNT}/{workspace_tools.PIP_FOLDER}"]
     if on_environment:
-        (folder / "pyvenv.cfg").symlink_to(f"{MOUNT}/pyvenv.cfg")
+        links[f"{venv}/pyvenv.cfg"] = f"{MOUNT}/pyvenv.cfg"
         # The plain line lets pip hide the folder from a package's build. The other line runs the folder's .pth files.
         search_path[:0] = [f"{MOUNT}/{site}", f"import site; site.addsitedir('{MOUNT}/{site}')"]
     else:
-        write_readable(folder / "pyvenv.cfg", f"home = {runtime.MOUNT}/bin\ninclude-system-site-packages = false\n")
-    write_readable(trees.make_folder(folder, PurePosixPath(site)) / "zz_workspace.pth", "\n".join(search_path) + "\n")
+        files[f"{venv}/pyvenv.cfg"] = f"home = {runtime.MOUNT}/bin\ninclude-system-site-packages = false\n"
+    files[f"{venv}/{site}/zz_workspace.pth"] = "".join(f"{line}\n" for line in search_path)
+    return files, links

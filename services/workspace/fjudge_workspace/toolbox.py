@@ -1,13 +1,13 @@
 """Adds the pinned tools to a workspace. They come last on the PATH, so that a system keeps any of its own."""
 
 import asyncio
-from pathlib import Path, PurePosixPath
 
-from fjudge import trees
-from fjudge.environments.mounting import TOOLCHAIN_MOUNT, JailContents, write_readable
+from fjudge.environments.mounting import JUDGE_FOLDER, TOOLCHAIN_MOUNT, JailContents
 from fjudge.programs import toolchain, workspace_tools
-from fjudge.programs.workspace_tools import MOUNT, PROGRAMS_MOUNT
+from fjudge.programs.workspace_tools import MOUNT
+from fjudge_workspace.shared_folders import launcher, shared_folder
 
+_PROGRAMS = f"{JUDGE_FOLDER}/bin"
 # The set has many more programs, such as a Python, that must not pass for the system's.
 _TOOLS = "git make cmake ctest curl time ps pgrep pkill pidof top free"
 _BINUTILS = "addr2line ar as c++filt gprof ld nm objcopy objdump ranlib readelf size strings strip"
@@ -22,33 +22,22 @@ register_libstdcxx_printers(None)
 """
 
 
-async def contents(system: JailContents, scratch: Path) -> JailContents:
+async def contents(system: JailContents) -> JailContents:
     """Return the tools for a workspace on this system. The first call installs them."""
+    files = {
+        ".specs": _GCC_SPECS,
+        ".printers.py": _GDB_PRINTERS,
+        "gdb": launcher(f"{MOUNT}/bin/gdb -ix {_PROGRAMS}/.printers.py"),
+        **{name: launcher(f"{TOOLCHAIN_MOUNT}/bin/{name} -specs={_PROGRAMS}/.specs") for name in _COMPILERS.split()},
+    }
+    links = {name: f"{MOUNT}/bin/{name}" for name in _TOOLS.split()}
+    links |= {name: f"{TOOLCHAIN_MOUNT}/bin/{toolchain.TARGET}-{name}" for name in _BINUTILS.split()}
     folders = {
         MOUNT: await asyncio.to_thread(workspace_tools.prefix),
         TOOLCHAIN_MOUNT: toolchain.prefix(),
-        PROGRAMS_MOUNT: _write_programs(scratch),
+        _PROGRAMS: await shared_folder("workspace-programs", files, links),
     }
-    variables = {"PATH": PROGRAMS_MOUNT, "TERM": "dumb"}
+    variables = {"PATH": _PROGRAMS, "TERM": "dumb"}
     if TOOLCHAIN_MOUNT in system.folders:  # its g++ is the system's own, and is called without our specs
         variables["LD_LIBRARY_PATH"] = f"{TOOLCHAIN_MOUNT}/lib"  # for the sanitizers
     return JailContents(folders, variables)
-
-
-def write_launcher(path: Path, command: str) -> None:
-    """Write a program that runs a shell command, followed by its own arguments."""
-    write_readable(path, f'#!/bin/bash\nexec {command} "$@"\n').chmod(0o755)
-
-
-def _write_programs(scratch: Path) -> Path:
-    folder = trees.make_folder(scratch, PurePosixPath("programs"))
-    write_readable(folder / ".specs", _GCC_SPECS)
-    write_readable(folder / ".printers.py", _GDB_PRINTERS)
-    write_launcher(folder / "gdb", f"{MOUNT}/bin/gdb -ix {PROGRAMS_MOUNT}/.printers.py")
-    for name in _COMPILERS.split():
-        write_launcher(folder / name, f"{TOOLCHAIN_MOUNT}/bin/{name} -specs={PROGRAMS_MOUNT}/.specs")
-    for name in _TOOLS.split():
-        (folder / name).symlink_to(f"{MOUNT}/bin/{name}")
-    for name in _BINUTILS.split():
-        (folder / name).symlink_to(f"{TOOLCHAIN_MOUNT}/bin/{toolchain.TARGET}-{name}")
-    return folder

@@ -79,7 +79,9 @@ static int64_t reaped_cpu_ns(struct rusage *used) {
 int reap(pid_t program, int *status, int options) {
     int child_status, found = 0;
     for (pid_t pid; (pid = waitpid(-1, &child_status, options | __WALL)) > 0;) {
-        if (pid == program) {
+        if (WIFSTOPPED(child_status)) { /* it has made the runner its tracer, and would never be resumed */
+            kill(pid, SIGKILL);
+        } else if (pid == program) {
             *status = child_status;
             found = 1;
         }
