@@ -39,7 +39,7 @@ def _copy_pip(folder: Path) -> None:
     """Copy pip, and compile it. A jail cannot keep its bytecode, and compiling takes most of a short pip command."""
     for source in (folder.parent / site_packages(PYTHON)).glob("pip*"):
         shutil.copytree(source, folder / source.name)
-    command = [folder.parent / "bin/python", "-I", "-m", "compileall", "-q", folder]
+    command: list[str | Path] = [folder.parent / "bin/python", "-I", "-m", "compileall", "-q", folder]
     compiler = subprocess.run(command, capture_output=True, text=True)
     if compiler.returncode != 0:
         raise HostError(f"could not compile pip: {compiler.stdout}{compiler.stderr}")
