@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 import shutil
 
 import pytest
@@ -85,7 +86,7 @@ def test_pip_installs_upgrades_and_uninstalls(play, index):
     assert "Requirement already satisfied: numpy" in succeeds(player, f"pip install {name}==1.0")
     assert succeeds(player, f"{name}; python -m pip install -q --upgrade {name}; {name}") == "1.0\n2.0"
     assert succeeds(player, f"pip uninstall -qy {name}; ! command -v {name}; ls ~/.venv/lib/*/*") == "zz_workspace.pth"
-    succeeds(player, "rm -rf ~")
+    assert re.fullmatch(r"numpy==[\d.]+", succeeds(player, "pip freeze; rm -rf ~"))
     assert succeeds(player, "python -c 'import numpy, sys; print(sys.prefix)'") == "/tmp/home/.venv"
 
 

@@ -57,8 +57,10 @@ async def contents(environment: Environment | None) -> JailContents:
     if not has_numpy and python in runtime.VERSIONS:
         folders[_NUMPY_MOUNT] = await asyncio.to_thread(workspace_tools.numpy_prefix, python)
         site = workspace_tools.site_packages(python)
-        for entry in sorted((folders[_NUMPY_MOUNT] / site).glob("numpy*")):
-            links[f"packages/{entry.name}"] = f"{_NUMPY_MOUNT}/{site}/{entry.name}"
+        # The rest of its metadata names the file that it was built from, which `pip freeze` would print.
+        (metadata,) = (folders[_NUMPY_MOUNT] / site).glob("numpy-*.dist-info/METADATA")
+        for name in ("numpy", f"{metadata.parent.name}/METADATA"):
+            links[f"packages/{name}"] = f"{_NUMPY_MOUNT}/{site}/{name}"
     folders[_FOLDER] = await shared_folder("workspace-home", files, links)
     return JailContents(folders, {"PATH": f"{_VENV}/bin", "VIRTUAL_ENV": _VENV, "PIP_DISABLE_PIP_VERSION_CHECK": "1"})
 
