@@ -102,7 +102,7 @@ EVALUATOR = Profile(
     work_folder="/work",
 )
 NESTING = replace(EVALUATOR, may_nest=True)  # for an evaluator that creates its own sandbox
-_DEBUGGABLE = replace(EVALUATOR, calls=(*EVALUATOR.calls, *_DEBUGGING_CALLS.split()))
-WORKSPACE = replace(_DEBUGGABLE, name="workspace", refusals=(_NO_RESERVING, _NO_RENICING))
+_DEBUGGABLE_CALLS = (*EVALUATOR.calls, *_DEBUGGING_CALLS.split())
+WORKSPACE = replace(EVALUATOR, name="workspace", calls=_DEBUGGABLE_CALLS, refusals=(_NO_RESERVING, _NO_RENICING))
 # For a program of a container image, in a jail with `layers`. Its runner needs chroot.
-CONTAINER = replace(_DEBUGGABLE, name="container", calls=(*_DEBUGGABLE.calls, "chroot"), as_root=True)
+CONTAINER = replace(EVALUATOR, name="container", calls=(*_DEBUGGABLE_CALLS, "chroot"), as_root=True)
