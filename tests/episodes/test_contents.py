@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 import shutil
 
 import pytest
@@ -72,7 +73,8 @@ def test_leaks_are_found_and_the_runner_cannot_be_traced(play):
     player("write_file", path="trace.py", content=TRACES_THE_RUNNER)
     assert succeeds(player, "python trace.py").splitlines() == ["-1 Operation not permitted"] * 3
     # A command can make the runner its tracer. That ends only the command.
-    player.bash("exec python -c 'import ctypes, os; ctypes.CDLL(None).ptrace(0, 0, 0, 0); os.kill(os.getpid(), 10)'")
+    traced = "import ctypes, os; ctypes.CDLL(None).ptrace(0, 0, 0, 0); os.kill(os.getpid(), 10)"
+    assert player.bash(f"exec python -c '{traced}'") == "(exit 137)"
     assert succeeds(player, "echo alive") == "alive"
 
 
@@ -84,7 +86,7 @@ def test_pip_installs_upgrades_and_uninstalls(play, index):
     assert "Requirement already satisfied: numpy" in succeeds(player, f"pip install {name}==1.0")
     assert succeeds(player, f"{name}; python -m pip install -q --upgrade {name}; {name}") == "1.0\n2.0"
     assert succeeds(player, f"pip uninstall -qy {name}; ! command -v {name}; ls ~/.venv/lib/*/*") == "zz_workspace.pth"
-    succeeds(player, "rm -rf ~")
+    assert re.fullmatch(r"numpy==[\d.]+", succeeds(player, "pip freeze; rm -rf ~"))
     assert succeeds(player, "python -c 'import numpy, sys; print(sys.prefix)'") == "/tmp/home/.venv"
 
 
