@@ -40,7 +40,7 @@ PATH = re.compile(
 )
 ABSENT = re.compile(r"^.*you are not given.*$", re.MULTILINE)
 ELSEWHERE = re.compile(r"^- `(.+)` is /", re.MULTILINE)
-CUT_SHORT = re.compile(r"^- and \d+ more$", re.MULTILINE)
+CUT_SHORT = re.compile(r"^- and (\d+) more$", re.MULTILINE)
 # The layout's files do not depend on the environment, so none is built.
 ANY_ENVIRONMENT = Environment(
     python="",
@@ -106,8 +106,9 @@ def faults(problem: Manifest, briefing: str, layout: WorkspaceLayout) -> Iterato
         for path in sorted(absent):
             if exists(path) or any(file.endswith(f"/{path}") for file in files):
                 yield f"denied: {path}"
-    if not CUT_SHORT.search(briefing):
-        yield from (f"unlisted: {path}" for path in files if f"- {path}" not in briefing.splitlines())
+    unlisted = [path for path in files if f"- {path}" not in briefing.splitlines()]
+    if len(unlisted) > sum(map(int, CUT_SHORT.findall(briefing))):
+        yield from (f"unlisted: {path}" for path in unlisted)
     yield from (f"exposed: {name}" for name, blob in layout.files.items() if blob.bucket != Bucket.PUBLIC)
 
 
@@ -127,7 +128,7 @@ def copies_of_hidden_files(problem: Manifest) -> Iterator[str]:
     type=click.Path(exists=True, file_okay=False, path_type=Path),
 )
 def main(checkouts: tuple[Path, ...]) -> None:
-    checked = failed = 0
+    checked = failed = skipped = 0
     counts: collections.Counter[str] = collections.Counter()
     for checkout in checkouts:
         try:
@@ -142,6 +143,7 @@ def main(checkouts: tuple[Path, ...]) -> None:
                 problem = kind.load(name, folder, ()).problem
             except ProblemError as error:
                 click.echo(f"{folder}: skipped, since it cannot be imported: {error}", err=True)
+                skipped += 1
                 continue
             messages = list(faults(problem, kind.briefing(problem), layout_of(problem)))
             for message in (*messages, *copies_of_hidden_files(problem)):
@@ -149,7 +151,7 @@ def main(checkouts: tuple[Path, ...]) -> None:
             counts.update({message.partition(":")[0] for message in messages})
             checked, failed = checked + 1, failed + bool(messages)
     by_fault = "".join(f"; {fault} in {count}" for fault, count in sorted(counts.items()))
-    click.echo(f"{checked - failed} of {checked} prompts agree with their workspaces{by_fault}")
+    click.echo(f"{checked - failed} of {checked} prompts agree with their workspaces{by_fault}; {skipped} skipped")
     sys.exit(1 if failed or not checked else 0)
 
 

@@ -18,7 +18,7 @@ _CUDA_TOOLS = "cuda-version=12.8 cuda-nvcc-impl cuda-driver-dev cuda-cccl"
 # A newer TBB needs a newer C++ library than GCC 13 links against.
 _LIBRARIES = "ccache cmake=3.28 ninja pkg-config unzip glpk=5.0 libseccomp mimalloc tbb-devel=2021.11 zlib"
 # What agents expect in a workspace. CMake 4 refuses projects that ask for an old version, as many do.
-_WORKSPACE_TOOLS = "git make cmake=3 gdb curl procps-ng time pip numpy"
+_WORKSPACE_TOOLS = "git make cmake=3 gdb curl procps-ng time pip numpy patch unzip xz bc util-linux"
 SETS = {
     "python": ["python=3.12"],
     # Newer compilers reject some real FrontierCS solutions. libnl is for nsjail.

@@ -2,12 +2,14 @@
 
 import asyncio
 import contextlib
+import html
 import http.server
 import os
 import select
 import socket
 import ssl
 import tracemalloc
+from types import SimpleNamespace
 from urllib.parse import quote, urlsplit
 
 import httpx
@@ -19,6 +21,7 @@ from fjudge.errors import HostError
 from fjudge.programs import runtime
 from fjudge.sandbox import firewall
 from fjudge.worker.settings import ExecutorSettings
+from fjudge_workspace.network import throttle
 from fjudge_workspace.network.access import Networks
 from fjudge_workspace.network.allowlist import Origin, Refusal
 from fjudge_workspace.network.proxy import MAX_CONNECTIONS
@@ -172,7 +175,7 @@ async def test_every_name_in_a_request_must_be_the_allowed_one(rig):
 
 async def test_redirect_is_left_to_the_client_and_checked_again(rig):
     async with rig.proxy() as client:
-        for url in (rig.url("listed.test", "/redirect"), rig.url("index.test", "/team/redirect")):
+        for url in (rig.url("listed.test", "/redirect"), rig.url("index.test", "/team/simple/redirect")):
             response = await client.get(url, params={"to": rig.url("answers.test")}, follow_redirects=True)
             assert [each.status_code for each in (*response.history, response)] == [302, 403]
         followed = await client.get(url, params={"to": rig.url("listed.test")}, follow_redirects=True)
@@ -207,19 +210,48 @@ async def test_index_is_read_with_credentials_that_the_jail_never_gets(rig):
             assert "only GET and HEAD" in (await client.request(method, page)).text
         assert (await client.get(page.replace("https:", "http:"))).status_code == 403
         assert len(rig.seen) == 2
-        error = await client.get(rig.url("index.test", "/team/error"))
+        error = await client.get(rig.url("index.test", "/team/simple/error"))
         assert error.status_code == 500 and AUTHORIZATION not in error.text
-        moved = await client.get(rig.url("index.test", "/team/redirect"), params={"to": "https://me:pw@index.test/"})
+        moved = await client.get(
+            rig.url("index.test", "/team/simple/redirect"), params={"to": "https://me:pw@index.test/"}
+        )
         assert (moved.headers["location"], moved.headers.get("set-cookie")) == ("https://index.test/", None)
 
 
-def test_credentials_go_only_to_an_index_s_pages_and_to_package_files(rig):
-    allowlist = rig.networks(PIP_EXTRA_INDEX_URL=rig.url("index.test", "/team/public/simple")).allowlist
-    origin = Origin.parse("https", rig.authority("index.test"))
-    with_them = ["/team/simple/a/", "/team/files/a", "/files/a-1%2Bcpu.whl", "/f/a.whl.metadata", "/f/a.tar.gz?x=1"]
-    without = ["/api/key", "/teams", "/team/../api/key", "/team/%2e%2e/api", "/team/%252e%252e/api", "/api/key?a.whl"]
-    without += ["/api/key;a.whl", "/api/key%3F.whl", "/api/key#.whl", "/team/public/simple/a/"]
-    assert [path for path in with_them + without if allowlist.permit("GET", origin, path).authorization] == with_them
+async def test_credentials_go_only_to_an_index_s_pages_and_to_the_files_that_they_link_to(rig):
+    wheel, source, listed = "/files/My_Pkg-1%2Bcpu-py3-none-any.whl", "/f/my-pkg-2.0.tar.gz?a=1&b=2", "/w/b-1.zip"
+    links = f"<a href='../../..{wheel}#sha256=0'></a> <a href=\"{html.escape(rig.url('index.test', source))}\"></a>"
+    rig.sites["https"].publish("index.test", "team/simple/my-pkg/index.html", links)
+    rig.sites["https"].publish("index.test", "w/links.html", '<a href="b-1.zip"></a>')
+    with_them = ["/team/simple/my-pkg/", wheel, f"{wheel}.metadata", source, "/w/links.html", listed]
+    without = ["/api/key", "/team/simples", "/team/tests.tar.gz", "/w/c-1.zip", "/team/simple/public/a/"]
+    without += ["/private/my-pkg-2.0.tar.gz?a=1&b=2", "/f/my-pkg-2.0.tar.gz?path=private", f"/api/key?{wheel}"]
+    without += [f"/team/simple/{parent}/{parent}/api/key" for parent in ("..", "%2e%2e", "%252e%252e", "..;")]
+    settings = {
+        "PIP_EXTRA_INDEX_URL": rig.url("index.test", "/team/simple/public"),
+        "PIP_FIND_LINKS": rig.url(f"me:{quote(PASSWORD)}@index.test", "/w/links.html"),
+    }
+    host = rig.authority("index.test")
+    async with rig.proxy(**settings):
+        for target in with_them + without:
+            await rig.send(f"GET {target} HTTP/1.1\nHost: {host}", tunnel=host)
+            assert (rig.seen[-1].path, "authorization" in rig.seen[-1].headers) == (target, target in with_them)
+
+
+async def test_workspace_that_is_ahead_of_its_share_of_the_worker_waits(monkeypatch):
+    waits = []
+
+    async def note(seconds):
+        waits.append(seconds)
+
+    cpu_s = iter([0, 0.01, 0.01, 100.01, 0, 0])
+    monkeypatch.setattr(throttle, "time", SimpleNamespace(monotonic=lambda: 1000, thread_time=lambda: next(cpu_s)))
+    monkeypatch.setattr(throttle, "asyncio", SimpleNamespace(Lock=asyncio.Lock, sleep=note))
+    limiter = throttle.Throttle()
+    for _ in range(3):
+        async with limiter.step():
+            pass
+    assert waits == [0, 0, pytest.approx(499.55)]
 
 
 @pytest.mark.parametrize("password", ["hunter@2", "hunter%2F2"])
@@ -231,10 +263,10 @@ def test_no_spelling_of_a_password_reaches_the_jail(rig, password):
     assert "index.test" in networks.sources.variables["PIP_TRUSTED_HOST"].split()
 
 
-@pytest.mark.parametrize("password", ["hunter/2", "/hunter2", "1#hunter2"])
+@pytest.mark.parametrize("password", ["me:hunter/2", "me:/hunter2", "me:1#hunter2", "hunter/2", "me:p@ss/hunter"])
 def test_password_that_breaks_its_url_is_refused_and_not_quoted(rig, password):
     with pytest.raises(HostError, match="Percent-encode") as raised:
-        rig.networks(PIP_INDEX_URL=f"https://me:{password}@index.test/simple")
+        rig.networks(PIP_INDEX_URL=f"https://{password}@index.test/simple")
     assert "hunter" not in str(raised.value)
 
 

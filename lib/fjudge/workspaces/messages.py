@@ -24,6 +24,7 @@ class WorkspaceLayout(Struct, frozen=True, kw_only=True):
     files: dict[str, Blob]
     copies: dict[str, str] = {}  # writable copies, by their paths from /work, each with its name in `files`
     links: dict[str, str] = {}  # symbolic links, by their paths from /work, each with its target
+    repositories: tuple[str, ...] = ()  # the folders of `copies` that start as git repositories
     work_alias: str | None = None  # a top-level path that leads to /work
     memory_bytes: int
     stack_bytes: int = 8 << 20

@@ -1,6 +1,8 @@
 """What an episode's jail holds: a system, the tools, the problem's public files, and the variables of its commands."""
 
-from pathlib import PurePosixPath
+import asyncio
+import subprocess
+from pathlib import Path, PurePosixPath
 
 from fjudge import trees
 from fjudge.environments import mounting
@@ -28,10 +30,21 @@ async def _problem_contents(layout: WorkspaceLayout, context: JobContext) -> Jai
     folders = {}
     if layout.copies or layout.links:
         copies = {path: paths[name] for path, name in layout.copies.items()}
-        folders[home.WORK_FILES] = work = await mounting.copy_tree(copies, context.folder / "work-files")
+        scripts = [path for path in copies if path.endswith(".sh")]
+        folders[home.WORK_FILES] = work = await mounting.copy_tree(copies, context.folder / "work-files", scripts)
+        for repository in layout.repositories:
+            await asyncio.to_thread(_commit_all, work / repository)
         for name, target in layout.links.items():
             path = PurePosixPath(name)
             (trees.make_folder(work, path.parent) / path.name).symlink_to(target)
     folders |= {name: paths.pop(name) for name in layout.files if name.startswith("/")}
     folders[layout.folder] = await mounting.copy_tree(paths, context.folder / "public")
     return JailContents(folders, layout.variables, links={layout.work_alias: WORK} if layout.work_alias else {})
+
+
+def _commit_all(folder: Path) -> None:
+    """Make a folder a git repository, so that `git diff` shows the agent's changes."""
+    git = [str(workspace_tools.prefix() / "bin/git"), "-c", "user.name=judge", "-c", "user.email=judge@localhost"]
+    for arguments in ("init --template= --initial-branch=main", "add --force .", "commit --message=Start"):
+        command = [*git, *arguments.split()]
+        subprocess.run(command, cwd=folder, env={}, umask=0o022, check=True, capture_output=True)

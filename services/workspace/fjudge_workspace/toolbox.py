@@ -9,7 +9,7 @@ from fjudge_workspace.shared_folders import launcher, shared_folder
 
 _PROGRAMS = f"{JUDGE_FOLDER}/bin"
 # The set has many more programs, such as a Python, that must not pass for the system's.
-_TOOLS = "git make cmake ctest curl time ps pgrep pkill pidof top free"
+_TOOLS = "git make cmake ctest curl time ps pgrep pkill pidof top free setsid flock patch unzip xz bc"
 _BINUTILS = "addr2line ar as c++filt gprof ld nm objcopy objdump ranlib readelf size strings strip"
 _COMPILERS = "cc c++ gcc g++"
 # An image's loader does not search the toolchain, so what is built on an image must say where its libraries are.

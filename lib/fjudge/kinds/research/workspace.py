@@ -64,6 +64,7 @@ def _layout_of_files(problem: Manifest, task: AmendedTask) -> WorkspaceLayout:
     copies = {path: name for path, name in starter.items() if name in problem.files}
     # What the operator has attached is data, which may be too large to copy.
     links = {path: f"{TASKS_FOLDER}/{name}" for path, name in starter.items() if path not in copies}
+    starter_folders = {_first_part(path) for path in copies if "/" in path}
     taken = {_MOUNTED_IN_WORK, _first_part(STARTER_FOLDER), *map(_first_part, starter)}
     folders = {_first_part(path) for path in _below(spec.home, files) if "/" in path} - taken
     links |= {folder: f"{TASKS_FOLDER}/{spec.home}/{folder}" for folder in sorted(folders)}
@@ -72,6 +73,7 @@ def _layout_of_files(problem: Manifest, task: AmendedTask) -> WorkspaceLayout:
         files=files,
         copies=copies,
         links=links,
+        repositories=tuple(sorted(starter_folders)) if spec.extension == "patch" else (),
         work_alias=None if task.solution_recipe.image else _AGENTS_FOLDER,  # an image may have its own
         memory_bytes=spec.memory_bytes,
         variables={PROJECT_VARIABLE: posixpath.join(TASKS_FOLDER, spec.project)} if spec.project else {},

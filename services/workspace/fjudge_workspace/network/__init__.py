@@ -10,5 +10,6 @@ the proxy and another inside TLS. So the proxy tunnels nothing. It ends TLS itse
 `authority.py`, and makes each request anew. The address, the TLS server name and the Host header of that request all
 come from the one name that it checked.
 
-`access.py` puts these parts together for a jail.
+`linked_files.py` decides which files get an index's password, and `throttle.py` slows a workspace that floods the
+proxy. `access.py` puts these parts together for a jail.
 """

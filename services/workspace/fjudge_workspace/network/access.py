@@ -66,10 +66,12 @@ class Networks:
         certificates = index.trusted_certificates(packages)
         try:
             urls = index.sources(packages).urls
-            configured = [Index.parse(url) for url in urls]
+            configured = [Index.parse(url, is_one_page=url in packages.find_links) for url in urls]
             sources = _sources_for_agents(packages, configured)
         except ValueError:  # its message may quote a password
-            raise HostError("a package index's URL is not valid. Percent-encode any password in it") from None
+            raise HostError(
+                "a package index's URL is not valid. Percent-encode its password, and any @ in its path"
+            ) from None
         default = [
             each for each in _default_indexes(sources, configured) if each.origin.host not in settings.egress.refused
         ]

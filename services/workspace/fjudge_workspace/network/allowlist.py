@@ -15,7 +15,6 @@ READ_METHODS = ("GET", "HEAD")
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 _AUTHORITY = re.compile(r"(?P<host>[a-z0-9_-]{1,63}(\.[a-z0-9_-]{1,63})*)\.?(:(?P<port>[0-9]{1,5}))?")
 _MAX_HOST_LENGTH = 253
-_PACKAGE_FILE = re.compile(r"\.(whl|zip|tar\.gz|tgz|tar\.bz2|tar\.xz)(\.metadata)?$")
 # Servers differ in what these mean in a path, so one that has them may lead elsewhere than it seems to.
 _AMBIGUOUS_PATH = re.compile(r"/\.\.|[;\\?#%\x00-\x1f]")
 
@@ -64,19 +63,23 @@ class Index(NamedTuple):
     """A package index, or a page of links to packages."""
 
     origin: Origin
-    root: str  # the path that its pages start with. For `/team/simple` it is `/team/`, since its files lie beside that
+    path: str
     authorization: bytes | None
+    is_one_page: bool  # it is a page of links, and has no page for each project
 
     @classmethod
-    def parse(cls, url: str) -> Self:
+    def parse(cls, url: str, *, is_one_page: bool = False) -> Self:
         """Raise ValueError if the URL is malformed."""
         parts = urlsplit(url)
-        if ":" in parts.netloc and "@" in url and "@" not in parts.netloc:
-            raise ValueError("a password has a character that ends the host, and would be taken for a path")
-        root = re.sub(r"/\+?simple$", "", unquote(parts.path).rstrip("/")) + "/"
+        if url.count("@") > parts.netloc.count("@"):
+            raise ValueError("a password may have a character that ends the host, and be taken for a path")
         credentials = f"{unquote(parts.username or '')}:{unquote(parts.password or '')}"
         authorization = b"Basic " + base64.b64encode(credentials.encode()) if credentials != ":" else None
-        return cls(Origin.of(parts), root, authorization)
+        return cls(Origin.of(parts), unquote(parts.path) or "/", authorization, is_one_page)
+
+    @property
+    def folder(self) -> str:
+        return self.path.rstrip("/") + "/"
 
 
 @dataclass(frozen=True)
@@ -143,16 +146,17 @@ def loopback_address(host: str) -> str | None:
         return "127.0.0.1" if host == "localhost" else None
 
 
-def _authorization(indexes: Sequence[Index], target: str) -> bytes | None:
-    """Return the credentials for a path on these indexes' server, if it is an index's page or a package's file.
-
-    Other paths get none. The server may have an API that hands a user's keys to whoever has that user's password.
-    """
+def plain_path(target: str) -> str | None:
+    """Return a request's decoded path, or None if servers may differ on where it leads."""
     path = unquote(target.partition("?")[0])
-    if _AMBIGUOUS_PATH.search(path):
-        return None
-    if containing := [index for index in indexes if f"{path}/".startswith(index.root)]:
-        return max(containing, key=lambda index: len(index.root)).authorization
-    if _PACKAGE_FILE.search(path):
-        return next((index.authorization for index in indexes if index.authorization), None)
-    return None
+    return None if _AMBIGUOUS_PATH.search(path) else path
+
+
+def _authorization(indexes: Sequence[Index], target: str) -> bytes | None:
+    """Return the credentials for a path on these indexes' server, if it is at or below an index's own.
+
+    Elsewhere, only a file that an index links to gets them (see `linked_files.py`).
+    """
+    path = plain_path(target)
+    containing = [index for index in indexes if path and f"{path}/".startswith(index.folder)]
+    return max(containing, key=lambda index: len(index.folder)).authorization if containing else None

@@ -3,7 +3,6 @@
 Nothing here has a timeout, because a jail's processes may be frozen for hours.
 """
 
-import asyncio
 import socket
 import ssl
 from collections.abc import AsyncIterator, Callable
@@ -11,13 +10,15 @@ from collections.abc import AsyncIterator, Callable
 import h11
 
 from fjudge_workspace.network.streams import SocketStream, Stream, TlsStream
+from fjudge_workspace.network.throttle import Throttle
 
-_MAX_HEAD_BYTES = 64 << 10  # of a request's line and headers
+_MAX_HEAD_BYTES = 16 << 10  # of a request's line and headers
 _TLS_HANDSHAKE = b"\x16"  # the first byte that a TLS client sends
 
 
 class Client:
-    def __init__(self, connection: socket.socket) -> None:
+    def __init__(self, connection: socket.socket, throttle: Throttle) -> None:
+        self._throttle = throttle
         self._stream: Stream = SocketStream(connection)
         self.http = h11.Connection(h11.SERVER)
 
@@ -30,17 +31,20 @@ class Client:
         data = self.http.trailing_data[0] or await self._stream.read()
         self.http = h11.Connection(h11.SERVER, _MAX_HEAD_BYTES)
         if data.startswith(_TLS_HANDSHAKE):
-            self._stream = TlsStream(self._stream, tls_context(), server_name=None, received=data)
+            async with self._throttle.step():
+                self._stream = TlsStream(self._stream, tls_context(), server_name=None, received=data)
             await self._stream.handshake()
         else:
             self.http.receive_data(data)
 
     async def next_event(self) -> object:
         """Return h11's next event. Raise h11.RemoteProtocolError if the client sends something malformed."""
-        await asyncio.sleep(0)  # one read can hold thousands of events, and other episodes must not wait for them all
-        while (event := self.http.next_event()) is h11.NEED_DATA:
+        while True:
+            async with self._throttle.step():
+                event = self.http.next_event()
+            if event is not h11.NEED_DATA:
+                return event
             self.http.receive_data(await self._stream.read())
-        return event
 
     async def body(self) -> AsyncIterator[bytes]:
         """Yield what is left of the request's body."""

@@ -11,10 +11,11 @@ from concurrent.futures import ThreadPoolExecutor
 import h11
 
 from fjudge.logs import describe, log
-from fjudge_workspace.network import headers
-from fjudge_workspace.network.allowlist import Allowlist, Origin, Refusal
+from fjudge_workspace.network import headers, linked_files
+from fjudge_workspace.network.allowlist import READ_METHODS, Allowlist, Origin, Refusal
 from fjudge_workspace.network.authority import Authority
 from fjudge_workspace.network.client import Client
+from fjudge_workspace.network.throttle import Throttle
 from fjudge_workspace.network.upstream import Routes, Upstream
 
 MAX_CONNECTIONS = 32  # further ones wait in the kernel's queue
@@ -29,6 +30,7 @@ class Proxy:
         self._allowlist = allowlist
         self._routes = routes
         self._authority = authority
+        self._throttle = Throttle()
         self._slots = asyncio.Semaphore(MAX_CONNECTIONS)
         self._connections: set[socket.socket] = set()
         self._tasks: set[asyncio.Task[None]] = set()
@@ -73,7 +75,7 @@ class Proxy:
             self._start(self._serve(connection))
 
     async def _serve(self, connection: socket.socket) -> None:
-        client = Client(connection)
+        client = Client(connection, self._throttle)
         try:
             async with contextlib.aclosing(Upstream(self._routes, self._allowlist, self._lookups)) as upstream:
                 try:
@@ -118,7 +120,8 @@ class Proxy:
         Even a host that is not allowed gets this far, since clients do not show why a CONNECT was refused.
         """
         origin = Origin.parse("https", request.target.decode("latin-1"))
-        context = self._authority.server_context(origin.host)
+        async with self._throttle.step():
+            context = self._authority.server_context(origin.host)
         await client.discard_body()
         await client.send(h11.Response(status_code=200, headers=[], reason="Connection established"))
         await client.begin(lambda: context)
@@ -127,6 +130,8 @@ class Proxy:
     async def _forward(self, client: Client, upstream: Upstream, request: h11.Request, tunnel: Origin | None) -> None:
         origin, target = _destination(request, client.scheme, tunnel)
         permit = self._allowlist.permit(request.method.decode(), origin, target)
+        if not permit.authorization and request.method.decode() in READ_METHODS:
+            permit = await linked_files.permit(self._allowlist.indexes, upstream, origin, target) or permit
         sent = headers.for_server(request.headers, permit)
         body = client.body() if headers.has_body(sent) else None
         if not body:
