@@ -55,7 +55,7 @@ def episodes() -> None:
 
 @episodes.command()
 @_episode_parameters
-@click.option("--env", "as_env", is_flag=True, help="Print only the MCP URL and token, as commands for a shell's eval.")
+@click.option("--env", "as_env", is_flag=True, help="Print the id, the MCP URL and the token for a shell's eval.")
 @json_option
 def start(problem: str, as_env: bool, as_json: bool, **options: Any) -> None:
     """Start an episode, and print its id.
@@ -69,8 +69,12 @@ def start(problem: str, as_env: bool, as_json: bool, **options: Any) -> None:
         episode = client.start_episode(problem, **options)
     variables = {"FJUDGE_MCP_URL": episode.mcp_url, "FJUDGE_MCP_TOKEN": episode.token}
     exports = [f"export {name}={shlex.quote(value or '')}" for name, value in variables.items()]
-    display.print_record(episode, as_json, "\n".join(exports) if as_env else episode.id)
-    if not (as_env or as_json):
+    if as_json:
+        display.print_json(episode)
+    elif as_env:
+        display.say("\n".join([f"export FJUDGE_EPISODE={shlex.quote(episode.id)}", *exports]))
+    else:
+        display.say(episode.id)
         display.note("\n  ".join(["To let a coding agent play it over MCP:", *exports]))
 
 

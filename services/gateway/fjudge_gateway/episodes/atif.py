@@ -103,7 +103,8 @@ def call_step(call: api.ToolCall) -> AtifStep:
     observation = None
     if call.result:
         extra = msgspec.structs.asdict(call.result) | {"finished_at": call.finished_at}
-        observation = AtifObservation([AtifResult(call_id, extra.pop("text"), extra)])
+        del extra["text"]
+        observation = AtifObservation([AtifResult(call_id, call.result.text, extra)])
     return AtifStep(
         call.number + 1, call.created_at, "agent", "", [AtifCall(call_id, call.tool, call.input)], observation
     )
