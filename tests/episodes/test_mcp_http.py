@@ -11,6 +11,7 @@ from fjudge.client import Client
 from fjudge_gateway.http import app
 from fjudge_gateway.http.routing import Access
 from tests.support import mcp_http
+from tests.support.episodes import SLOW_AND_COUNTED
 from tests.support.mcp_http import ENVELOPE, HANDSHAKE, MODERN, call, last_message, request, streamed_call, text_of
 from tests.support.problems import ADDER, SUM
 from tests.support.schemas import undescribed_fields
@@ -52,7 +53,7 @@ async def test_official_client_plays_an_episode(play, version):
 @pytest.mark.parametrize("version", [HANDSHAKE, pytest.param(MODERN, marks=pytest.mark.long)])
 async def test_official_client_resumes_a_broken_stream(stack, cutter, episode, version):
     async with mcp_http.connect(episode.mcp_url.replace(stack.url, cutter.url), episode.token, version) as client:
-        result = await client.call_tool("bash", {"command": f"sleep 1.5; {COUNTED} # CUT HERE"})
+        result = await client.call_tool("bash", {"command": SLOW_AND_COUNTED})
     assert (result.content[0].text, cutter.cuts, cutter.seen) == (RAN_ONCE, 1, 1)
 
 
@@ -75,27 +76,33 @@ async def test_call_outlasts_the_clients_read_timeout(play):
     assert len(progress) >= 2 and progress == sorted(set(progress))
 
 
-def test_call_that_is_repeated_after_a_lost_connection_runs_once(agent, episode, coder):
-    slow = {"command": f"sleep 0.3; {COUNTED}"}
-    with streamed_call(coder, episode.mcp_url, "bash", **slow):
-        pass
-    assert text_of(call(coder, episode.mcp_url, "bash", **slow)) == RAN_ONCE
+@pytest.fixture
+def lose_call(stack, episode, coder):
+    """A function that makes a `bash` call, breaks its connection before it can end, and returns its event's id."""
 
-    with streamed_call(coder, episode.mcp_url, "bash", **slow) as (event_id, _):  # a new call: the last was answered
-        pass
+    def lose(command):
+        with stack.frozen("workspace"), streamed_call(coder, episode.mcp_url, "bash", command=command) as (event_id, _):
+            return event_id
+
+    return lose
+
+
+def test_call_that_is_repeated_after_a_lost_connection_runs_once(agent, episode, coder, lose_call):
+    lose_call(COUNTED)
+    assert text_of(call(coder, episode.mcp_url, "bash", command=COUNTED)) == RAN_ONCE
+
+    event_id = lose_call(COUNTED)  # a new call, since the last one was answered
     eventually(lambda: agent.transcript(episode.id)[1][1].result)
-    assert text_of(call(coder, episode.mcp_url, "bash", **slow)) == f"ran\n{RAN_ONCE}"
+    assert text_of(call(coder, episode.mcp_url, "bash", command=COUNTED)) == f"ran\n{RAN_ONCE}"
     resumed = coder.get(episode.mcp_url, headers={"Last-Event-ID": event_id})
     assert text_of(last_message(resumed.text.splitlines())["result"]) == f"ran\n{RAN_ONCE}"
     assert agent.episode(episode.id).calls == 2
 
 
-def test_lost_call_is_not_joined_once_another_has_followed_it(agent, episode, coder):
-    reading = {"command": "sleep 0.3; cat note"}
-    with streamed_call(coder, episode.mcp_url, "bash", **reading):
-        pass
+def test_lost_call_is_not_joined_once_another_has_followed_it(agent, episode, coder, lose_call):
+    lose_call("cat note")
     agent.call_tool(episode.id, "write_file", {"path": "note", "content": "new"})
-    assert text_of(call(coder, episode.mcp_url, "bash", **reading)).startswith("new")
+    assert text_of(call(coder, episode.mcp_url, "bash", command="cat note")).startswith("new")
 
 
 def test_reward_outlives_a_cancelled_submit(agent, episode, coder):
