@@ -33,16 +33,21 @@ async def post_message(call: Call) -> web.StreamResponse:
         version = protocol.version_of(call.request, message)
         if request_id is None:  # a cancellation is accepted too, though its call runs on
             return web.Response(status=202)
-        if message.method == "tools/call":
-            outcome = await _start_call(call, request_id, version, message.params or Params())
-        else:
-            outcome = await _answer(call, version, message.method)
+        if message.method != "tools/call":
+            return _result_response(request_id, version, await _answer(call, version, message.method))
+        tool_call = await _tool_call_in(call, message.params or Params())
     except ProtocolError as error:
         return protocol.json_response(protocol.encode_error(request_id, error), error.status)
-    del message  # it holds a call's input, which can be large
-    if isinstance(outcome, waiting.Ticket):
-        return await waiting.respond(call, outcome)
-    return protocol.json_response(protocol.encode_result(request_id, version, outcome))
+    progress_token = _progress_token(message.params or Params())
+    del message  # it holds the call's input, which can be large
+    if isinstance(tool_call, IncomingCall):
+        outcome = await call.gateway.episodes.add_or_join(call.caller, call.path("id"), tool_call)
+    else:
+        outcome = tool_call
+    del tool_call  # and so does this
+    if isinstance(outcome, api.ToolResult):
+        return _result_response(request_id, version, mcp_tools.call_result(outcome))
+    return await waiting.respond(call, waiting.Ticket(outcome, request_id, version, progress_token))
 
 
 @routes.add("GET", PATH, access=Access.TOKEN_OR_EPISODE)
@@ -104,21 +109,21 @@ async def _answer(call: Call, version: str, method: str) -> dict[str, Any]:
     return about | {"protocolVersion": version, "serverInfo": protocol.SERVER_INFO}
 
 
-async def _start_call(call: Call, request_id: Id, version: str, params: Params) -> dict[str, Any] | waiting.Ticket:
-    """Start or join a tool call, and return a ticket for it. Return its result instead if it is not stored."""
-    episodes, episode_id = call.gateway.episodes, call.path("id")
+async def _tool_call_in(call: Call, params: Params) -> IncomingCall | api.ToolResult:
+    """Return the call that the parameters describe, or its result if it is not one for the episode to store."""
     if not isinstance(params.name, str):
         raise ProtocolError(protocol.INVALID_PARAMS, "`name` must be the name of a tool", status=200)
     if params.name == mcp_tools.READ_PROBLEM.name:
-        return mcp_tools.call_result(mcp_tools.read_problem(await episodes.get(call.caller, episode_id)))
+        return mcp_tools.read_problem(await call.gateway.episodes.get(call.caller, call.path("id")))
     try:
         request = decoding.convert({"tool": params.name, "input": params.arguments or {}}, api.NewCall)
     except Invalid as refusal:  # the model wrote the invalid part, so tell the model
-        return mcp_tools.call_result(api.ToolResult(text=refusal.detail, is_error=True))
-    added = await episodes.add_or_join(call.caller, episode_id, await IncomingCall.from_request(request))
-    if isinstance(added, api.ToolResult):
-        return mcp_tools.call_result(added)
-    return waiting.Ticket(added, request_id, version, _progress_token(params))
+        return api.ToolResult(text=refusal.detail, is_error=True)
+    return await IncomingCall.from_request(request)
+
+
+def _result_response(request_id: Id, version: str, result: dict[str, Any]) -> web.Response:
+    return protocol.json_response(protocol.encode_result(request_id, version, result))
 
 
 def _progress_token(params: Params) -> Id | None:
