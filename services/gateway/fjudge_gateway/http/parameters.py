@@ -45,3 +45,14 @@ def idempotency_key(request: web.Request) -> str | None:
     """Return the request's idempotency key, or None if it has none."""
     key = request.headers.get(HEADER)
     return None if key is None else decoding.decode_label(key, HEADER)
+
+
+def uses_tls(request: web.Request) -> bool:
+    """Return whether the client speaks HTTPS, to the gateway or to a proxy. A false claim only harms its sender."""
+    forwarded = request.headers.get("X-Forwarded-Proto", "")
+    return request.secure or forwarded.startswith("https") or request.headers.get("Origin", "").startswith("https:")
+
+
+def origin(request: web.Request) -> str:
+    """Return the address by which the client reached the gateway."""
+    return f"{'https' if uses_tls(request) else 'http'}://{request.host}"

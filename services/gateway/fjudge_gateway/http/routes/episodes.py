@@ -11,11 +11,10 @@ from fjudge_gateway.db.paging import PageQuery
 from fjudge_gateway.episodes import atif
 from fjudge_gateway.episodes.calls import IncomingCall
 from fjudge_gateway.episodes.operations import EpisodeQuery
-from fjudge_gateway.http import bodies, responses
+from fjudge_gateway.http import bodies, parameters, responses
 from fjudge_gateway.http.openapi import errors
 from fjudge_gateway.http.parameters import WaitQuery
 from fjudge_gateway.http.routing import Call, Routes
-from fjudge_gateway.http.site import visitors
 from fjudge_gateway.refusal import Conflict, Unavailable
 from fjudge_gateway.streaming import lazy
 
@@ -47,7 +46,7 @@ async def start_episode(call: Call, body: api.NewEpisode) -> api.Episode:
     episode_id = await call.gateway.episodes.start(call.caller, body, call.key)
     return msgspec.structs.replace(
         await call.gateway.episodes.get(call.caller, episode_id),
-        mcp_url=f"{visitors.origin(call.request)}{_EPISODE.format(id=episode_id)}/mcp",
+        mcp_url=f"{parameters.origin(call.request)}{_EPISODE.format(id=episode_id)}/mcp",
         token=episode_tokens.issue(call.key.credential, episode_id),
     )
 

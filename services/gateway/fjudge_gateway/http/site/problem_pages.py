@@ -13,9 +13,9 @@ from fjudge.kinds.optimization.kind import OPTIMIZATION
 from fjudge.kinds.registry import KINDS
 from fjudge.text import excerpt, source_as_utf8
 from fjudge_gateway.challenge import rounds
-from fjudge_gateway.http import anonymous
+from fjudge_gateway.http import anonymous, parameters
 from fjudge_gateway.http.routing import Access, Call, Routes
-from fjudge_gateway.http.site import formats, listings, rendering, visitors
+from fjudge_gateway.http.site import formats, listings, rendering
 from fjudge_gateway.refusal import NotFound, Unauthenticated
 
 routes = Routes()
@@ -83,7 +83,7 @@ async def problem_page(call: Call) -> web.Response:
             has_checker=has_checker,
             checker=await _checker_source(call, problem) if has_checker else None,
             extension=formats.extension(problem),
-            origin=visitors.origin(call.request),
+            origin=parameters.origin(call.request),
         )
 
 

@@ -6,7 +6,7 @@ from aiohttp import web
 from msgspec import Struct
 
 from fjudge_gateway.auth import sign_ins
-from fjudge_gateway.http import anonymous, bodies, statuses
+from fjudge_gateway.http import anonymous, bodies, parameters, statuses
 from fjudge_gateway.http.routing import Access, Call, Routes
 from fjudge_gateway.http.site import rendering, visitors
 from fjudge_gateway.refusal import Forbidden, Unauthenticated
@@ -55,7 +55,7 @@ def _redirect_with_cookie(request: web.Request, path: str, cookie: str, lifetime
     response = web.Response(status=303, headers={"Location": path})
     name = visitors.cookie_name(request)
     response.set_cookie(
-        name, cookie, max_age=lifetime_s, httponly=True, samesite="Lax", secure=visitors.uses_tls(request)
+        name, cookie, max_age=lifetime_s, httponly=True, samesite="Lax", secure=parameters.uses_tls(request)
     )
     return response
 

@@ -39,17 +39,6 @@ def cookie_name(request: web.Request) -> str:
     return f"fjudge_{port}" if colon and port.isascii() and port.isdigit() else "fjudge"
 
 
-def uses_tls(request: web.Request) -> bool:
-    """Return whether the browser speaks HTTPS, to the gateway or to a proxy. A false claim only harms its sender."""
-    forwarded = request.headers.get("X-Forwarded-Proto", "")
-    return request.secure or forwarded.startswith("https") or request.headers.get("Origin", "").startswith("https:")
-
-
-def origin(request: web.Request) -> str:
-    """Return the address by which the visitor reached the gateway."""
-    return f"{'https' if uses_tls(request) else 'http'}://{request.host}"
-
-
 async def _authenticate(pool: Pool, request: web.Request) -> Caller:
     if cookie := request.cookies.get(cookie_name(request)):
         return await sign_ins.caller_of_pass(pool, cookie)
