@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 import shutil
 
 import pytest
@@ -72,7 +73,8 @@ def test_leaks_are_found_and_the_runner_cannot_be_traced(play):
     player("write_file", path="trace.py", content=TRACES_THE_RUNNER)
     assert succeeds(player, "python trace.py").splitlines() == ["-1 Operation not permitted"] * 3
     # A command can make the runner its tracer. That ends only the command.
-    player.bash("exec python -c 'import ctypes, os; ctypes.CDLL(None).ptrace(0, 0, 0, 0); os.kill(os.getpid(), 10)'")
+    traced = "import ctypes, os; ctypes.CDLL(None).ptrace(0, 0, 0, 0); os.kill(os.getpid(), 10)"
+    assert player.bash(f"exec python -c '{traced}'") == "(exit 137)"
     assert succeeds(player, "echo alive") == "alive"
 
 
@@ -84,7 +86,7 @@ def test_pip_installs_upgrades_and_uninstalls(play, index):
     assert "Requirement already satisfied: numpy" in succeeds(player, f"pip install {name}==1.0")
     assert succeeds(player, f"{name}; python -m pip install -q --upgrade {name}; {name}") == "1.0\n2.0"
     assert succeeds(player, f"pip uninstall -qy {name}; ! command -v {name}; ls ~/.venv/lib/*/*") == "zz_workspace.pth"
-    succeeds(player, "rm -rf ~")
+    assert re.fullmatch(r"numpy==[\d.]+", succeeds(player, "pip freeze; rm -rf ~"))
     assert succeeds(player, "python -c 'import numpy, sys; print(sys.prefix)'") == "/tmp/home/.venv"
 
 
@@ -159,3 +161,11 @@ def test_files_are_where_the_statement_and_the_briefing_say(stack, play, tmp_pat
     listed = [line[2:] for line in player.started.prompt.splitlines() if line.startswith("- ") and "->" not in line]
     assert sorted(listed) == sorted(succeeds(player, "find /work -type f").split())
     assert "you are not given: `/app/submit.sh`, `hidden.txt`." in player.started.prompt
+
+
+def test_starter_code_of_a_patch_is_a_git_repository_and_its_scripts_can_be_run(stack, play, tmp_path):
+    files = {"harbor/app/bot/main.py": "start\n", "harbor/app/make_patch.sh": "git -C /app/bot diff | tail -2"}
+    player = play(stack.load(write_task(tmp_path / "patched", "runtime: {language: patch}\n", files, [])))
+    assert succeeds(player, "echo mine >bot/main.py; ./make_patch.sh") == "-start\n+mine"
+    assert succeeds(player, "git -C bot commit -qam mine && setsid -w bc <<<2^10") == "1024"
+    assert succeeds(player, "echo packed | xz | xz -d && patch -v >/dev/null && unzip -v >/dev/null") == "packed"
