@@ -19,9 +19,10 @@ from fjudge.kinds.base import Plan, ProblemDraft, Results, SubmittedSolution
 from fjudge.kinds.gpu_models import matching_models
 from fjudge.kinds.registry import kind_of
 from fjudge.programs import conda, toolchain
-from fjudge.records import Blob, Bucket, Cpu, Outcome, Provenance, digest_of
+from fjudge.records import Blob, Bucket, Cpu, Offer, Outcome, Provenance, digest_of
 from fjudge.worker import cpu_speed
 from fjudge.worker.executor import Handlers, JobExecutor
+from fjudge.worker.handoff import MissingOffer
 from fjudge.worker.settings import ExecutorSettings
 from fjudge_compiler import cpp
 from fjudge_compiler import handlers as compiler
@@ -73,6 +74,12 @@ class _LocalFiles:
         self._originals[blob.digest] = path.replace(self._folder / blob.digest)
         self.stored_digests.append(blob.digest)
         return blob
+
+    def offer(self, path: Path) -> None:
+        """Decline, because storing a file costs no more here."""
+
+    def read_offer(self, offer: Offer) -> bytes:
+        raise MissingOffer(offer)
 
     async def keep_stored(self, blob: Blob, content: bytes) -> None:
         with tempfile.NamedTemporaryFile(dir=self._folder, delete=False) as file:

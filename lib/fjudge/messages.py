@@ -7,7 +7,7 @@ from msgspec import Meta, Struct
 
 from fjudge.api import NetworkAccess
 from fjudge.jobs import JobSpec
-from fjudge.records import Cpu, Digest, Provenance
+from fjudge.records import Cpu, Digest, Offer, Provenance
 
 Name = Annotated[str, Meta(pattern=r"^[!-~]{1,200}$")]
 Count = Annotated[int, Meta(ge=0, lt=2**31)]
@@ -25,6 +25,7 @@ class Job(Struct, frozen=True, kw_only=True):
     background: bool = False  # no submission waits for it, so it yields to jobs that a submission waits for
     speed: float | None = None  # only a worker of similar speed may take it
     sources: tuple[bytes, ...] = ()  # the submitted files that it needs and that are not in the store
+    handoff: str | None = None  # a worker with this handoff folder may leave its product there, instead of storing it
 
 
 class Heartbeat(Struct, frozen=True, kw_only=True, tag=True):
@@ -43,6 +44,7 @@ class Heartbeat(Struct, frozen=True, kw_only=True, tag=True):
     waiting_for_cores: tuple[Name, ...] = ()  # the held jobs that are waiting for cores
     background: tuple[Name, ...] = ()  # the held jobs that it treats as background jobs
     cpu: Cpu | None = None
+    handoff: Name | None = None  # identifies the folder that it shares with the other workers on its host
     networks: tuple[NetworkAccess, ...] = ()  # the kinds of access that a workspace worker can give its workspaces
     has_gpu: bool = False  # whether a workspace worker can lend its workspaces a GPU
 
@@ -70,6 +72,7 @@ class Failed(Struct, frozen=True, kw_only=True, tag=True):
     attempt: Count
     cause: str
     missing: Digest | None = None  # a file that is missing from the store, if that is the cause
+    missing_offer: Offer | None = None  # a file that is missing from the handoff folder, if that is the cause
 
 
 class Abandoned(Struct, frozen=True, tag=True):

@@ -16,10 +16,10 @@ from pathlib import Path
 from typing import IO
 
 from fjudge import trees
-from fjudge.records import Blob, Bucket
+from fjudge.records import Blob, Bucket, Offer
 from fjudge.store import DamagedFile, MissingFile, Store
 from fjudge.worker import sealed_trees
-from fjudge.worker.handoff import Handoff
+from fjudge.worker.handoff import Handoff, MissingOffer
 from fjudge.worker.sealed_trees import Unpack
 
 type _Stamp = tuple[int, int, int]  # a file's inode, size and change time. Any write changes the stamp
@@ -59,17 +59,24 @@ class Cache:
         self._keep_stored_lock = asyncio.Lock()
 
     @contextlib.contextmanager
-    def for_job(self, sources: Iterable[bytes] = ()) -> Iterator["CachedFiles"]:
+    def for_job(self, sources: Iterable[bytes] = (), handoff: str | None = None) -> Iterator["CachedFiles"]:
         """Give one job access to files. Whatever it fetches stays in the cache until the block ends.
 
-        `sources` are the submitted files that came with the job, which the store does not have.
+        `sources` are the submitted files that came with the job, which the store does not have. `handoff`
+        identifies the folder that all of the workers that may need the job's product can read, if there is one.
         """
-        files = CachedFiles(self, {Blob.of_bytes(Bucket.SUBMISSIONS, content): content for content in sources})
+        files = CachedFiles(self, {Blob.of_bytes(Bucket.SUBMISSIONS, content): content for content in sources}, handoff)
         try:
             yield files
         finally:
             self._use_counts -= files.use_counts
             self.shrink(self._limit_bytes)
+
+    def free_disk(self) -> None:
+        """Remove all that can be fetched or made again, except the entries that are in use."""
+        self.shrink(0)
+        if self._handoff:
+            self._handoff.clear()
 
     def shrink(self, limit_bytes: int) -> None:
         """Evict entries that are not in use until the cache fits in `limit_bytes`, or none is left to evict."""
@@ -129,13 +136,7 @@ class Cache:
         content = path.read_bytes()
         blob = Blob.of_bytes(bucket, content)
         await self._store.put(blob, content)
-        if self._handoff and bucket == Bucket.ARTIFACTS:
-            self._handoff.offer(blob, path)
         return blob
-
-    async def _read_small(self, blob: Blob) -> bytes:
-        offered = self._handoff.read(blob) if self._handoff and blob.bucket == Bucket.ARTIFACTS else None
-        return offered or await self._store.read(blob)
 
     async def _keep_stored(self, blob: Blob, content: bytes) -> None:
         async with self._keep_stored_lock:
@@ -178,9 +179,10 @@ class Cache:
 class CachedFiles:
     """One job's access to the cache and the store. It implements `fjudge.worker.context.Files`."""
 
-    def __init__(self, cache: Cache, sources: dict[Blob, bytes]) -> None:
+    def __init__(self, cache: Cache, sources: dict[Blob, bytes], handoff: str | None) -> None:
         self._cache = cache
         self._sources = sources
+        self._readers_handoff = handoff
         self.use_counts: collections.Counter[str] = collections.Counter()
 
     async def fetch(self, blob: Blob) -> Path:
@@ -191,7 +193,7 @@ class CachedFiles:
     async def open_once(self, blob: Blob) -> IO[bytes]:
         if blob.size <= _SMALL_FILE_BYTES:
             with _damaged_artifact_as_missing(blob):
-                return io.BytesIO(self._sources.get(blob) or await self._cache._read_small(blob))
+                return io.BytesIO(self._sources.get(blob) or await self._cache._store.read(blob))
         return (await self.fetch(blob)).open("rb")
 
     async def fetch_unpacked(self, blob: Blob, unpack: Unpack) -> Path:
@@ -200,6 +202,15 @@ class CachedFiles:
 
     async def store(self, bucket: Bucket, path: Path) -> Blob:
         return await self._cache._upload(bucket, path)
+
+    def offer(self, path: Path) -> Offer | None:
+        own = self._cache._handoff
+        return own.offer(path) if own and self._readers_handoff and own.identity() == self._readers_handoff else None
+
+    def read_offer(self, offer: Offer) -> bytes:
+        if not self._cache._handoff:
+            raise MissingOffer(offer)
+        return self._cache._handoff.read(offer)
 
     async def keep_stored(self, blob: Blob, content: bytes) -> None:
         await self._cache._keep_stored(blob, content)

@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequen
 from pathlib import Path
 from typing import IO, Protocol
 
-from fjudge.records import Blob, Bucket
+from fjudge.records import Blob, Bucket, Offer
 from fjudge.sandbox import Sandbox
 from fjudge.worker.cores import CorePool, CoreRequester
 from fjudge.worker.settings import ExecutorSettings
@@ -31,6 +31,12 @@ class Files(Protocol):
 
     async def store(self, bucket: Bucket, path: Path) -> Blob:
         """Store a file that the job made. This may move the file away from `path`."""
+
+    def offer(self, path: Path) -> Offer | None:
+        """Move a file that the job made to where later jobs on this host find it. Return None if it must be stored."""
+
+    def read_offer(self, offer: Offer) -> bytes:
+        """Return the content of a file that an earlier job offered, checked against its digest."""
 
     async def keep_stored(self, blob: Blob, content: bytes) -> None:
         """Store a file that many jobs' results refer to, unless it is stored already."""

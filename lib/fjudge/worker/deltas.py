@@ -1,11 +1,12 @@
 """Moves a file through the store as its differences from a similar file, the base.
 
 A static binary is nearly all library code. Compressed with another binary as zstd's dictionary, it shrinks to about a
-fifteenth. The store verifies the digests of both the changes and the base, and zstd verifies a checksum of the result.
+fifteenth. The digests of both the changes and the base are verified, and zstd verifies a checksum of the result.
 """
 
 import asyncio
 import functools
+import io
 import os
 import shutil
 import sys
@@ -42,12 +43,12 @@ class Base:
         self._idle_compressors: list[zstd.ZstdCompressor] = []  # each indexes the base once, so they are reused
 
     async def store_delta(self, path: Path, files: Files) -> Delta:
-        """Store a file that a job made. The pinned zstd gives equal files equal deltas, so a lost one can be remade."""
+        """Offer or store a file that a job made. The pinned zstd gives equal files equal deltas, so one can be remade."""
         changes = path.with_suffix(".delta")
         with path.open("rb") as source, changes.open("wb") as target:
             await asyncio.to_thread(self._compress, source, target)
         await files.keep_stored(self._blob, self._content)
-        return Delta(await files.store(self._blob.bucket, changes), self._blob)
+        return Delta(files.offer(changes) or await files.store(self._blob.bucket, changes), self._blob)
 
     def _compress(self, source: IO[bytes], target: IO[bytes]) -> None:
         try:
@@ -66,7 +67,9 @@ async def fetch(stored: Blob | Delta, files: Files, path: Path) -> Path:
     if isinstance(stored, Blob):
         return await files.fetch(stored)
     base = await files.fetch(stored.base)
-    with await files.open_once(stored.changes) as source, path.open("wb") as target:
+    changes = stored.changes
+    source = await files.open_once(changes) if isinstance(changes, Blob) else io.BytesIO(files.read_offer(changes))
+    with source, path.open("wb") as target:
         await asyncio.to_thread(_decompress, source, base, target)
     path.chmod(0o555)
     return path

@@ -76,7 +76,7 @@ class WorkerHealth:
         scratch = self._executor.scratch
         scratch.mkdir(exist_ok=True)
         if work_folder.is_nearly_full(scratch):
-            self._cache.shrink(0)
+            self._cache.free_disk()
         if work_folder.is_nearly_full(scratch):
             raise TransientError(f"the disk under {scratch} is nearly full")
         await self._store.check(self._service.reads, self._service.writes)

@@ -17,6 +17,7 @@ from fjudge.store import MissingFile
 from fjudge.worker.cache import Cache
 from fjudge.worker.cores import CoreRequester
 from fjudge.worker.executor import JobExecutor
+from fjudge.worker.handoff import MissingOffer
 from fjudge.worker.health import WorkerHealth
 
 _REPORT_RETRY_S = 0.5
@@ -123,8 +124,11 @@ class HeldJobs:
 
     async def _execute(self, held: HeldJob) -> Finished | Failed:
         try:
-            with self._cache.for_job(held.job.sources) as files:
+            with self._cache.for_job(held.job.sources, held.job.handoff) as files:
                 result, leased_s = await self._executor.perform(held.job.spec, files, held.requester)
+        except MissingOffer as error:
+            log.info("job lacks an offered file", offer=error.offer)
+            return Failed(job=held.job.id, attempt=held.job.attempt, cause=describe(error), missing_offer=error.offer)
         except Exception as error:
             log.error("job failed", cause=describe(error), exc_info=not isinstance(error, JudgeError))
             if not isinstance(error, MissingFile | OutsideError):  # those two are not this worker's fault

@@ -85,7 +85,8 @@ class WorkerLoop:
         self._report_ttl_s = 30 * settings.heartbeat_s  # for reports that a later heartbeat makes up for
         self._link = broker.Link(settings.broker_url, settings.ca_file, self._id, self._session)
         store = Store(settings.store_url, settings.ca_file)
-        cache = Cache(store, folder / "cache", settings.cache_bytes, Handoff(settings.work_root / "handoff"))
+        self._handoff = Handoff(settings.work_root / "handoff", settings.cache_bytes // 10)
+        cache = Cache(store, folder / "cache", settings.cache_bytes, self._handoff)
         self._executor = JobExecutor.create(settings.executor, service.handlers, folder / "scratch", service.slots)
         self._health = WorkerHealth(service, self._executor, store, cache, on_change=self._notify)
         self._jobs = HeldJobs(
@@ -224,6 +225,7 @@ class WorkerLoop:
             waiting_for_cores=tuple(held.job.id for held in self._slots.jobs_waiting_for_cores()),
             background=tuple(held.job.id for held in self._jobs if held.requester.background),
             cpu=self._cpu,
+            handoff=self._handoff.identity(),
         )
         await self._link.publish(broker.REPORTS, "", heartbeat, expires_s=self._report_ttl_s)
 

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from fjudge import broker
 from fjudge.errors import TransientError
-from fjudge.jobs import JobSpec
+from fjudge.jobs import JobSpec, Queue
 from fjudge.logs import describe, log
 from fjudge.messages import Job
 from fjudge.records import Blob, Bucket, blobs_in
@@ -22,6 +22,7 @@ from fjudge_gateway.scheduler.jobs import BACKGROUND
 
 LEASES_IN_BROKER = 8  # for how many leases a job's message may wait in its queue for a free slot
 _MAX_CLAIMED = 200  # from one queue in one cycle
+_MAX_HANDOFF_BACKLOG = 16  # waiting jobs for each slot of a judge
 
 _READY = "state = 'waiting' AND (not_before IS NULL OR not_before <= now())"
 # A job that has lost two workers may be what kills them. Such suspects are sent one at a time, so that an innocent
@@ -31,11 +32,20 @@ _UNLOCKED = "FOR NO KEY UPDATE SKIP LOCKED"
 
 # A job on a worker that is draining or dead takes up none of the slots that are counted here.
 _ON_A_COUNTED_SLOT = f"state = 'sent' OR worker IN (SELECT id FROM workers w WHERE {workers.TAKES_JOBS})"
+# The handoff folder that all judges share, if they do, and if a binary left there would be judged soon. The binaries
+# of a long backlog are stored, because they could outlast that folder, and judges on other hosts may join to help.
+_JUDGES_HANDOFF = f"""
+    SELECT handoff FROM (
+        SELECT min(handoff) AS handoff, sum(slots) AS slots FROM workers w WHERE queue = '{Queue.JUDGE}' AND {workers.ALIVE}
+        HAVING count(handoff) = count(*) AND min(handoff) = max(handoff) AND sum(slots) > 0) judges
+    WHERE NOT EXISTS (SELECT FROM jobs WHERE queue = '{Queue.JUDGE}' AND state = 'waiting' AND lane <> '{BACKGROUND}'
+                      OFFSET judges.slots * {_MAX_HANDOFF_BACKLOG})"""
 _LOAD = f"""
     SELECT queue, slots, min_spare, leased, background,
            suspects = 0 AND EXISTS (SELECT FROM jobs WHERE queue = w.queue AND {_READY} AND {_SUSPECT} OFFSET 0)
                AS may_send_suspect,
-           EXISTS (SELECT FROM lanes WHERE queue = w.queue AND lane = '{BACKGROUND}') AS has_background_lane
+           EXISTS (SELECT FROM lanes WHERE queue = w.queue AND lane = '{BACKGROUND}') AS has_background_lane,
+           CASE WHEN queue = '{Queue.COMPILE}' THEN ({_JUDGES_HANDOFF}) END AS handoff
     FROM (SELECT served AS queue, sum(slots)::integer AS slots, count(*) + sum(slots) / 16 AS min_spare
           FROM workers w, unnest({workers.QUEUES}) served WHERE {workers.TAKES_JOBS} GROUP BY served
           HAVING EXISTS (SELECT FROM jobs WHERE queue = served AND state = 'waiting' OFFSET 0) OFFSET 0) w,
@@ -99,6 +109,7 @@ class _QueueLoad(Struct, frozen=True):
     background: int  # how many background jobs are sent or running
     may_send_suspect: bool
     has_background_lane: bool
+    handoff: str | None  # the folder in which its jobs may leave their products
 
 
 class _SentJob(Struct, frozen=True):
@@ -136,7 +147,7 @@ async def claim(db: Connection, lease_s: float, job_times: JobTimes) -> Claimed:
         claimed.has_more |= len(sent) < wanted and (has_several_lanes or len(sent) == room)
         if len(sent) >= wanted:
             claimed.spare_jobs[load.queue] = spare
-        claimed.jobs += await _messages_for(db, sent)
+        claimed.jobs += await _messages_for(db, sent, load.handoff)
     return claimed
 
 
@@ -162,8 +173,11 @@ async def _mark_sent(db: Connection, choice: str, queue: str, count: int, lease_
     return await fetch.rows(db, _SentJob, _MARK_SENT.replace("{choice}", choice), queue, count, lease_s)
 
 
-async def _messages_for(db: Connection, rows: list[_SentJob]) -> list[Job]:
-    """Return the jobs' messages, with their small sources. If a job cannot be read, fail it and leave it out."""
+async def _messages_for(db: Connection, rows: list[_SentJob], handoff: str | None) -> list[Job]:
+    """Return the jobs' messages, with their small sources. If a job cannot be read, fail it and leave it out.
+
+    Only a first attempt may use the `handoff` folder, so a job that is done again for a missing offer stores its file.
+    """
     readable = []
     for row in rows:
         try:
@@ -180,6 +194,7 @@ async def _messages_for(db: Connection, rows: list[_SentJob]) -> list[Job]:
             spec=spec,
             background=row.lane == BACKGROUND,
             sources=tuple(kept[blob] for blob in blobs if blob in kept),
+            handoff=handoff if row.attempt == 1 and row.lane != BACKGROUND else None,
         )
         for row, spec, blobs in readable
     ]

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from fjudge.logs import log
 from fjudge.messages import Failed, Finished
-from fjudge.records import SIMILAR_SPEED, Outcome
+from fjudge.records import SIMILAR_SPEED, Digest, Offer, Outcome
 from fjudge_gateway.db import fetch
 from fjudge_gateway.db.database import CHECKS_ID, PROGRESS, Connection, to_json
 from fjudge_gateway.scheduler import due, jobs
@@ -66,6 +66,8 @@ async def fail(db: Connection, report: Failed) -> None:
 
     Fail the job for good if it has no tries left, or if it needs a missing file that no earlier job can make again.
     """
+    if report.missing_offer and await _replace(db, report, report.missing_offer):
+        return
     row = await fetch.optional_row(
         db,
         _FailedJob,
@@ -94,10 +96,34 @@ async def give_up(db: Connection, job_id: str, summary: str, detail: str) -> Non
     await _fail_for_good(db, job_id, outcome)
 
 
-async def _requeue_producers(db: Connection, job_id: str, digest: str) -> bool:
+async def _replace(db: Connection, report: Failed, offer: Offer) -> bool:
+    """Have an offered file made again, and delete the job that lacked it. Return False if it is no such job.
+
+    Its evaluation plans a new job once the file is there, since the new file may differ. This costs no try. It cannot
+    repeat itself either, because the new file is stored.
+    """
+    evaluation_ids = await fetch.values(
+        db,
+        int,
+        """SELECT evaluation FROM steps WHERE job = $1 AND EXISTS (
+               SELECT FROM jobs WHERE id = $1 AND attempt = $2 AND strpos(work::text, $3) > 0
+                  AND (state IN ('sent', 'running') AND shared_key IS NULL) IS TRUE)""",
+        report.job,
+        report.attempt,
+        offer,
+    )
+    if not evaluation_ids:
+        return False
+    await _requeue_producers(db, report.job, offer)
+    await db.execute("DELETE FROM jobs WHERE id = $1", report.job)
+    await due.add(db, evaluation_ids)
+    return True
+
+
+async def _requeue_producers(db: Connection, job_id: str, name: Digest | Offer) -> bool:
     """Requeue the earlier jobs of the same evaluation that made a missing file. Return whether there are any."""
     producers = f"SELECT id FROM jobs WHERE id = ANY({SIBLINGS}) AND strpos(result::text, $2) > 0"
-    ids = await fetch.values(db, str, producers, job_id, digest)
+    ids = await fetch.values(db, str, producers, job_id, name)
     # A shared job may have been done in the background, or for another token. Any token may be waiting for it now.
     await db.execute(
         f"""WITH again AS (

@@ -19,12 +19,12 @@ QUEUES = "(w.queue || w.other_queues)"
 IDLE_FOR_JOB = f"EXISTS (SELECT FROM workers w WHERE j.queue = ANY{QUEUES} AND {TAKES_JOBS} AND w.jobs < w.slots)"
 SERVED_QUEUES = f"SELECT DISTINCT unnest({QUEUES}) FROM workers w WHERE {TAKES_JOBS}"
 
-_REPORTED = "id, queue, other_queues, slots, jobs, limitations, cpu, speed, has_network"
+_REPORTED = "id, queue, other_queues, slots, jobs, limitations, cpu, speed, handoff, has_network"
 _RECORD = f"""
     INSERT INTO workers ({_REPORTED}, seen_at, offered_at)
     SELECT {_REPORTED}, now(), CASE WHEN slots > 0 THEN now() END FROM json_populate_recordset(NULL::workers, $1)
     ON CONFLICT (id) DO UPDATE SET
-        slots = excluded.slots, jobs = excluded.jobs, limitations = excluded.limitations,
+        slots = excluded.slots, jobs = excluded.jobs, limitations = excluded.limitations, handoff = excluded.handoff,
         has_network = excluded.has_network, seen_at = now(),
         offered_at = coalesce(excluded.offered_at, workers.offered_at)"""
 
@@ -67,6 +67,7 @@ async def record(db: Connection, heartbeats: Sequence[Heartbeat]) -> None:
             "limitations": heartbeat.limitations,
             "cpu": heartbeat.cpu and heartbeat.cpu.model,
             "speed": heartbeat.cpu and heartbeat.cpu.speed,
+            "handoff": heartbeat.handoff,
             "has_network": "open" in heartbeat.networks,
         }
         for worker, heartbeat in sorted(latest.items())
