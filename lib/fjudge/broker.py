@@ -9,6 +9,7 @@ The database, not the broker, holds the state. If the broker loses a job, the jo
 
 import asyncio
 import contextlib
+import math
 import ssl
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
@@ -77,6 +78,7 @@ class Link:
         self._connection: AbstractConnection | None = None
         self._channel: AbstractChannel | None = None
         self.is_blocked = False  # the last message was not confirmed in time, as happens in a memory or disk alarm
+        self._confirmed_at = -math.inf
 
     @property
     def is_up(self) -> bool:
@@ -93,16 +95,17 @@ class Link:
         bindings = [(ANSWERED, ANSWERS, ""), (RESULTS, REPORTS, "")]
         bindings += [(job_queue(queue), JOBS, str(queue)) for queue in {*Queue, *extra_queues}]
         async with asyncio.timeout(_TIMEOUT_S):
-            channel = await self._connection.channel()
+            channel = await self._connection.channel(publisher_confirms=False)
             for exchange, exchange_type in _EXCHANGE_TYPES.items():
                 await channel.declare_exchange(exchange, exchange_type, durable=True)
             for queue_name, exchange, routing_key in bindings:
                 try:
-                    queue = await channel.get_queue(queue_name)
+                    queue = await channel.get_queue(queue_name, ensure=False)
+                    await queue.bind(exchange, routing_key)
                 except ChannelNotFoundEntity:  # this error closes the channel
-                    channel = await self._connection.channel()
+                    channel = await self._connection.channel(publisher_confirms=False)
                     queue = await channel.declare_queue(queue_name, durable=True)
-                await queue.bind(exchange, routing_key)
+                    await queue.bind(exchange, routing_key)
             await channel.close()
 
     async def run(self) -> None:
@@ -134,14 +137,16 @@ class Link:
         body = msgspec.json.encode(record)
         await self._send(body, properties, exchange, str(key), mandatory=exchange != CONTROL, timeout_s=_TIMEOUT_S)
 
-    async def probe(self) -> None:
+    async def probe(self, beside: "Link") -> None:
         """Keep `is_blocked` up to date by publishing empty messages that no queue receives. Never return.
 
         A broker in a memory or disk alarm blocks only the connections that publish, so an idle one would not notice.
+        No probe is needed while the broker confirms the messages of the link `beside` this one.
         """
         while True:
-            with contextlib.suppress(TransientError):
-                await self._send(b"", None, JOBS, "", mandatory=False, timeout_s=_PROBE_TIMEOUT_S)
+            if self.is_blocked or time.monotonic() - beside._confirmed_at > _PROBE_EVERY_S:
+                with contextlib.suppress(TransientError):
+                    await self._send(b"", None, JOBS, "", mandatory=False, timeout_s=_PROBE_TIMEOUT_S)
             await asyncio.sleep(_PROBE_EVERY_S)
 
     async def _send(
@@ -174,6 +179,7 @@ class Link:
                 raise
             raise TransientError(f"the broker did not accept a message: {describe(error)}") from error
         self.is_blocked = False
+        self._confirmed_at = time.monotonic()
 
     async def _serve_until_disconnected(self) -> str:
         """Run one connection to its end, and return why it ended."""

@@ -20,6 +20,7 @@ _USER_DEFAULTS = {"hashing_algorithm": "rabbit_password_hashing_sha256", "tags":
 _WORKER_QUEUES = {"compiler": Queue.COMPILE, "judge": Queue.JUDGE, "gpu-eval": "eval", "workspace": "workspace"}
 _ERLANG_OPTIONS = (
     "-start_epmd false -kernel inet_dist_use_interface {127,0,0,1} +sbwt none +sbwtdcpu none +sbwtdio none"
+    " -aten heartbeat_interval 60000"  # a lone node has no peers to greet ten times a second
 )
 
 

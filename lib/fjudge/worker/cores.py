@@ -19,7 +19,7 @@ from fjudge.worker.core_locks import CoreLocks, mask_of
 from fjudge.worker.core_queue import Ticket, WaitQueue
 from fjudge.worker.core_wakeups import Wakeups
 
-_POLL_S = 0.25  # for changes that bring no wake-up, such as the death of a process that held a core
+_POLL_S = 0.5  # for changes that bring no wake-up, such as the death of a process that held a core
 _POLL_WITHOUT_WAKEUPS_S = 0.005
 
 
@@ -129,7 +129,12 @@ class CorePool:
         """Release the cores, and let the waiting jobs of every pool try again."""
         self._locks.release(cores)
         self._grant_cores()
-        self._wakeups.wake_others()
+        self._offer_idle_cores()
+
+    def _offer_idle_cores(self) -> None:
+        """Wake the other pools, unless all of the cores are in use again. A needless wake-up costs more than looking."""
+        if self.has_idle_core():
+            self._wakeups.wake_others()
 
     def _competing_tickets(self) -> Iterator[Ticket]:
         return (ticket for ticket in self._queue.tickets() if ticket.pool_mask & self._locks.mask)
@@ -151,7 +156,7 @@ class CorePool:
             raise
         finally:
             requester.ticket = None
-        self._wakeups.wake_others()  # more cores may be free, for jobs that were behind this one
+        self._offer_idle_cores()  # more cores may be free, for jobs that were behind this one
         return cores
 
     def _stop_waiting(self, ticket: Ticket) -> None:

@@ -7,9 +7,11 @@ fifteenth. The digests of both the changes and the base are verified, and zstd v
 import asyncio
 import functools
 import io
+import math
 import os
 import shutil
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import IO
 
@@ -23,6 +25,9 @@ else:
     from backports import zstd
 
 _CHUNK_BYTES = 128 * 1024
+_FRAME_HEADER_BYTES = 18
+# A usual binary takes about 2 ms, to which a thread would add a third. Only many cores can keep an event loop too busy.
+_MAX_BYTES_ON_LOOP = 2 << 20 if (os.cpu_count() or 1) <= 8 else 0
 # zstd indexes only the last 8 << hash_log bytes of a dictionary, so level 1's own sizes would leave out most of a base.
 _OPTIONS: dict[int, int] = {
     zstd.CompressionParameter.compression_level: 1,
@@ -46,7 +51,7 @@ class Base:
         """Offer or store a file that a job made. The pinned zstd gives equal files equal deltas, so one can be remade."""
         changes = path.with_suffix(".delta")
         with path.open("rb") as source, changes.open("wb") as target:
-            await asyncio.to_thread(self._compress, source, target)
+            await _compute(lambda: self._compress(source, target), os.fstat(source.fileno()).st_size)
         await files.keep_stored(self._blob, self._content)
         return Delta(files.offer(changes) or await files.store(self._blob.bucket, changes), self._blob)
 
@@ -70,9 +75,26 @@ async def fetch(stored: Blob | Delta, files: Files, path: Path) -> Path:
     changes = stored.changes
     source = await files.open_once(changes) if isinstance(changes, Blob) else io.BytesIO(files.read_offer(changes))
     with source, path.open("wb") as target:
-        await asyncio.to_thread(_decompress, source, base, target)
+        await _compute(lambda: _decompress(source, base, target), _unpacked_bytes(source))
     path.chmod(0o555)
     return path
+
+
+async def _compute(work: Callable[[], None], file_bytes: float) -> None:
+    if file_bytes <= _MAX_BYTES_ON_LOOP:
+        work()
+    else:
+        await asyncio.to_thread(work)
+
+
+def _unpacked_bytes(source: IO[bytes]) -> float:
+    """Return the size that a delta's header gives, or infinity if it gives none."""
+    header = source.read(_FRAME_HEADER_BYTES)
+    source.seek(0)
+    try:
+        return zstd.get_frame_info(header).decompressed_size or math.inf
+    except zstd.ZstdError:
+        return math.inf
 
 
 def _decompress(source: IO[bytes], base: Path, target: IO[bytes]) -> None:

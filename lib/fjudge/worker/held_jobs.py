@@ -58,6 +58,11 @@ class HeldJobs:
     def __iter__(self) -> Iterator[HeldJob]:
         return iter(self._by_id.values())
 
+    @property
+    def has_unreported(self) -> bool:
+        """Whether `report_abandoned` still has a job to report."""
+        return bool(self._unreported)
+
     def get(self, job_id: str) -> HeldJob | None:
         return self._by_id.get(job_id)
 

@@ -38,11 +38,18 @@ class Slots:
     async def keep_rebalancing(self) -> None:
         """Keep abandoning the jobs that keep submissions from cores. They are sent again later. Never return."""
         while True:
-            await asyncio.sleep(_REBALANCE_EVERY_S)
+            await asyncio.sleep(self._rebalance_in_s())
             self._preempt_background_jobs()
             self._make_room_for_a_short_job()
             with contextlib.suppress(TransientError):
                 await self._jobs.report_abandoned()
+
+    def _rebalance_in_s(self) -> float:
+        """Return how long it takes at least until a job is in another's way. That needs a long wait, or a background job."""
+        if self._has_extra_slot or self._jobs.has_unreported or any(held.requester.background for held in self._jobs):
+            return _REBALANCE_EVERY_S
+        longest_wait_s = max((held.requester.waited_s for held in self._jobs), default=0)
+        return max(_REBALANCE_EVERY_S, _NOTICEABLE_WAIT_S - longest_wait_s)
 
     def _taken(self) -> int:
         return sum(not held.requester.background for held in self._jobs)

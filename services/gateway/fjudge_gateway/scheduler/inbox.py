@@ -99,7 +99,7 @@ class ReportInbox:
         await self.link.declare()
         await channel.set_qos(prefetch_count=_PREFETCH)
         declared_at = asked_at = time.monotonic()
-        ask_every_s = min(1, self._lease_s / 10)
+        ask_every_s = min(2, self._lease_s / 10)
         declared_gpu_queues: set[str] = set()
         async with broker.Inbox.open(await channel.get_queue(broker.RESULTS, ensure=False)) as inbox:
             log.info("broker link is up")

@@ -66,7 +66,7 @@ class Scheduler:
         self._broadcast_at = 0.0
         # The probe has its own connection, because a connection that the broker blocks cannot acknowledge reports.
         self._probe: broker.Link = broker.Link(
-            settings.broker_url, settings.ca_file, "gateway-probe", lambda _: self._probe.probe()
+            settings.broker_url, settings.ca_file, "gateway-probe", lambda _: self._probe.probe(beside=self.link)
         )
 
     @property
@@ -137,8 +137,10 @@ class Scheduler:
 
     async def _wait_for_work(self) -> None:
         if not self._has_more and not self._inbox.is_filling_up:
+            # A longer gap between cycles could make this gateway seem to be behind the reports.
+            timeout_s = max(_IDLE_CYCLE_S, min(2 * self._pacing.pause_s, self._lease_s / 8))
             with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(_IDLE_CYCLE_S):
+                async with asyncio.timeout(timeout_s):
                     await self._wakeup.wait()
                     await asyncio.sleep(self._pacing.pause_s)
         self._wakeup.clear()

@@ -18,6 +18,9 @@ _IS_EXPIRED = """
     state IN ('sent', 'running') AND lease_until < now() - make_interval(secs => $2)
     AND (state = 'sent' OR unlisted
          OR worker NOT IN (SELECT id FROM workers WHERE seen_at > now() - make_interval(secs => $1::float8 + $2)))"""
+# Whether `extend_queued` or `expire` may have work to do, given the same $1 and $2.
+ANY_LEASE_ENDING = f"""EXISTS (SELECT FROM jobs WHERE state IN ('sent', 'running') AND (
+    state = 'sent' AND lease_until < now() + make_interval(secs => $1::float8 / 2) OR {_IS_EXPIRED}))"""
 # A sent job is taken to be in the broker's queue while no worker has room for it and no later job has overtaken it.
 _EXTEND_QUEUED = f"""
     WITH queued AS MATERIALIZED (

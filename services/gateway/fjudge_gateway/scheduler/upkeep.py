@@ -17,14 +17,16 @@ _INTERVAL_S = 1.0
 # A gateway that is frozen or behind may hold heartbeats, so meanwhile leases last this many times as long.
 _LEASES_WHILE_ONE_LAGS = 8
 _STALE = "now() - interval '1 hour'"
-# Records that the gateway $1 is $2 seconds behind the reports. Counts the others that are less than $3 behind.
+# Records that the gateway $3 is $4 seconds behind the reports. Counts the others that are less than half of the lease
+# $1 behind. $2 is 0, for the leases' test.
 _CHECK_IN = f"""
     WITH checked_in AS (
-        INSERT INTO gateways (id, caught_up_at) VALUES ($1, now() - make_interval(secs => $2))
+        INSERT INTO gateways (id, caught_up_at) VALUES ($3, now() - make_interval(secs => $4))
         ON CONFLICT (id) DO UPDATE SET caught_up_at = excluded.caught_up_at
     )
-    SELECT (SELECT count(*) FROM gateways WHERE id <> $1 AND caught_up_at > now() - make_interval(secs => $3))
+    SELECT (SELECT count(*) FROM gateways WHERE id <> $3 AND caught_up_at > now() - make_interval(secs => $1::float8 / 2))
                AS other_gateways,
+           {requeueing.ANY_LEASE_ENDING} AS has_ending_leases,
            ARRAY({workers.SERVED_QUEUES}) AS served_queues,
            {dispatch.ANY_IDLE_LANE} OR EXISTS (SELECT FROM workers WHERE seen_at < {_STALE})
                OR EXISTS (SELECT FROM gateways WHERE caught_up_at < {_STALE}) AS has_rows_to_delete"""
@@ -32,6 +34,7 @@ _CHECK_IN = f"""
 
 class _Overview(Struct, frozen=True):
     other_gateways: int  # that keep up with their reports
+    has_ending_leases: bool
     served_queues: set[str]
     has_rows_to_delete: bool
 
@@ -60,13 +63,14 @@ class Upkeep:
             return
         self._done_at = time.monotonic()
         lag_s = min(self._inbox.lag_s, self._lease_s)
-        overview = await fetch.row(self._pool, _Overview, _CHECK_IN, self._gateway_id, lag_s, self._lease_s / 2)
+        overview = await fetch.row(self._pool, _Overview, _CHECK_IN, self._lease_s, 0, self._gateway_id, lag_s)
         if overview.served_queues != self._served_queues:
             self._served_queues = overview.served_queues
             self._on_served_queues_changed()
         another_lags = 1 + overview.other_gateways < self._inbox.gateways
         self.extra_s = (_LEASES_WHILE_ONE_LAGS - 1) * self._lease_s if another_lags else 0
-        await self._expire_leases()
+        if overview.has_ending_leases:
+            await self._expire_leases()
         if overview.has_rows_to_delete:
             async with database.scheduling(self._pool, durable=False) as db:
                 await dispatch.close_idle_lanes(db)
