@@ -76,9 +76,9 @@ class _LocalFiles:
         return blob
 
     def offer(self, path: Path) -> None:
-        """Decline, because storing a file costs no more here."""
+        """Decline, because there is no other worker."""
 
-    def read_offer(self, offer: Offer) -> bytes:
+    def take_offer(self, offer: Offer, path: Path) -> None:
         raise MissingOffer(offer)
 
     async def keep_stored(self, blob: Blob, content: bytes) -> None:

@@ -18,7 +18,7 @@ from fjudge.api.basics import doc
 _NAME = r"[A-Za-z0-9_][A-Za-z0-9_.+-]*"
 Digest = Annotated[str, Meta(pattern=r"^[0-9a-f]{64}(?!\n)$", description="SHA-256, in hex")]
 # Names a file that is not in the store, but only in the folder that the workers on one host share.
-Offer = Annotated[str, Meta(pattern=r"^offer-[0-9a-f]{64}(?!\n)$")]
+Offer = Annotated[str, Meta(pattern=r"^offer-[0-9a-f]{32}-[0-9a-f]{32}(?!\n)$")]
 ProblemId = Annotated[str, Meta(pattern=rf"^[a-z]+(/{_NAME})+(?!\n)$", max_length=200)]
 NO_SOLUTION = ":failure"  # if a model gave no solution, the submission has only this file, which says why
 SIMILAR_SPEED = 1.1  # two cores have a similar speed if they differ by at most this factor
@@ -60,7 +60,7 @@ class Blob(Struct, frozen=True, gc=False):
 class Delta(NamedTuple):
     """A file that is stored as its differences from another. In JSON it is an array, so it cannot pass for a Blob."""
 
-    changes: Blob | Offer
+    changes: Blob
     base: Blob
 
 

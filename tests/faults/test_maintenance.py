@@ -10,6 +10,7 @@ from fjudge.client import ApiError, Client
 from fjudge.records import Blob, Bucket
 from fjudge.store import Store
 from fjudge_gateway.db import small_sources
+from tests.support.binaries import submit_and_store
 from tests.support.problems import ADDER, CHECKER, SUM, fresh, too_large_for_the_database, write_problem
 from tests.support.stack import Stack, eventually
 
@@ -34,8 +35,9 @@ def collect(client):
 
 
 def test_unused_files_are_trashed_then_deleted_and_the_rest_stay(stack, agent):
-    source, orphan = fresh(ADDER), fresh("")
-    result = agent.wait(agent.submit(SUM, source).id)
+    with stack.without("judge"):
+        submission, source, _ = submit_and_store(stack, agent)
+    result, orphan = agent.wait(submission.id), fresh("")
     upload(stack, "hidden", orphan)
     assert stored(stack, Bucket.ARTIFACTS)
 
@@ -51,8 +53,7 @@ def test_unused_files_are_trashed_then_deleted_and_the_rest_stay(stack, agent):
 
 def test_binary_that_waits_for_a_judge_is_kept(stack, agent):
     with stack.without("judge"):
-        submission = agent.submit(SUM, fresh(ADDER))
-        eventually(lambda: "judge queue" in agent.get(submission.id).message)
+        submission, _, _ = submit_and_store(stack, agent)
         for _ in range(3):
             collect(stack.admin)
     assert agent.wait(submission.id).score == 100

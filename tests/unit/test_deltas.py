@@ -1,13 +1,12 @@
-"""Storing a file as a delta, and handing files to another worker on the same host."""
+"""Storing a file as a delta."""
 
-import os
 import random
 
 import pytest
 
 from fjudge.errors import TransientError
-from fjudge.records import Blob, Bucket
-from fjudge.worker import deltas, handoff
+from fjudge.records import Bucket
+from fjudge.worker import deltas
 from fjudge_cli import local
 
 BASE = random.Random(0).randbytes(2_000_000)
@@ -48,22 +47,3 @@ async def test_delta_with_another_base_is_refused(store, files, tmp_path):
     other = await store(deltas.Base(Bucket.ARTIFACTS, BASE[:-1] + b"?"), BASE)
     with pytest.raises(TransientError, match="does not fit"):
         await deltas.fetch(delta._replace(base=other.base), files, tmp_path / "fetched")
-
-
-def test_handoff_keeps_only_the_newest_offers_even_across_a_restart(tmp_path, monkeypatch):
-    monkeypatch.setattr(handoff, "_MAX_OFFERS", 1)
-    blobs = []
-    for content in (b"old", b"new"):
-        (tmp_path / "made").write_bytes(content)
-        blobs.append(Blob.of_bytes(Bucket.ARTIFACTS, content))
-        handoff.Handoff(tmp_path / "handoff").offer(blobs[-1], tmp_path / "made")
-    assert list(map(handoff.Handoff(tmp_path / "handoff").read, blobs * 2)) == [None, b"new"] * 2
-    assert os.listdir(tmp_path / "handoff") == [blobs[-1].digest]
-
-
-@pytest.mark.parametrize("make", [os.mkfifo, os.mkdir, lambda path: os.symlink("real", path)])
-def test_handoff_reads_only_regular_files(tmp_path, make):
-    (tmp_path / "real").write_bytes(b"content")
-    blob = Blob.of_bytes(Bucket.ARTIFACTS, b"content")
-    make(tmp_path / blob.digest)
-    assert handoff.Handoff(tmp_path).read(blob) is None

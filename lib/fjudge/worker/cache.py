@@ -207,10 +207,10 @@ class CachedFiles:
         own = self._cache._handoff
         return own.offer(path) if own and self._readers_handoff and own.identity() == self._readers_handoff else None
 
-    def read_offer(self, offer: Offer) -> bytes:
+    def take_offer(self, offer: Offer, path: Path) -> None:
         if not self._cache._handoff:
             raise MissingOffer(offer)
-        return self._cache._handoff.read(offer)
+        self._cache._handoff.take(offer, path)
 
     async def keep_stored(self, blob: Blob, content: bytes) -> None:
         await self._cache._keep_stored(blob, content)

@@ -35,8 +35,8 @@ class Files(Protocol):
     def offer(self, path: Path) -> Offer | None:
         """Move a file that the job made to where later jobs on this host find it. Return None if it must be stored."""
 
-    def read_offer(self, offer: Offer) -> bytes:
-        """Return the content of a file that an earlier job offered, checked against its digest."""
+    def take_offer(self, offer: Offer, path: Path) -> None:
+        """Make a file that an earlier job offered appear at `path`. Other jobs may share it: do not write to it."""
 
     async def keep_stored(self, blob: Blob, content: bytes) -> None:
         """Store a file that many jobs' results refer to, unless it is stored already."""

@@ -132,7 +132,7 @@ class CorePool:
         self._offer_idle_cores()
 
     def _offer_idle_cores(self) -> None:
-        """Wake the other pools, unless all of the cores are in use again. A needless wake-up costs more than looking."""
+        """Wake the other pools, unless every core is in use. A needless wake-up costs more than looking."""
         if self.has_idle_core():
             self._wakeups.wake_others()
 

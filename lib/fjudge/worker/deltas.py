@@ -1,22 +1,19 @@
 """Moves a file through the store as its differences from a similar file, the base.
 
 A static binary is nearly all library code. Compressed with another binary as zstd's dictionary, it shrinks to about a
-fifteenth. The digests of both the changes and the base are verified, and zstd verifies a checksum of the result.
+fifteenth. The store verifies the digests of both the changes and the base, and zstd verifies a checksum of the result.
 """
 
 import asyncio
 import functools
-import io
-import math
 import os
 import shutil
 import sys
-from collections.abc import Callable
 from pathlib import Path
 from typing import IO
 
 from fjudge.errors import TransientError
-from fjudge.records import Blob, Bucket, Delta
+from fjudge.records import Blob, Bucket, Delta, Offer
 from fjudge.worker.context import Files
 
 if sys.version_info >= (3, 14):
@@ -25,9 +22,6 @@ else:
     from backports import zstd
 
 _CHUNK_BYTES = 128 * 1024
-_FRAME_HEADER_BYTES = 18
-# A usual binary takes about 2 ms, to which a thread would add a third. Only many cores can keep an event loop too busy.
-_MAX_BYTES_ON_LOOP = 2 << 20 if (os.cpu_count() or 1) <= 8 else 0
 # zstd indexes only the last 8 << hash_log bytes of a dictionary, so level 1's own sizes would leave out most of a base.
 _OPTIONS: dict[int, int] = {
     zstd.CompressionParameter.compression_level: 1,
@@ -48,12 +42,12 @@ class Base:
         self._idle_compressors: list[zstd.ZstdCompressor] = []  # each indexes the base once, so they are reused
 
     async def store_delta(self, path: Path, files: Files) -> Delta:
-        """Offer or store a file that a job made. The pinned zstd gives equal files equal deltas, so one can be remade."""
+        """Store a file that a job made. The pinned zstd gives equal files equal deltas, so a lost one can be remade."""
         changes = path.with_suffix(".delta")
         with path.open("rb") as source, changes.open("wb") as target:
-            await _compute(lambda: self._compress(source, target), os.fstat(source.fileno()).st_size)
+            await asyncio.to_thread(self._compress, source, target)
         await files.keep_stored(self._blob, self._content)
-        return Delta(files.offer(changes) or await files.store(self._blob.bucket, changes), self._blob)
+        return Delta(await files.store(self._blob.bucket, changes), self._blob)
 
     def _compress(self, source: IO[bytes], target: IO[bytes]) -> None:
         try:
@@ -67,34 +61,18 @@ class Base:
         self._idle_compressors.append(compressor)
 
 
-async def fetch(stored: Blob | Delta, files: Files, path: Path) -> Path:
-    """Return a local, executable copy of a stored file. One that is stored as a delta is written to `path`."""
+async def fetch(stored: Blob | Delta | Offer, files: Files, path: Path) -> Path:
+    """Return a local, executable copy of a stored or offered file. Unless it is a Blob, it is put at `path`."""
     if isinstance(stored, Blob):
         return await files.fetch(stored)
+    if isinstance(stored, str):
+        files.take_offer(stored, path)
+        return path
     base = await files.fetch(stored.base)
-    changes = stored.changes
-    source = await files.open_once(changes) if isinstance(changes, Blob) else io.BytesIO(files.read_offer(changes))
-    with source, path.open("wb") as target:
-        await _compute(lambda: _decompress(source, base, target), _unpacked_bytes(source))
+    with await files.open_once(stored.changes) as source, path.open("wb") as target:
+        await asyncio.to_thread(_decompress, source, base, target)
     path.chmod(0o555)
     return path
-
-
-async def _compute(work: Callable[[], None], file_bytes: float) -> None:
-    if file_bytes <= _MAX_BYTES_ON_LOOP:
-        work()
-    else:
-        await asyncio.to_thread(work)
-
-
-def _unpacked_bytes(source: IO[bytes]) -> float:
-    """Return the size that a delta's header gives, or infinity if it gives none."""
-    header = source.read(_FRAME_HEADER_BYTES)
-    source.seek(0)
-    try:
-        return zstd.get_frame_info(header).decompressed_size or math.inf
-    except zstd.ZstdError:
-        return math.inf
 
 
 def _decompress(source: IO[bytes], base: Path, target: IO[bytes]) -> None:

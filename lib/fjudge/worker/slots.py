@@ -45,7 +45,7 @@ class Slots:
                 await self._jobs.report_abandoned()
 
     def _rebalance_in_s(self) -> float:
-        """Return how long it takes at least until a job is in another's way. That needs a long wait, or a background job."""
+        """Return when to look again. There is seldom anything to do without a background job or a noticeable wait."""
         if self._has_extra_slot or self._jobs.has_unreported or any(held.requester.background for held in self._jobs):
             return _REBALANCE_EVERY_S
         longest_wait_s = max((held.requester.waited_s for held in self._jobs), default=0)

@@ -72,7 +72,7 @@ async def prepare(executor: JobExecutor) -> None:
 
 
 async def build(job: BuildInput, context: JobContext) -> BuildResult:
-    """Compile a solution or a helper. Return the stored binary, or the diagnostics if the build fails."""
+    """Compile a solution or a helper. Return the stored or offered binary, or the diagnostics if the build fails."""
     texts = {name: await _read_source(blob, context, cached=job.helper) for name, blob in job.sources.items()}
     sources = {name: context.folder / f"source-{number}" for number, name in enumerate(texts)}
     for name, path in sources.items():
@@ -93,7 +93,7 @@ async def build(job: BuildInput, context: JobContext) -> BuildResult:
     if job.helper:
         return BuildResult(await context.files.store(Bucket.CHECKERS, binary), "")
     assert _delta_base
-    return BuildResult(await _delta_base.store_delta(binary, context.files), "")
+    return BuildResult(context.files.offer(binary) or await _delta_base.store_delta(binary, context.files), "")
 
 
 async def _read_source(blob: Blob, context: JobContext, *, cached: bool) -> bytes:

@@ -4,7 +4,7 @@ from msgspec import Struct
 
 from fjudge.jobs import JobType, Queue
 from fjudge.kinds.algorithmic.spec import CaseSpec
-from fjudge.records import Blob, CaseResult, Delta
+from fjudge.records import Blob, CaseResult, Delta, Offer
 
 MAIN_FILE = "main.cpp"  # the name under which every source is compiled
 
@@ -18,7 +18,7 @@ class BuildInput(Struct, frozen=True):
 
 
 class BuildResult(Struct, frozen=True, omit_defaults=True):
-    binary: Blob | Delta | None  # None if the program does not compile. A helper's is always a Blob
+    binary: Blob | Delta | Offer | None  # None if the program does not compile. A helper's is always a Blob
     diagnostics: str
     rejected: bool = False  # whether the compiler is known to have refused the source, and not to have hit a limit
 
@@ -26,7 +26,7 @@ class BuildResult(Struct, frozen=True, omit_defaults=True):
 class GradeInput(Struct, frozen=True, kw_only=True):
     """A compiled solution to run on some of a problem's cases, and the compiled helper that judges it."""
 
-    solution: Blob | Delta
+    solution: Blob | Delta | Offer
     helper: Blob
     interactive: bool
     cases: tuple[CaseSpec, ...]

@@ -10,7 +10,7 @@ from fjudge.kinds.algorithmic import scoring
 from fjudge.kinds.algorithmic.jobs import BUILD, DIAGNOSE, GRADE, MAIN_FILE, BuildInput, GradeInput, HelperInput
 from fjudge.kinds.algorithmic.spec import SOLUTION_FILE, CaseSpec, Spec, spec_of
 from fjudge.kinds.base import Plan, Results, SubmittedSolution
-from fjudge.records import Blob, Delta, Manifest, Outcome
+from fjudge.records import Blob, Delta, Manifest, Offer, Outcome
 
 # A grading job takes cases until their time limits add up to this, so that a slow problem spreads over workers.
 _JOB_BUDGET_MS = 30_000
@@ -86,7 +86,7 @@ def _helper_build_job(problem: Manifest, spec: Spec) -> JobSpec:
 
 
 def _grading_jobs(
-    problem: Manifest, spec: Spec, chunks: dict[str, _Cases], solution: Blob | Delta, helper: Blob
+    problem: Manifest, spec: Spec, chunks: dict[str, _Cases], solution: Blob | Delta | Offer, helper: Blob
 ) -> Plan:
     jobs = {}
     for step_name, cases in chunks.items():

@@ -36,7 +36,8 @@ _ON_A_COUNTED_SLOT = f"state = 'sent' OR worker IN (SELECT id FROM workers w WHE
 # of a long backlog are stored, because they could outlast that folder, and judges on other hosts may join to help.
 _JUDGES_HANDOFF = f"""
     SELECT handoff FROM (
-        SELECT min(handoff) AS handoff, sum(slots) AS slots FROM workers w WHERE queue = '{Queue.JUDGE}' AND {workers.ALIVE}
+        SELECT min(handoff) AS handoff, sum(slots) AS slots
+        FROM workers w WHERE queue = '{Queue.JUDGE}' AND {workers.ALIVE}
         HAVING count(handoff) = count(*) AND min(handoff) = max(handoff) AND sum(slots) > 0) judges
     WHERE NOT EXISTS (SELECT FROM jobs WHERE queue = '{Queue.JUDGE}' AND state = 'waiting' AND lane <> '{BACKGROUND}'
                       OFFSET judges.slots * {_MAX_HANDOFF_BACKLOG})"""

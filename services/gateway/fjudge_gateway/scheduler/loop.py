@@ -137,10 +137,8 @@ class Scheduler:
 
     async def _wait_for_work(self) -> None:
         if not self._has_more and not self._inbox.is_filling_up:
-            # A longer gap between cycles could make this gateway seem to be behind the reports.
-            timeout_s = max(_IDLE_CYCLE_S, min(2 * self._pacing.pause_s, self._lease_s / 8))
             with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(timeout_s):
+                async with asyncio.timeout(_IDLE_CYCLE_S):
                     await self._wakeup.wait()
                     await asyncio.sleep(self._pacing.pause_s)
         self._wakeup.clear()

@@ -7,7 +7,6 @@ _WINDOW_S = 2.0  # of the moving averages
 _MAX_PAUSE_S = 0.25
 _MAX_BACKLOG_PAUSE_S = 0.5  # while so many of the jobs come from a backlog that the pause is little of their wait
 _BACKLOG_SHARE = 0.4
-_SHARE_OF_SPARE_JOBS = 0.75  # that the workers may take during a pause
 _BUSY_JOBS_PER_S = 20
 _BUSY_PAUSE_S = 0.03
 
@@ -39,8 +38,8 @@ class Pacing:
         elif now - self._had_room_at < _WINDOW_S or total_per_s < 1:
             self.pause_s = 0  # one submission's quick jobs can fill a queue too, and their rate is not known yet
         else:
-            # Pause while the workers of a full queue take most of its spare jobs. A full queue with slow jobs must not
+            # Pause while the workers of a full queue take half of its spare jobs. A full queue with slow jobs must not
             # hold up the quick jobs of the others, so its rate counts as at least half of the total.
             lasts_s = min(spare / max(rates[queue], total_per_s / 2) for queue, spare in spare_jobs.items())
             is_backlogged = sum(rates[queue] for queue in spare_jobs) >= _BACKLOG_SHARE * total_per_s
-            self.pause_s = min(_MAX_BACKLOG_PAUSE_S if is_backlogged else _MAX_PAUSE_S, lasts_s * _SHARE_OF_SPARE_JOBS)
+            self.pause_s = min(_MAX_BACKLOG_PAUSE_S if is_backlogged else _MAX_PAUSE_S, lasts_s / 2)

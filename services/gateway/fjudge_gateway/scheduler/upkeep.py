@@ -18,14 +18,14 @@ _INTERVAL_S = 1.0
 _LEASES_WHILE_ONE_LAGS = 8
 _STALE = "now() - interval '1 hour'"
 # Records that the gateway $3 is $4 seconds behind the reports. Counts the others that are less than half of the lease
-# $1 behind. $2 is 0, for the leases' test.
+# $1 behind. $2 is the extra time that leases are allowed, which is none here because it is not known yet.
 _CHECK_IN = f"""
     WITH checked_in AS (
         INSERT INTO gateways (id, caught_up_at) VALUES ($3, now() - make_interval(secs => $4))
         ON CONFLICT (id) DO UPDATE SET caught_up_at = excluded.caught_up_at
     )
-    SELECT (SELECT count(*) FROM gateways WHERE id <> $3 AND caught_up_at > now() - make_interval(secs => $1::float8 / 2))
-               AS other_gateways,
+    SELECT (SELECT count(*) FROM gateways
+            WHERE id <> $3 AND caught_up_at > now() - make_interval(secs => $1::float8 / 2)) AS other_gateways,
            {requeueing.ANY_LEASE_ENDING} AS has_ending_leases,
            ARRAY({workers.SERVED_QUEUES}) AS served_queues,
            {dispatch.ANY_IDLE_LANE} OR EXISTS (SELECT FROM workers WHERE seen_at < {_STALE})
