@@ -2,11 +2,13 @@
 
 import asyncio
 
+import pytest
+
 from fjudge.records import Delta
 from fjudge.store import Store
 from tests.support.binaries import build_of, submit_and_store, with_new_binary
 from tests.support.problems import SUM
-from tests.support.stack import eventually, log_events
+from tests.support.stack import eventually, has_logged, log_events
 
 
 def delete_from_store(stack, blob):
@@ -29,12 +31,17 @@ def tries_that_lacked_a_file(stack, submission_id):
     )
 
 
+def started_judges(stack):
+    return [line["worker"] for line in log_events(stack.log("judge")) if line["event"] == "worker started"]
+
+
 def restart_judge(stack):
     """Leave a new judge, which has missed no offer, as the only one that the gateway knows."""
+    old_starts = len(started_judges(stack))
     stack.kill("judge")
-    old_ids = [worker_id for (worker_id,) in stack.sql("SELECT id FROM workers WHERE queue = 'judge'")]
-    eventually(lambda: stack.sql("SELECT FROM workers WHERE queue = 'judge' AND slots > 0 AND id <> ALL($1)", old_ids))
-    stack.sql("DELETE FROM workers WHERE id = ANY($1)", old_ids)
+    (new_id,) = eventually(lambda: started_judges(stack)[old_starts:])
+    eventually(lambda: stack.sql("SELECT FROM workers WHERE id = $1 AND slots > 0", new_id))
+    stack.sql("DELETE FROM workers WHERE queue = 'judge' AND id <> $1", new_id)
 
 
 def judge_from_offer(stack, agent, source_of):
@@ -70,6 +77,35 @@ def test_binary_on_one_host_is_not_stored_until_a_judge_lacks_it(stack, agent, t
     assert_built_again(damaged, damaged_source)
     with stack.without("judge"), stack.extra("judge", FJUDGE_WORK_DIR=str(tmp_path)):
         assert_built_again(far, far_source)
+
+
+@pytest.mark.parametrize(
+    ("add", "remove"),
+    [
+        (
+            """INSERT INTO workers (id, queue, slots, jobs, limitations, handoff, seen_at)
+               VALUES ('far', 'judge', 0, 0, '[]', 'elsewhere', now() + interval '1 hour')""",
+            "DELETE FROM workers WHERE id = 'far'",
+        ),
+        (
+            """INSERT INTO jobs (id, queue, lane, rank, work, not_before)
+               SELECT 'later-' || n, 'judge', 'later', n, '{}', now() + interval '1 hour'
+               FROM generate_series(0, 16 * (SELECT sum(slots) FROM workers WHERE queue = 'judge')) n""",
+            "DELETE FROM jobs WHERE lane = 'later'",
+        ),
+    ],
+    ids=["a judge on another host", "a backlog"],
+)
+def test_binary_is_stored_at_once_if_it_may_not_be_taken_here_and_soon(stack, agent, add, remove):
+    restart_judge(stack)
+    stack.sql(add)
+    try:
+        result = agent.wait(agent.submit(SUM, with_new_binary()).id)
+    finally:
+        stack.sql(remove)
+    assert result.score == 100
+    assert isinstance(build_of(stack, result.id)[1], Delta)
+    assert not has_logged(stack.log("judge"), "job lacks an offered file", result.id)
 
 
 def test_judge_on_another_host_gets_the_binary_and_lost_parts_are_built_again(stack, agent, tmp_path):
