@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import IO
 
 from fjudge.errors import TransientError
-from fjudge.records import Blob, Bucket, Delta
+from fjudge.records import Blob, Bucket, Delta, Offer
 from fjudge.worker.context import Files
 
 if sys.version_info >= (3, 14):
@@ -61,10 +61,13 @@ class Base:
         self._idle_compressors.append(compressor)
 
 
-async def fetch(stored: Blob | Delta, files: Files, path: Path) -> Path:
-    """Return a local, executable copy of a stored file. One that is stored as a delta is written to `path`."""
+async def fetch(stored: Blob | Delta | Offer, files: Files, path: Path) -> Path:
+    """Return a local, executable copy of a stored or offered file. Unless it is a Blob, it is put at `path`."""
     if isinstance(stored, Blob):
         return await files.fetch(stored)
+    if isinstance(stored, str):
+        files.take_offer(stored, path)
+        return path
     base = await files.fetch(stored.base)
     with await files.open_once(stored.changes) as source, path.open("wb") as target:
         await asyncio.to_thread(_decompress, source, base, target)

@@ -66,7 +66,7 @@ class Scheduler:
         self._broadcast_at = 0.0
         # The probe has its own connection, because a connection that the broker blocks cannot acknowledge reports.
         self._probe: broker.Link = broker.Link(
-            settings.broker_url, settings.ca_file, "gateway-probe", lambda _: self._probe.probe()
+            settings.broker_url, settings.ca_file, "gateway-probe", lambda _: self._probe.probe(beside=self.link)
         )
 
     @property
