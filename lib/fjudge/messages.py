@@ -26,6 +26,7 @@ class Job(Struct, frozen=True, kw_only=True):
     speed: float | None = None  # only a worker of similar speed may take it
     sources: tuple[bytes, ...] = ()  # the submitted files that it needs and that are not in the store
     handoff: str | None = None  # a worker with this handoff folder may leave its product there, instead of storing it
+    replaces_lost_file: bool = False  # an earlier attempt succeeded, and the file that it made has been lost
 
 
 class Heartbeat(Struct, frozen=True, kw_only=True, tag=True):

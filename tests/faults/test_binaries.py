@@ -6,6 +6,7 @@ import pytest
 
 from fjudge.records import Delta
 from fjudge.store import Store
+from fjudge_gateway.scheduler.results import MAX_FAILURES
 from tests.support.binaries import build_of, submit_and_store, with_new_binary
 from tests.support.problems import SUM
 from tests.support.stack import eventually, has_logged, log_events
@@ -77,6 +78,33 @@ def test_binary_on_one_host_is_not_stored_until_a_judge_lacks_it(stack, agent, t
     assert_built_again(damaged, damaged_source)
     with stack.without("judge"), stack.extra("judge", FJUDGE_WORK_DIR=str(tmp_path)):
         assert_built_again(far, far_source)
+
+
+def test_lost_binary_is_built_again_for_all_of_a_submissions_jobs(stack, agent, new_problem):
+    restart_judge(stack)
+    _, source, offer = judge_from_offer(stack, agent, with_new_binary)
+    (stack.data / "work/handoff" / offer).unlink()
+    cases = {f"testdata/{n}.{extension}": text for n in (1, 2, 3) for extension, text in (("in", "2 3"), ("ans", "5"))}
+    result = agent.wait(agent.submit(new_problem("time: 20s\ntest_count: 3\n", cases), source).id)
+    assert (result.score, len(result.cases)) == (100, 3)
+    assert len(stack.sql("SELECT FROM jobs WHERE submission = $1 AND queue = 'judge'", result.id)) == 3
+
+
+def test_source_that_fails_to_compile_again_is_no_compile_error(stack, agent):
+    restart_judge(stack)
+    first, source, offer = judge_from_offer(stack, agent, with_new_binary)
+    (stack.data / "work/handoff" / offer).unlink()
+    # Make the next build fail, as one near its time limit might, and leave it only one try.
+    broken = agent.wait(agent.submit(SUM, f"{source} no C++").id)
+    assert broken.verdict == "compile_error"
+    build_of_submission = "queue = 'compile' AND work->'task'->>'helper' = 'false' AND submission ="
+    stack.sql(
+        f"""UPDATE jobs SET failures = {MAX_FAILURES - 1}, work = (SELECT work FROM jobs WHERE {build_of_submission} $2)
+            WHERE {build_of_submission} $1""",
+        *(first, broken.id),
+    )
+    result = agent.wait(agent.submit(SUM, source).id)
+    assert (result.state, result.score) == ("error", None)
 
 
 @pytest.mark.parametrize(

@@ -61,11 +61,12 @@ def swap_for(make):
         os.unlink,
         lambda path: shutil.rmtree(path.parent),
         lambda path: path.write_bytes(b"xyz"),
+        lambda path: path.chmod(0o600),
         swap_for(shutil.copy2),
         swap_for(os.symlink),
         swap_for(lambda _, path: os.mkfifo(path)),
     ],
-    ids=["deleted", "folder deleted", "rewritten", "replaced", "symlink", "pipe"],
+    ids=["deleted", "folder deleted", "rewritten", "mode", "replaced", "symlink", "pipe"],
 )
 def test_changed_offer_is_missing_and_its_taker_then_asks_for_the_store(folder, made, tmp_path, harm):
     offer, taker = Handoff(folder, 100).offer(made()), Handoff(folder, 0)
@@ -98,8 +99,11 @@ def test_full_folder_drops_only_what_has_been_taken(folder, made, take):
 def test_expired_offers_are_removed_even_across_a_restart(folder, made, monkeypatch):
     Handoff(folder, 100).offer(made())
     monkeypatch.setattr(handoff, "_KEEP_S", -60)
-    newest = Handoff(folder, 100).offer(made())
+    restarted = Handoff(folder, 100)
+    newest = restarted.offer(made())
     assert os.listdir(folder) == [newest]
+    restarted.remove_expired()
+    assert os.listdir(folder) == []
 
 
 def test_folder_that_other_users_can_enter_is_not_used(folder):

@@ -56,11 +56,13 @@ class JobContext:
         declared_cores: int = 1,
         max_cores: int = 1,
         requester: CoreRequester | None = None,
+        replaces_lost_file: bool = False,
     ) -> None:
         self.settings = settings
         self.files = files
         self.sandbox = sandbox
         self.folder = folder
+        self.replaces_lost_file = replaces_lost_file  # the job has succeeded before
         self.leased_s = 0.0  # how long the job has held its own cores, which excludes fetching, storing and waiting
         self._pool = pool
         self._declared_cores = declared_cores

@@ -35,7 +35,9 @@ class JobExecutor:
         pool = CorePool.within_quota(settings.cores, settings.lock_folder, cgroup_discovery.cpu_quota())
         return cls(settings, handlers, Sandbox(scratch), pool, scratch, slots or settings.slots or len(pool))
 
-    async def perform(self, job: JobSpec, files: Files, requester: CoreRequester | None = None) -> tuple[bytes, float]:
+    async def perform(
+        self, job: JobSpec, files: Files, requester: CoreRequester | None = None, replaces_lost_file: bool = False
+    ) -> tuple[bytes, float]:
         """Run the job's handler. Return its result as JSON, and for how many seconds the job held its cores."""
         job_type = self._job_type(job.action)
         job_input = msgspec.json.decode(job.task, type=job_type.input_type)
@@ -49,6 +51,7 @@ class JobExecutor:
                 declared_cores=job.cores,
                 max_cores=self.slots,
                 requester=requester,
+                replaces_lost_file=replaces_lost_file,
             )
             result = await self.handlers[job_type](job_input, context)
             return msgspec.json.encode(result), context.leased_s

@@ -3,7 +3,7 @@
 A file that is offered here is nowhere else. If a job cannot have it, the gateway has it made again, and stored.
 
 Only the workers' own user can enter the folder. An offer's name is random, and carries a stamp of the file, which any
-write, replacement or reboot changes. So damage is noticed without reading the file.
+write, replacement, change of mode or reboot changes. So damage is noticed without reading the file.
 """
 
 import collections
@@ -92,6 +92,9 @@ class Handoff:
         self._missed_at = time.monotonic()
         raise MissingOffer(offer)
 
+    def remove_expired(self) -> None:
+        self._make_room(0)
+
     def clear(self) -> None:
         """Remove every worker's offers, to free the disk."""
         for kept in self._listing():
@@ -136,7 +139,9 @@ def _link_or_copy(source: Path, target: Path) -> None:
 
 
 def _stamp(status: os.stat_result) -> str:
-    return digest_of([_boot_id(), status.st_ino, status.st_size, status.st_mtime_ns])[:32]
+    return digest_of([_boot_id(), status.st_ino, status.st_mode, status.st_uid, status.st_size, status.st_mtime_ns])[
+        :32
+    ]
 
 
 @functools.cache

@@ -119,7 +119,8 @@ class HeldJobs:
         started = time.monotonic()
         report = await self._execute(self._by_id[job.id])
         on_disk = isinstance(report, Failed) or job.attempt > 1 or time.monotonic() - started > QUICK_JOB_S
-        monitoring.JOBS.labels(job.spec.action, "failed" if isinstance(report, Failed) else "finished").inc()
+        if not (isinstance(report, Failed) and report.missing_offer):  # that job is replaced, and has not failed
+            monitoring.JOBS.labels(job.spec.action, "failed" if isinstance(report, Failed) else "finished").inc()
         while True:
             try:
                 await self._link.publish(broker.REPORTS, "", report, on_disk=on_disk)
@@ -130,7 +131,9 @@ class HeldJobs:
     async def _execute(self, held: HeldJob) -> Finished | Failed:
         try:
             with self._cache.for_job(held.job.sources, held.job.handoff) as files:
-                result, leased_s = await self._executor.perform(held.job.spec, files, held.requester)
+                result, leased_s = await self._executor.perform(
+                    held.job.spec, files, held.requester, held.job.replaces_lost_file
+                )
         except MissingOffer as error:
             log.info("job lacks an offered file", offer=error.offer)
             return Failed(job=held.job.id, attempt=held.job.attempt, cause=describe(error), missing_offer=error.offer)

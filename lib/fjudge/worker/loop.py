@@ -227,6 +227,7 @@ class WorkerLoop:
             cpu=self._cpu,
             handoff=self._handoff.identity(),
         )
+        self._handoff.remove_expired()
         await self._link.publish(broker.REPORTS, "", heartbeat, expires_s=self._report_ttl_s)
 
     async def _send_last_reports(self) -> None:

@@ -89,6 +89,8 @@ async def build(job: BuildInput, context: JobContext) -> BuildResult:
     if report.was_starved():
         raise TransientError("something outside the judge took the compiler's core")
     if failure := _failure_message(report, limits):
+        if context.replaces_lost_file:  # as when it was close to the time limit. Losing a file must not cost a score
+            raise TransientError("a source that has compiled before did not compile again")
         return BuildResult(None, failure, rejected=report.exit_code == 1 and not _exceeded_limit(report, limits))
     if job.helper:
         return BuildResult(await context.files.store(Bucket.CHECKERS, binary), "")

@@ -87,13 +87,14 @@ _MARK_SENT = f"""
         UPDATE jobs SET state = 'sent', attempt = attempt + 1, worker = NULL, sent_at = now(),
                         waits_for_cores = false, lease_until = now() + make_interval(secs => $3)
         WHERE id = ANY((SELECT ids FROM chosen)::text[])
-        RETURNING id, attempt, submission, work, lane, array_position((SELECT ids FROM chosen), id) AS place
+        RETURNING id, attempt, submission, work, lane, provenance IS NOT NULL AS replaces_lost_file,
+                  array_position((SELECT ids FROM chosen), id) AS place
     ), served AS (
         UPDATE lanes SET last_turn = (SELECT nextval('turns')) + (SELECT max(place) FROM sent WHERE lane = lanes.lane)
         WHERE queue = $1 AND lane = ANY(ARRAY(
             SELECT lane FROM lanes WHERE queue = $1 AND lane = ANY(ARRAY(SELECT lane FROM sent)) {_UNLOCKED}))
     )
-    SELECT id, attempt, submission, work, lane FROM sent ORDER BY place"""
+    SELECT id, attempt, submission, work, lane, replaces_lost_file FROM sent ORDER BY place"""
 _IS_IDLE = """
     NOT EXISTS (SELECT FROM jobs WHERE queue = l.queue AND lane = l.lane AND state = 'waiting' OFFSET 0)
     AND (queue, lane) NOT IN (SELECT queue, lane FROM jobs WHERE state IN ('sent', 'running'))"""
@@ -119,6 +120,7 @@ class _SentJob(Struct, frozen=True):
     submission: str | None
     work: str
     lane: str
+    replaces_lost_file: bool  # it has been done before
 
 
 class Claimed(Struct):
@@ -195,6 +197,7 @@ async def _messages_for(db: Connection, rows: list[_SentJob], handoff: str | Non
             spec=spec,
             background=row.lane == BACKGROUND,
             sources=tuple(kept[blob] for blob in blobs if blob in kept),
+            replaces_lost_file=row.replaces_lost_file,
             handoff=handoff if row.attempt == 1 and row.lane != BACKGROUND else None,
         )
         for row, spec, blobs in readable
