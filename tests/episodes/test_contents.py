@@ -165,7 +165,8 @@ def test_files_are_where_the_statement_and_the_briefing_say(stack, play, tmp_pat
 
 def test_starter_code_of_a_patch_is_a_git_repository_and_its_scripts_can_be_run(stack, play, tmp_path):
     files = {"harbor/app/bot/main.py": "start\n", "harbor/app/make_patch.sh": "git -C /app/bot diff | tail -2"}
-    player = play(stack.load(write_task(tmp_path / "patched", "runtime: {language: patch}\n", files, [])))
+    config = "runtime: {language: patch}\njudge: {isolation: in_process}\n"
+    player = play(stack.load(write_task(tmp_path / "patched", config, files, [])))
     assert succeeds(player, "echo mine >bot/main.py; ./make_patch.sh") == "-start\n+mine"
     assert succeeds(player, "git -C bot commit -qam mine && setsid -w bc <<<2^10") == "1024"
     assert succeeds(player, "echo packed | xz | xz -d && patch -v >/dev/null && unzip -v >/dev/null") == "packed"

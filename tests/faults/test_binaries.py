@@ -80,6 +80,7 @@ def test_binary_on_one_host_is_not_stored_until_a_judge_lacks_it(stack, agent, t
         assert_built_again(far, far_source)
 
 
+@pytest.mark.long
 def test_lost_binary_is_built_again_for_all_of_a_submissions_jobs(stack, agent, new_problem):
     restart_judge(stack)
     _, source, offer = judge_from_offer(stack, agent, with_new_binary)
@@ -87,7 +88,8 @@ def test_lost_binary_is_built_again_for_all_of_a_submissions_jobs(stack, agent, 
     cases = {f"testdata/{n}.{extension}": text for n in (1, 2, 3) for extension, text in (("in", "2 3"), ("ans", "5"))}
     result = agent.wait(agent.submit(new_problem("time: 20s\ntest_count: 3\n", cases), source).id)
     assert (result.score, len(result.cases)) == (100, 3)
-    assert len(stack.sql("SELECT FROM jobs WHERE submission = $1 AND queue = 'judge'", result.id)) == 3
+    started = [line for line in log_events(stack.log("judge")) if line["event"] == "job started"]
+    assert len({line["job"] for line in started if line["submission"] == result.id}) > 3  # some were replaced
 
 
 def test_source_that_fails_to_compile_again_is_no_compile_error(stack, agent):
