@@ -10,6 +10,7 @@ import signal
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
+from dataclasses import dataclass
 from typing import Any
 
 import msgspec
@@ -25,6 +26,15 @@ _PING_INTERVAL_S = 30
 _PROGRESS_INTERVAL_S = 10
 
 
+@dataclass(eq=False)
+class _Call:
+    """A tool call whose result has not been sent."""
+
+    request: tuple[str, dict[str, Any]]  # its tool and arguments
+    result: asyncio.Future[api.ToolResult]
+    is_cancelled: bool = False  # it runs on all the same
+
+
 class _Session:
     """Forwards an MCP client's tool calls to one episode."""
 
@@ -32,6 +42,7 @@ class _Session:
         self._client = client
         self._request = request
         self._start_lock = threading.Lock()
+        self._unsent: set[_Call] = set()
         self.episode: api.Episode | None = None
 
     async def list_tools(self, context: ServerRequestContext[Any], _: object) -> types.ListToolsResult:
@@ -40,16 +51,28 @@ class _Session:
     async def call_tool(
         self, context: ServerRequestContext[Any], params: types.CallToolRequestParams
     ) -> types.CallToolResult:
-        """Call a tool, and report progress to the client for as long as the call runs."""
-        call = _run_in_thread(lambda: self._call(params.name, params.arguments or {}))
+        """Call a tool, and report progress to the client for as long as the call runs.
+
+        The repeat of a cancelled call gets that call's result, unless the workspace may have changed since.
+        """
+        request = params.name, params.arguments or {}
+        if params.name in tools.CHANGE_THE_WORKSPACE:
+            self._unsent = {each for each in self._unsent if each.request == request}
+        earlier = next((each for each in self._unsent if each.is_cancelled and each.request == request), None)
+        call = earlier or _Call(request, _run_in_thread(lambda: self._call(*request)))
+        call.is_cancelled = False
+        self._unsent.add(call)
         waited_s = 0
-        while True:
-            done, _ = await asyncio.wait([call], timeout=_PROGRESS_INTERVAL_S)
-            if done:
-                break
-            waited_s += _PROGRESS_INTERVAL_S
-            await context.session.report_progress(waited_s)
-        return types.CallToolResult.model_validate(mcp_tools.call_result(call.result()))
+        try:
+            while not (await asyncio.wait([call.result], timeout=_PROGRESS_INTERVAL_S))[0]:
+                waited_s += _PROGRESS_INTERVAL_S
+                await context.session.report_progress(waited_s)
+        except asyncio.CancelledError:
+            call.is_cancelled = True
+            raise
+        self._unsent.discard(call)
+        result = mcp_tools.of_earlier_call(call.result.result()) if earlier else call.result.result()
+        return types.CallToolResult.model_validate(mcp_tools.call_result(result))
 
     async def keep_alive(self) -> None:
         """Ping the episode until cancelled, so that the judge does not close it as idle."""

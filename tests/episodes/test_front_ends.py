@@ -11,9 +11,11 @@ import mcp
 import pytest
 
 from fjudge import __version__, api
+from fjudge.workspaces.mcp_tools import EARLIER_CALL
 from fjudge_gateway.episodes import deferred
 from tests.support.episodes import SLOW_AND_COUNTED
-from tests.support.problems import EXAMPLES, ROOT, SUM
+from tests.support.mcp_http import give_up_on_an_evaluation
+from tests.support.problems import ADDER, EXAMPLES, ROOT, SUM
 from tests.support.schemas import undescribed_fields
 from tests.support.stack import FJUDGE, clean_env, eventually
 
@@ -158,6 +160,21 @@ async def test_mcp_client_gets_evaluations_and_closes_its_episode_by_leaving(sta
     assert list(tools) == ["read_problem", *TOOLS, "evaluate"] and stack.admin.episode(episode).evaluations == 2
     assert list(undescribed_fields(tools)) == []
     eventually(lambda: stack.admin.episode(episode).state == "closed")
+
+
+@pytest.mark.long
+async def test_evaluation_that_the_mcp_client_gave_up_on_is_spent_once(stack):
+    async with mcp_client(stack.url, stack.new_token(), SUM, "--evaluations", "4") as client:
+        episode = (await client.call_tool("read_problem")).meta["episode"]
+        await client.call_tool("write_file", {"path": "a", "content": ADDER})
+        await give_up_on_an_evaluation(stack, client, episode)
+        repeated = await client.call_tool("evaluate", {"path": "a"})
+        await client.call_tool("list_files")
+        await give_up_on_an_evaluation(stack, client, episode)
+        await client.call_tool("write_file", {"path": "a", "content": "int main() {}"})
+        changed = await client.call_tool("evaluate", {"path": "a"})
+    assert repeated.content[0].text.startswith(f"{EARLIER_CALL}accepted") and repeated.meta["evaluations_left"] == 3
+    assert (changed.meta["score"], changed.meta["evaluations_left"]) == (0, 1)
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 """A coding agent plays an episode at its MCP URL, with a token that serves for nothing else."""
 
 import asyncio
+import contextlib
 import json
 import re
 
@@ -8,6 +9,7 @@ import pytest
 
 from fjudge import api
 from fjudge.client import Client
+from fjudge.workspaces.mcp_tools import EARLIER_CALL
 from fjudge_gateway.http import app
 from fjudge_gateway.http.routing import Access
 from tests.support import mcp_http
@@ -89,17 +91,57 @@ def lose_call(stack, episode, coder):
 
 def test_call_that_is_repeated_after_a_lost_connection_runs_once(agent, episode, coder, lose_call):
     lose_call(COUNTED)
-    assert text_of(call(coder, episode.mcp_url, "bash", command=COUNTED)) == RAN_ONCE
+    assert text_of(call(coder, episode.mcp_url, "bash", command=COUNTED)) == EARLIER_CALL + RAN_ONCE
 
     event_id = lose_call(COUNTED)  # a new call, since the last one was answered
     eventually(lambda: agent.transcript(episode.id)[1][1].result)
-    assert text_of(call(coder, episode.mcp_url, "bash", command=COUNTED)) == f"ran\n{RAN_ONCE}"
+    assert text_of(call(coder, episode.mcp_url, "bash", command=COUNTED)) == f"{EARLIER_CALL}ran\n{RAN_ONCE}"
     resumed = coder.get(episode.mcp_url, headers={"Last-Event-ID": event_id})
     assert text_of(last_message(resumed.text.splitlines())["result"]) == f"ran\n{RAN_ONCE}"
     assert agent.episode(episode.id).calls == 2
 
 
-def test_lost_call_is_not_joined_once_another_has_followed_it(agent, episode, coder, lose_call):
+@pytest.mark.parametrize("version", [HANDSHAKE, pytest.param(MODERN, marks=pytest.mark.long)])
+async def test_evaluation_that_the_client_gave_up_on_is_spent_once(stack, play, version):
+    player = play(evaluations=3)
+    player("write_file", path="a", content=ADDER)
+    async with mcp_http.connect(player.started.mcp_url, player.started.token, version) as client:
+        await mcp_http.give_up_on_an_evaluation(stack, client, player.id)
+        await client.call_tool("list_files")
+        repeated, anew = [await client.call_tool("evaluate", {"path": "a"}) for _ in range(2)]
+    assert repeated.content[0].text.startswith(f"{EARLIER_CALL}accepted") and repeated.meta["evaluations_left"] == 2
+    assert anew.content[0].text.startswith("accepted") and player.now().evaluations_left == 1
+
+
+def test_cancellation_that_crosses_the_result_keeps_it_for_a_repeat(episode, coder):
+    def run_and_cancel(request_id, **arguments):
+        result = call(coder, episode.mcp_url, "bash", **arguments)
+        assert coder.post(episode.mcp_url, json=mcp_http.cancellation(request_id)).status_code == 202
+        return text_of(result)
+
+    assert run_and_cancel(1, command=COUNTED, timeout=60) == RAN_ONCE
+    assert run_and_cancel("1", timeout=60, command=COUNTED) == EARLIER_CALL + RAN_ONCE  # "1" is another request's id
+    assert run_and_cancel(["\0"], command=COUNTED, timeout=60) == f"ran\n{RAN_ONCE}"
+
+
+@pytest.mark.parametrize("through_two_gateways", [False, pytest.param(True, marks=pytest.mark.long)])
+def test_equal_calls_each_run_unless_the_first_is_cancelled(stack, agent, episode, coder, through_two_gateways):
+    with contextlib.ExitStack() as held:
+        urls = [episode.mcp_url] * 2
+        if through_two_gateways:
+            other = held.enter_context(stack.extra("gateway"))
+            held.enter_context(Client(other.url, stack.token)).problem(SUM)  # which waits until that gateway is up
+            urls[1] = urls[1].replace(stack.url, other.url)
+        with stack.frozen("workspace"):
+            streams = [held.enter_context(streamed_call(coder, url, "bash", command=COUNTED))[1] for url in urls]
+            coder.post(urls[0], json=mcp_http.cancellation(1)).raise_for_status()  # the latest request with that id
+            streams.append(held.enter_context(streamed_call(coder, urls[0], "bash", command=COUNTED))[1])
+        texts = [text_of(last_message(lines)["result"]) for lines in streams]
+    assert texts == [RAN_ONCE, f"ran\n{RAN_ONCE}", f"{EARLIER_CALL}ran\n{RAN_ONCE}"]
+    assert agent.episode(episode.id).calls == 2
+
+
+def test_lost_call_is_not_joined_once_the_workspace_may_have_changed(agent, episode, coder, lose_call):
     lose_call("cat note")
     agent.call_tool(episode.id, "write_file", {"path": "note", "content": "new"})
     assert text_of(call(coder, episode.mcp_url, "bash", command="cat note")).startswith("new")
@@ -108,8 +150,7 @@ def test_lost_call_is_not_joined_once_another_has_followed_it(agent, episode, co
 def test_reward_outlives_a_cancelled_submit(agent, episode, coder):
     call(coder, episode.mcp_url, "write_file", path="a", content=ADDER)
     with streamed_call(coder, episode.mcp_url, "submit", path="a"):
-        cancel = {"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": 1}}
-        assert coder.post(episode.mcp_url, json=cancel).status_code == 202
+        assert coder.post(episode.mcp_url, json=mcp_http.cancellation(1)).status_code == 202
     eventually(lambda: agent.episode(episode.id).reward == 1)
     assert call(coder, episode.mcp_url, "submit", path="a")["_meta"]["reward"] == 1
     assert "has ended" in text_of(call(coder, episode.mcp_url, "submit", path="b"))
@@ -158,15 +199,20 @@ def test_retried_start_gives_a_token_that_dies_with_its_owners(stack):
 
 
 @pytest.mark.long
-def test_stream_resumes_at_another_gateway_after_its_own_is_killed(stack, episode, coder):
+@pytest.mark.parametrize("resumes", [True, False])
+def test_call_is_resumed_or_repeated_at_another_gateway_after_its_own_is_killed(stack, episode, coder, resumes):
+    command = f"sleep 2; {COUNTED}"
     with stack.extra("gateway") as other:
         with Client(other.url, stack.token) as client:
             client.problem(SUM)  # which waits until that gateway is up
         url = episode.mcp_url.replace(stack.url, other.url)
-        with streamed_call(coder, url, "bash", command=f"sleep 2; {COUNTED}") as (event_id, _):
+        with streamed_call(coder, url, "bash", command=command) as (event_id, _):
             other.kill()
-    resumed = coder.get(episode.mcp_url, headers={"Last-Event-ID": event_id})
-    assert text_of(last_message(resumed.text.splitlines())["result"]) == RAN_ONCE
+    if resumes:
+        resumed = coder.get(episode.mcp_url, headers={"Last-Event-ID": event_id})
+        assert text_of(last_message(resumed.text.splitlines())["result"]) == RAN_ONCE
+    else:
+        assert text_of(call(coder, episode.mcp_url, "bash", command=command)) == EARLIER_CALL + RAN_ONCE
 
 
 @pytest.mark.long

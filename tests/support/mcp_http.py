@@ -1,11 +1,14 @@
 """Clients for an episode's MCP URL: the official one, and plain HTTP for what that one never sends."""
 
+import asyncio
 import contextlib
 import json
 
 import httpx2
 import mcp
 from mcp.client.streamable_http import streamable_http_client
+
+from tests.support.stack import eventually
 
 MODERN = "2026-07-28"
 HANDSHAKE = "2025-11-25"
@@ -21,6 +24,25 @@ async def connect(url, token, version=MODERN, read_timeout_s=90):
         async with mcp.Client(transport, mode="auto" if version == MODERN else "legacy") as client:
             assert client.protocol_version == version
             yield client
+
+
+async def give_up_on_an_evaluation(stack, client, episode_id):
+    """Have the official client cancel an `evaluate` call, as it does when it times out. Return once that has ended."""
+
+    def calls():
+        return stack.admin.transcript(episode_id)[1]
+
+    with stack.frozen("judge"):
+        calling = asyncio.create_task(client.call_tool("evaluate", {"path": "a"}))
+        await asyncio.to_thread(eventually, lambda: calls()[-1].tool == "evaluate")
+        calling.cancel()
+        await asyncio.wait([calling])
+        await client.list_tools()  # the cancellation has gone out before this
+    await asyncio.to_thread(eventually, lambda: calls()[-1].result)
+
+
+def cancellation(request_id):
+    return {"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": request_id}}
 
 
 def request(method, **params):

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+from msgspec.structs import replace
+
 from fjudge import api
 
 SERVER_NAME = "fjudge"
@@ -12,6 +14,7 @@ READ_PROBLEM = api.Tool(
     "Read the problem, with its limits and scoring. Call this first.",
     {"type": "object", "properties": {}},
 )
+EARLIER_CALL = "You made this same call earlier, so it was not run again. This is the earlier call's result:\n\n"
 
 
 def instructions(problem_id: str) -> str:
@@ -32,10 +35,15 @@ def list_result(tools: Sequence[api.Tool]) -> dict[str, Any]:
     }
 
 
+def of_earlier_call(result: api.ToolResult) -> api.ToolResult:
+    """Return a call's result as the answer to a repeat of that call."""
+    return replace(result, text=EARLIER_CALL + result.text)
+
+
 def call_result(result: api.ToolResult) -> dict[str, Any]:
     """Return the result of `tools/call`."""
     return {
         "content": [{"type": "text", "text": result.text}],
         "isError": result.is_error,
-        "_meta": {"reward": result.reward, "finished": result.finished, **result.metadata},
+        "_meta": {**result.metadata, "reward": result.reward, "finished": result.finished},
     }

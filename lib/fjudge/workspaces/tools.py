@@ -90,6 +90,7 @@ INPUT_TYPES: dict[str, type[Struct]] = {
     "todo_write": TodoWrite,
     "submit": Submit,
 }
+CHANGE_THE_WORKSPACE = ("bash", "write_file")  # after a call of one of these, an earlier result may be out of date
 
 
 def input_types(evaluations: int) -> dict[str, type[Struct]]:

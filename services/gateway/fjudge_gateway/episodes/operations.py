@@ -18,7 +18,7 @@ from fjudge_gateway.auth import quotas
 from fjudge_gateway.auth.tokens import Caller
 from fjudge_gateway.db import fetch
 from fjudge_gateway.db.changes import Changes
-from fjudge_gateway.db.database import Pool, to_json
+from fjudge_gateway.db.database import Connection, Pool, to_json
 from fjudge_gateway.db.idempotency import Claim, Key, created_under, once
 from fjudge_gateway.db.paging import PageQuery
 from fjudge_gateway.db.versions import VersionCache
@@ -106,8 +106,8 @@ class Episodes:
             episode_id = await intake.add_group(db, caller.id, intake.Group("episode", None))
             await db.execute(
                 """INSERT INTO episodes
-                       (id, owner, problem, version_id, model, harness, network, gpu, evaluations, prompt)
-                   VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)""",
+                       (id, owner, problem, version_id, model, harness, network, gpu, lacks_gpu, evaluations, prompt)
+                   VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)""",
                 episode_id,
                 caller.id,
                 problem.id,
@@ -116,6 +116,7 @@ class Episodes:
                 request.harness,
                 equipment.network,
                 equipment.gpu,
+                needs_gpu and not equipment.gpu,
                 request.evaluations,
                 to_json(prompt),
             )
@@ -170,14 +171,31 @@ class Episodes:
 
         The idempotency `key` is scoped to the episode. Sending it again waits for the same call.
         """
-        added = await self._add(caller, episode_id, call, key, joins=False)
-        if isinstance(added, api.ToolResult):
-            return call.unstored_view(added)
-        return (await self._wait(caller, episode_id, added, wait_s)).view(call.tool, call.input)
+        await self._require_visible(caller, episode_id)
+        add = functools.partial(self._add_call, episode_id, call)
+        try:
+            claim = await once(self.pool, Key(episode_id, key), "call", [call.tool, call.sorted_input], add)
+        except _CallNotAccepted as refusal:
+            return call.unstored_view(refusal.result)
+        return (await self._wait(caller, episode_id, int(claim.created_ids[0]), wait_s)).view(call.tool, call.input)
 
-    async def add_or_join(self, caller: Caller, episode_id: str, call: calls.IncomingCall) -> int | api.ToolResult:
-        """Make a tool call, unless `deliveries` takes it for a repeat. Return its number, or why it is not accepted."""
-        return await self._add(caller, episode_id, call, None, joins=True)
+    async def add_or_join(
+        self, caller: Caller, episode_id: str, call: calls.IncomingCall, waiter: deliveries.Waiter
+    ) -> deliveries.Accepted | api.ToolResult:
+        """Make a tool call, unless `deliveries` takes it for a repeat. Return a result only if it is not accepted."""
+        await self._require_visible(caller, episode_id)
+        await deliveries.drop_abandoned(self.pool, episode_id, call)
+        async with self.pool.acquire() as db, db.transaction():
+            row = await fetch.row(db, _LockedEpisode, _LOCK_EPISODE, episode_id)
+            earlier = await deliveries.call_to_join(db, episode_id, call)
+            try:
+                number = earlier or await _store_call(db, episode_id, row, call)
+            except _CallNotAccepted as refusal:
+                return refusal.result
+            await deliveries.set_waiter(db, episode_id, number, call, waiter)
+        if row.state == "open" and not earlier:
+            await self.driver.advance(episode_id)
+        return deliveries.Accepted(number, is_joined=earlier is not None)
 
     async def result_of(self, caller: Caller, episode_id: str, number: int, wait_s: float) -> api.ToolResult | None:
         """Return a call's result, or None if it has none after `wait_s`."""
@@ -195,17 +213,6 @@ class Episodes:
         owner = await fetch.optional_value(self.pool, str, "SELECT owner FROM episodes WHERE id = $1", episode_id)
         if owner is None or not _may_see(caller, owner):
             raise _not_found(episode_id)
-
-    async def _add(
-        self, caller: Caller, episode_id: str, call: calls.IncomingCall, key: str | None, *, joins: bool
-    ) -> int | api.ToolResult:
-        await self._require_visible(caller, episode_id)
-        add = functools.partial(self._add_call, episode_id, call, joins)
-        try:
-            claim = await once(self.pool, Key(episode_id, key), "call", [call.tool, call.sorted_input], add)
-        except _CallNotAccepted as refusal:
-            return refusal.result
-        return int(claim.created_ids[0])
 
     async def _wait(self, caller: Caller, episode_id: str, number: int, wait_s: float) -> calls.CallStatus:
         clock = asyncio.get_running_loop().time
@@ -225,40 +232,39 @@ class Episodes:
                     return status
         raise NotFound(f"the episode has no call {number}")
 
-    async def _add_call(self, episode_id: str, call: calls.IncomingCall, joins: bool, claim: Claim) -> None:
-        """Store a call under the episode's next number. An invalid call is stored with its refusal as its result."""
+    async def _add_call(self, episode_id: str, call: calls.IncomingCall, claim: Claim) -> None:
         async with self.pool.acquire() as db, db.transaction():
             row = await fetch.row(db, _LockedEpisode, _LOCK_EPISODE, episode_id)
-            if joins and (earlier := await deliveries.call_to_join(db, episode_id, call)):
-                await claim.take(db, str(earlier))
-                return
-            if row.unsent_result:
-                result: str | None = row.unsent_result
-            elif row.state not in records.WORKING:
-                raise _CallNotAccepted(records.result_after_end(row.state, row.message))
-            elif row.calls >= _MAX_CALLS + (_EXTRA_SUBMIT_CALLS if call.tool == "submit" else 0):
-                text = f"an episode may have {_MAX_CALLS} calls; submit now"
-                raise _CallNotAccepted(api.ToolResult(text=text, is_error=True, refusal="input_validation"))
-            else:
-                refusal = call.refusal(row.evaluations)
-                result = to_json(refusal) if refusal else None
-            number = row.calls + 1
-            await db.execute(
-                """WITH counted AS (UPDATE episodes SET calls = $2, seen_at = now(), unsent_result = NULL WHERE id = $1)
-                   INSERT INTO episode_calls (episode, number, tool, input, result, finished_at)
-                   VALUES ($1, $2, $3, convert_from($4, 'UTF8')::json, $5,
-                           CASE WHEN $5::json IS NOT NULL THEN now() END)""",
-                episode_id,
-                number,
-                call.tool,
-                call.input,
-                result,
-            )
-            if joins:
-                await deliveries.note_undelivered(db, episode_id, number)
-            await claim.take(db, str(number))
+            await claim.take(db, str(await _store_call(db, episode_id, row, call)))
         if row.state == "open":  # otherwise the call is sent when the workspace opens
             await self.driver.advance(episode_id)
+
+
+async def _store_call(db: Connection, episode_id: str, row: _LockedEpisode, call: calls.IncomingCall) -> int:
+    """Store a call, and return its number. An invalid call is stored with its refusal as its result."""
+    if row.unsent_result:
+        result: str | None = row.unsent_result
+    elif row.state not in records.WORKING:
+        raise _CallNotAccepted(records.result_after_end(row.state, row.message))
+    elif row.calls >= _MAX_CALLS + (_EXTRA_SUBMIT_CALLS if call.tool == "submit" else 0):
+        text = f"an episode may have {_MAX_CALLS} calls; submit now"
+        raise _CallNotAccepted(api.ToolResult(text=text, is_error=True, refusal="input_validation"))
+    else:
+        refusal = call.refusal(row.evaluations)
+        result = to_json(refusal) if refusal else None
+    number = row.calls + 1
+    await db.execute(
+        """WITH counted AS (UPDATE episodes SET calls = $2, seen_at = now(), unsent_result = NULL WHERE id = $1)
+           INSERT INTO episode_calls (episode, number, tool, input, result, finished_at)
+           VALUES ($1, $2, $3, convert_from($4, 'UTF8')::json, $5,
+                   CASE WHEN $5::json IS NOT NULL THEN now() END)""",
+        episode_id,
+        number,
+        call.tool,
+        call.input,
+        result,
+    )
+    return number
 
 
 def _may_see(caller: Caller, owner: str) -> bool:

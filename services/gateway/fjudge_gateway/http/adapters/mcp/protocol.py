@@ -33,13 +33,14 @@ _SERVER_INFO_KEY = "io.modelcontextprotocol/serverInfo"
 Id = Annotated[str, Meta(max_length=500)] | int  # bounded, because it comes back in a header as part of an event's id
 
 
-class Params(Struct, frozen=True, rename={"meta": "_meta", "protocol_version": "protocolVersion"}):
+class Params(Struct, frozen=True, rename="camel"):
     """The parameters that this server reads, of any method."""
 
-    meta: dict[str, Any] = {}
+    meta: dict[str, Any] = msgspec.field(default={}, name="_meta")
     protocol_version: Any = None
     name: Any = None
     arguments: Any = None
+    request_id: Any = None  # of the request that a notification cancels
 
 
 class Message(Struct, frozen=True):

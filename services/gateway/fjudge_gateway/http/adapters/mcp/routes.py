@@ -7,6 +7,7 @@ from aiohttp import web
 
 from fjudge import api
 from fjudge.workspaces import mcp_tools
+from fjudge_gateway.episodes import deliveries
 from fjudge_gateway.episodes.calls import IncomingCall
 from fjudge_gateway.http import bodies, decoding
 from fjudge_gateway.http.adapters.mcp import protocol, waiting
@@ -31,23 +32,27 @@ async def post_message(call: Call) -> web.StreamResponse:
         message = await _read_message(call)
         request_id = None if message.id is msgspec.UNSET else message.id
         version = protocol.version_of(call.request, message)
-        if request_id is None:  # a cancellation is accepted too, though its call runs on
+        if request_id is None:
+            await _take_notification(call, message)
             return web.Response(status=202)
         if message.method != "tools/call":
             return _result_response(request_id, version, await _answer(call, version, message.method))
         tool_call = await _tool_call_in(call, message.params or Params())
     except ProtocolError as error:
         return protocol.json_response(protocol.encode_error(request_id, error), error.status)
-    progress_token = _progress_token(message.params or Params())
+    progress_token = _as_id((message.params or Params()).meta.get("progressToken"))
+    waiter = deliveries.Waiter(request_id)
     del message  # it holds the call's input, which can be large
     if isinstance(tool_call, IncomingCall):
-        outcome = await call.gateway.episodes.add_or_join(call.caller, call.path("id"), tool_call)
+        outcome = await call.gateway.episodes.add_or_join(call.caller, call.path("id"), tool_call, waiter)
     else:
         outcome = tool_call
     del tool_call  # and so does this
     if isinstance(outcome, api.ToolResult):
         return _result_response(request_id, version, mcp_tools.call_result(outcome))
-    return await waiting.respond(call, waiting.Ticket(outcome, request_id, version, progress_token))
+    return await waiting.respond(
+        call, waiting.Ticket(outcome.number, outcome.is_joined, waiter, version, progress_token)
+    )
 
 
 @routes.add("GET", PATH, access=Access.TOKEN_OR_EPISODE)
@@ -89,6 +94,13 @@ async def _read_message(call: Call) -> Message:
         raise ProtocolError(protocol.INVALID_REQUEST, cause) from None
 
 
+async def _take_notification(call: Call, message: Message) -> None:
+    """Note a cancellation, whose call runs on. The client leaves that call's stream open, but ignores its result."""
+    request_id = _as_id((message.params or Params()).request_id)
+    if message.method == "notifications/cancelled" and request_id is not None:
+        await deliveries.cancel(call.gateway.pool, call.path("id"), request_id)
+
+
 async def _answer(call: Call, version: str, method: str) -> dict[str, Any]:
     """Return the result of any method but `tools/call`."""
     episodes, episode_id = call.gateway.episodes, call.path("id")
@@ -126,9 +138,9 @@ def _result_response(request_id: Id, version: str, result: dict[str, Any]) -> we
     return protocol.json_response(protocol.encode_result(request_id, version, result))
 
 
-def _progress_token(params: Params) -> Id | None:
+def _as_id(value: object) -> Id | None:
     try:
-        token: Id = msgspec.convert(params.meta.get("progressToken"), Id)
+        valid: Id = msgspec.convert(value, Id)
     except msgspec.ValidationError:
         return None
-    return token
+    return valid

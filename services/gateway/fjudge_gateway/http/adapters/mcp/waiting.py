@@ -7,7 +7,9 @@ all that is needed to go on waiting, so a client can resume a broken stream at a
 import asyncio
 import base64
 import contextlib
+import math
 import time
+from collections.abc import AsyncIterator
 from typing import Annotated
 
 import msgspec
@@ -35,7 +37,8 @@ class Ticket(Struct, frozen=True, array_like=True):
     """A request that waits for a stored call."""
 
     number: Annotated[int, Meta(ge=1, lt=1 << 31)]  # the call's
-    request_id: Id
+    is_joined: bool  # whether an earlier request made the call
+    waiter: deliveries.Waiter
     version: str
     progress_token: Id | None
     started_at: float = msgspec.field(default_factory=time.time)
@@ -49,9 +52,11 @@ async def respond(call: Call, ticket: Ticket) -> web.StreamResponse:
     """Send a call's result as an event stream, or as plain JSON to a client that does not ask for a stream."""
     if responses.EVENT_STREAM in call.request.headers.get("Accept", ""):
         return await _stream(call, ticket)
-    while not (answer := await _wait(call, ticket)):
-        if not _can_wait(call):
-            raise Unavailable("the gateway is stopping; repeat the call to go on waiting for it", retry_after_s=1)
+    async with _attending(call, ticket):
+        while not (answer := await _wait(call, ticket)):
+            if not _can_wait(call):
+                await _note_dropped(call, ticket)
+                raise Unavailable("the gateway is stopping; repeat the call to go on waiting for it", retry_after_s=1)
     return protocol.json_response(answer)
 
 
@@ -61,6 +66,7 @@ async def resume(call: Call, event_id: str) -> web.StreamResponse:
         ticket = msgspec.json.decode(base64.urlsafe_b64decode(event_id.partition(".")[0]), type=Ticket)
     except (ValueError, msgspec.DecodeError):
         raise Malformed("this judge sent no event with that id", field="Last-Event-ID") from None
+    await deliveries.note(call.gateway.pool, call.path("id"), ticket.waiter, "awaited")
     return await _stream(call, ticket)
 
 
@@ -70,12 +76,39 @@ async def _stream(call: Call, ticket: Ticket) -> web.StreamResponse:
         await stream.prepare(call.request)
         is_resumable = ticket.version >= _FIRST_VERSION_WITH_EMPTY_EVENTS
         await stream.write(ticket.event(b"") if is_resumable else _sign_of_life(ticket))
-        while _can_wait(call):
-            if answer := await _wait(call, ticket):
-                await stream.write(ticket.event(answer))
-                break
-            await stream.write(_sign_of_life(ticket))
+        async with _attending(call, ticket):
+            while _can_wait(call):
+                if answer := await _wait(call, ticket):
+                    await stream.write(ticket.event(answer))
+                    return stream
+                await stream.write(_sign_of_life(ticket))
+    await _note_dropped(call, ticket)
     return stream
+
+
+@contextlib.asynccontextmanager
+async def _attending(call: Call, ticket: Ticket) -> AsyncIterator[None]:
+    """During the block, tell any gateway that asks whether this request is still connected."""
+
+    async def answer_questions() -> None:
+        with call.gateway.changes.watch([ticket.waiter.id]) as watch:
+            while await watch.next(math.inf):
+                with contextlib.suppress(*_OUTAGES):
+                    is_connected = _is_connected(call)
+                    await deliveries.answer(
+                        call.gateway.pool, call.path("id"), ticket.waiter, is_connected=is_connected
+                    )
+
+    answering = asyncio.create_task(answer_questions())
+    try:
+        yield
+    finally:
+        answering.cancel()
+
+
+async def _note_dropped(call: Call, ticket: Ticket) -> None:
+    with contextlib.suppress(*_OUTAGES):  # a repeat of the call then finds out by asking
+        await deliveries.note(call.gateway.pool, call.path("id"), ticket.waiter, "dropped")
 
 
 def _sign_of_life(ticket: Ticket) -> bytes:
@@ -95,15 +128,16 @@ async def _wait(call: Call, ticket: Ticket) -> bytes | None:
             # This ends the wait if the token has been revoked.
             await episode_tokens.authenticate(pool, parameters.token_secret(call.request), episode_id)
             return None
-        if _is_connected(call):
-            await deliveries.note_delivered(pool, episode_id, ticket.number)
+        # This comes before the sending, since the client may then make the same call anew.
+        await deliveries.note(pool, episode_id, ticket.waiter, "sent" if _is_connected(call) else "dropped")
     except _OUTAGES:  # clients soon give up on a broken stream, so keep this one alive
         await asyncio.sleep(1)
         return None
     except Refusal as refusal:
         error = protocol.ProtocolError(protocol.INVALID_REQUEST, refusal.detail)
-        return protocol.encode_error(ticket.request_id, error)
-    return protocol.encode_result(ticket.request_id, ticket.version, mcp_tools.call_result(result))
+        return protocol.encode_error(ticket.waiter.request_id, error)
+    answer = mcp_tools.call_result(mcp_tools.of_earlier_call(result) if ticket.is_joined else result)
+    return protocol.encode_result(ticket.waiter.request_id, ticket.version, answer)
 
 
 def _can_wait(call: Call) -> bool:
