@@ -170,10 +170,7 @@ class EpisodeDriver:
             await self._judging.submit(episode, reply.submitted)
         else:
             assert reply.result
-            # Only these fields are copied, so that a worker cannot set the reward.
-            result = api.ToolResult(
-                text=reply.result.text, is_error=reply.result.is_error, metadata=reply.result.metadata
-            )
+            result = results.of_worker(reply.result)
             if episode.tool == "evaluate":  # its file could not be read
                 result = results.with_allowance(result, episode.evaluations_left, spent=False)
             await self._finish_call(episode, result)

@@ -1,4 +1,4 @@
-"""The results of the tools that the gateway answers itself. A submission must hold only what its owner may see."""
+"""Writes the results of tool calls. A submission that is passed in must hold only what its owner may see."""
 
 from collections.abc import Iterator
 
@@ -23,6 +23,7 @@ _METADATA = (
     "isolation",
     "network_access",
 )
+_WORKERS_METADATA = ("exit_code", "truncated", "limit")
 _MAX_DETAIL_BYTES = 1000  # of each thing that a case's programs printed
 
 NO_EVALUATIONS_LEFT = api.ToolResult(
@@ -30,6 +31,12 @@ NO_EVALUATIONS_LEFT = api.ToolResult(
     is_error=True,
     metadata={"evaluations_left": 0},
 )
+
+
+def of_worker(result: api.ToolResult) -> api.ToolResult:
+    """Return the parts of a result that a workspace's worker may set, so that it cannot claim a reward or a score."""
+    metadata = {name: value for name, value in result.metadata.items() if name in _WORKERS_METADATA}
+    return api.ToolResult(text=result.text, is_error=result.is_error, metadata=metadata)
 
 
 def of_todos(request: TodoWrite) -> api.ToolResult:
