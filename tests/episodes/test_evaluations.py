@@ -185,6 +185,58 @@ def test_retry_of_a_failed_final_submission_can_raise_the_reward(stack, agent, p
     assert (player.now().reward, player.now().interrupted, row_of(stack, player).problem_faults) == (1, False, 0)
 
 
+@pytest.mark.parametrize(("tool", "evaluations"), [("evaluate", 1), pytest.param("submit", 0, marks=pytest.mark.long)])
+def test_episode_that_ended_in_an_error_has_a_reward_after_a_retry(stack, agent, play, tool, evaluations):
+    model = uuid.uuid4().hex
+    player = play(evaluations=evaluations, model=model)
+    with stack.frozen("judge"):
+        submission, _ = begin(stack, player, tool, ADDER)
+        stack.admin.cancel(submission)
+    stack.sql("UPDATE evaluations SET state = 'error', cancelled_by = NULL WHERE submission = $1", submission)
+    agent.close_episode(player.id)
+    eventually(lambda: player.now().state == "error")
+
+    def seen():
+        (row,) = [row for row in stack.admin.leaderboard(problem=SUM, play="all").items if row.model == model]
+        episode = player.now()
+        return (
+            episode.state,
+            episode.reward,
+            episode.best_submission,
+            row.errors,
+            row.score_at_1 and row.score_at_1.value,
+        )
+
+    assert seen() == ("error", None, None, 1, None)
+    agent.wait(stack.admin.retry(submission).id)
+    assert seen() == ("done", 1, submission, 0, 100)
+
+
+def test_each_gpus_board_has_an_episodes_best_score_on_that_gpu(stack, play, new_problem):
+    problem = new_problem()
+
+    def played(model, *results):
+        player = play(problem, evaluations=2, model=model)
+        for number, (gpu, score) in enumerate(results, 1):
+            tool = "submit" if number == len(results) else "evaluate"
+            submission = judge(player, tool, WRONG).metadata["submission"]
+            stack.sql(
+                "UPDATE evaluations SET score = $2, score_unbounded = $2 WHERE submission = $1", submission, score
+            )
+            if gpu:
+                stack.record_gpu(submission, gpu)
+
+    def rows(gpu):
+        board = stack.admin.leaderboard(problem=problem, gpu=gpu)
+        return {row.model: (row.score_at_1.value, row.attempts, row.on_other_gpus) for row in board.items}
+
+    played("split", ("NVIDIA H100", 60), ("NVIDIA L4", 65), ("NVIDIA H100", 50))
+    played("best off a GPU", ("NVIDIA L4", 0), (None, 10))
+    assert rows("h100") == {"split": (60, 1, 0)}
+    assert rows("l4") == {"split": (65, 1, 0), "best off a GPU": (10, 1, 0)}
+    assert stack.admin.leaderboard(problem=problem, play="single").plays_left_out == {"episode_with_evaluations": 2}
+
+
 @pytest.mark.long
 def test_broken_evaluator_spends_no_evaluation_and_gives_no_reward(stack, play, tmp_path):
     player = play(stack.load(write_task(tmp_path / "mute", files={"evaluator.py": "pass"})), evaluations=1, model="m")

@@ -8,6 +8,7 @@ from fjudge.workspaces.messages import QUEUE
 from fjudge_gateway.episodes import placement
 from fjudge_gateway.refusal import Conflict, Unavailable
 from fjudge_gateway.scheduler import workers
+from tests.support.boards import warnings_of
 from tests.support.tasks import write_task
 
 ALL = ("none", "allowlist", "open")
@@ -72,7 +73,7 @@ async def test_gpu_worker_keeps_room_for_episodes_that_need_it(db):
     assert [await place(db, gpu=True) for _ in range(2)] == ["gpu", None]
 
 
-def test_episode_and_prompt_say_whether_there_is_a_gpu(stack, play, tmp_path):
+def test_episode_prompt_and_leaderboard_say_whether_there_is_a_gpu(stack, agent, play, tmp_path):
     task = stack.load(write_task(tmp_path / "kernel", "runtime:\n  requires_gpu: true\n"))
     add_worker = """INSERT INTO workers (id, queue, slots, jobs, limitations, seen_at, networks, has_gpu)
                     VALUES ('pretended ' || $1, $1, $2, 0, '[]', now() + interval '1 hour', '{none}',
@@ -80,11 +81,20 @@ def test_episode_and_prompt_say_whether_there_is_a_gpu(stack, play, tmp_path):
     try:
         stack.sql(add_worker, "eval.gpu", 1)
         has_real_gpu = bool(stack.sql("SELECT FROM workers WHERE has_gpu"))
-        before = play(task).started
+        before = play(task, model="m").started
         stack.sql(add_worker, "workspace", 0)
-        equipped, plain = play(task).started, play().started
+        equipped, plain = play(task, model="m").started, play(model="m").started
     finally:
         stack.sql("DELETE FROM workers WHERE id LIKE 'pretended %'")
     assert (before.gpu, "workspace has no GPU" not in before.prompt) == (has_real_gpu, has_real_gpu)
     assert equipped.gpu and "one GPU to itself" in equipped.prompt and "outlives" not in equipped.prompt
     assert not plain.gpu and "GPU" not in plain.prompt and "outlives its command" in plain.prompt
+
+    ids = [episode.id for episode in (before, equipped, plain)]
+    for episode_id in ids:
+        agent.close_episode(episode_id)
+    stack.sql("UPDATE episodes SET opened = true WHERE id = ANY($1)", ids)  # so that each counts, as having given up
+    ((owner,),) = stack.sql("SELECT owner FROM episodes WHERE id = $1", plain.id)
+    board = stack.admin.leaderboard(owner=owner, kind="all")
+    assert [(row.attempts, row.without_gpu) for row in board.items] == [(3, not has_real_gpu)]
+    assert ("without_gpu" in warnings_of(board)) is not has_real_gpu

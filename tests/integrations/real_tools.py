@@ -11,6 +11,7 @@ import os
 import signal
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -236,6 +237,27 @@ def repeating(track, problems, tool=None, arguments=None):
 """
 
 
+# A mock model that evaluates a wrong solution, and then waits.
+INTERRUPTED_MODEL = """
+from inspect_ai import task, task_with
+from inspect_ai.model import ModelOutput, ModelUsage, get_model
+from fjudge.integrations.inspect_ai import algorithmic
+
+@task
+def interrupted():
+    calls = iter([
+        ("bash", {"command": "echo 'int main() {}' > a"}),
+        ("evaluate", {"path": "a"}),
+        ("bash", {"command": "sleep 500"}),
+    ])
+    def reply(*_):
+        output = ModelOutput.for_tool_call("a", *next(calls))
+        output.usage = ModelUsage()
+        return output
+    return task_with(algorithmic("sum", evaluations=1), model=get_model("mockllm/model", custom_outputs=reply))
+"""
+
+
 def repeating(tmp_path, **options):
     (tmp_path / "repeating.py").write_text(REPEATING_MODEL)
     (tmp_path / "options.json").write_text(json.dumps(options))
@@ -261,6 +283,16 @@ def test_inspect_leaves_a_broken_problem_unscored(stack, inspect_eval, tmp_path)
     (score,) = scores(log)
     assert score is None or score != score
     assert "cannot be scored" in log["samples"][0]["scores"]["episode_reward"]["explanation"]
+
+
+def test_inspect_scores_an_interrupted_episode_and_says_so(stack, inspect_eval, user, tmp_path):
+    (tmp_path / "interrupted.py").write_text(INTERRUPTED_MODEL)
+    with ThreadPoolExecutor() as threads:
+        evaluating = threads.submit(inspect_eval, "interrupted.py")
+        eventually(lambda: any(episode.calls == 3 for episode in user.episodes()), 600)
+        stack.kill("workspace")
+    score = evaluating.result()["samples"][0]["scores"]["episode_reward"]
+    assert (score["value"], score["metadata"]["interrupted"]) == (0, True)
 
 
 def test_inspect_closes_its_episode_on_ctrl_c(install, env, user, tmp_path):

@@ -289,3 +289,20 @@ def test_row_stays_if_it_used_another_gpu_only_on_a_problem_that_is_left_out():
     assert sorted(first_scores(build(attempts, "by_model"))) == ["m", "other"]
     assert build(attempts, "by_model").models_left_out == []
     assert build([*attempts[:2], attempts[3]], "by_model").models_left_out == ["other"]
+
+
+def test_episode_on_unlike_gpus_counts_once_on_each_board():
+    def episode(**scores):
+        return [attempt("research/k", None, score, gpu=gpu, gpus=tuple(scores)) for gpu, score in scores.items()]
+
+    attempts = [*episode(L4=65, H100=60), attempt("research/k", None, 20, gpu="T4")]
+    rows = {gpu: build(attempts, "by_model", gpu=gpu).items[0] for gpu in ("L4", "H100", "T4")}
+    seen = {gpu: (row.score_at_1.value, row.attempts, row.on_other_gpus) for gpu, row in rows.items()}
+    assert seen == {"L4": (65, 2, 1), "H100": (60, 2, 1), "T4": (20, 2, 1)}
+
+
+def test_scored_episodes_that_lacked_a_gpu_are_counted_and_named():
+    attempts = [attempt("research/a", None, 50, lacks_gpu=True), attempt("research/b", None, 70)]
+    attempts += [attempt("research/b", None, 10, lacks_gpu=True), attempt("research/b", None, lacks_gpu=True, **ERROR)]
+    board = build(attempts, "by_model")
+    assert board.items[0].without_gpu == 2 and "m has 2" in warnings_of(board)["without_gpu"]

@@ -66,7 +66,8 @@ class Episode(Struct, frozen=True, kw_only=True):
         doc(
             "`starting` until the workspace is ready, then `open`; both accept calls. `judging` while its last "
             "submission is judged, then `done`, with a score from `submit` or `evaluate`. `closed` means that it ended "
-            "with no score. An `error` is never the agent's fault."
+            "with no score. An `error` is never the agent's fault, and becomes `done` if an operator's retry or "
+            "rejudge scores one of its submissions."
         ),
     ]
     message: Annotated[
@@ -90,7 +91,8 @@ class Episode(Struct, frozen=True, kw_only=True):
         bool,
         doc(
             "True if it is `done` with the score of an evaluation, because the judge lost its workspace or failed on "
-            "its final submission. The reward may then be lower than the agent would have earned."
+            "its final submission. The reward may then be lower than the agent would have earned. An agent can cause "
+            "this, so dropping such episodes lets it escape bad scores."
         ),
     ] = False
     created_at: CreatedAt

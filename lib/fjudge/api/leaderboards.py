@@ -122,6 +122,9 @@ class LeaderboardRow(Struct, frozen=True, kw_only=True):
     evaluations: Annotated[
         int, doc("How many times each episode could be judged before its final submission. Its best score counts.")
     ] = 0
+    without_gpu: Annotated[
+        int, doc("Scored episodes on GPU tasks whose workspaces had no GPU to test on. The figures count them.")
+    ] = 0
 
 
 class Leaderboard(Struct, frozen=True, kw_only=True):

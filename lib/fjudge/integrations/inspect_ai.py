@@ -88,7 +88,11 @@ def play_episode(
 
 @scorer(metrics=[mean(), stderr()])
 def episode_reward() -> Scorer:
-    """Score an episode from 0 to 1. An agent that has nothing judged earns 0, and a judge's fault is left unscored."""
+    """Score an episode from 0 to 1. An agent that has nothing judged earns 0.
+
+    A fault of the judge leaves the episode unscored, unless one of its evaluations has a score. The best of those then
+    counts, and the score's metadata has `interrupted`.
+    """
 
     async def score(state: TaskState, target: Target) -> Score:
         played = state.store.get("fjudge") or {}
@@ -98,6 +102,8 @@ def episode_reward() -> Scorer:
         try:
             async with AsyncClient(retry_s=_RETRY_S) as client:
                 submission = await final_submission(client, played["episode"]) if played.get("episode") else None
+                if submission:
+                    metadata["interrupted"] = (await client.episode(played["episode"])).interrupted
         except Unreachable as error:
             return Score.unscored(explanation=str(error), metadata=metadata)
         if submission is None:

@@ -40,12 +40,20 @@ class Attempt(Struct, frozen=True, kw_only=True, gc=False):
     play: str = "single"  # an `api.Play`
     network: api.NetworkAccess | None = None  # this and `evaluations` are an episode's
     evaluations: int = 0
+    lacks_gpu: bool = False  # whether it is an episode on a GPU task whose workspace had none
+    # An episode that was scored on unlike GPUs has a record for each, with its best score there. Each names them all,
+    # starting with that of the best score.
+    gpus: tuple[str, ...] = ()
     set_aside: bool = False  # whether it was judged, but belongs on another leaderboard
 
     def player(self, merged: Container[str]) -> Player:
         """Return whose attempt this is. The owner ids in `merged` count as one owner."""
         who = self.model, self.harness or "", "" if self.owner_id in merged else self.owner_id
         return (*who, self.network, self.evaluations) if self.network else who
+
+    def stands_for_its_episode(self, ranked_gpu: str | None = None) -> bool:
+        """Return whether this is the one of an episode's records that counts on a GPU's leaderboard."""
+        return self.gpu == (ranked_gpu if ranked_gpu in self.gpus else self.gpus[0])
 
     @property
     def cancelled_by_operator(self) -> bool:

@@ -158,6 +158,7 @@ class Ranking:
                 absent=len(attempted) - len(attempted & totals.excused) - len(totals.problems),
                 cancelled=totals.counts["cancelled_by_agent"],
                 on_other_gpus=totals.counts["on_other_gpus"],
+                without_gpu=totals.counts["without_gpu"],
             )
 
     def _games(self, players: Sequence[Player]) -> Iterator[estimates.Games]:

@@ -49,11 +49,12 @@ class Census:
         isolation = self.options.isolation
         for group in groups:
             key = group.play, group.problem, group.problem_version
+            attempts = 0 if group.gpus and not group.stands_for_its_episode() else group.size
             if (group.isolation or "isolated") != isolation:
                 if group.isolation == "in_process":
-                    self.in_process[key] += group.size
+                    self.in_process[key] += attempts
                 continue
-            self.attempts[key] += group.size
+            self.attempts[key] += attempts
             if group.state != "done" and (group.state == "error" or group.cancelled_by_operator):
                 self.unscored[key] += group.size
             if group.gpu:
@@ -97,6 +98,7 @@ class Scope:
             or (group.isolation or "isolated") != self.options.isolation
             or problem in self.checks.void_problems
             or self.gpus.leaves_out(player, problem)
+            or (group.gpus and not group.stands_for_its_episode(self.gpus.gpu))
         ):
             return None
         if (problem, version) in self.checks.void_versions:

@@ -28,7 +28,7 @@ _HEADINGS = (
     *("date", "convention", "problem_versions", "owners", "owner_ids", "cancelled", "absent", "isolation"),
     *("gpu", "on_other_gpus", "gpus_left_out", "k", *_with_intervals(_FIGURES_AT_K)),
     *(f"{figure}_attempts" for figure in (*_FIGURES, *_FIGURES_AT_K)),
-    *("kinds", "plays", "id", "warnings", "notes", *_TERMS),
+    *("kinds", "plays", "id", "warnings", "notes", *_TERMS, "without_gpu"),
 )
 _RUN_HEADINGS = (
     *("model", "harness", "owner_ids", "tasks", *_with_intervals(["pass_rate"]), "mean_score", *_RUN_COUNTS),
@@ -49,7 +49,7 @@ def of_leaderboard(board: api.Leaderboard) -> Iterator[str]:
     }
 
     def record(row: api.LeaderboardRow) -> dict[str, object]:
-        cells = {name: getattr(row, name) for name in (*_COUNTS, "cancelled", "absent", "on_other_gpus")}
+        cells = {name: getattr(row, name) for name in (*_COUNTS, "cancelled", "absent", "on_other_gpus", "without_gpu")}
         for figure in (*_FIGURES, *_FIGURES_AT_K):
             cells |= _estimate_cells(figure, getattr(row, figure))
         return shared | _row_names(row) | cells | {"num_problems": row.problems}

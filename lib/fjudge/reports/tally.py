@@ -45,6 +45,8 @@ class PlayerTotals:
                 counts["zeros"] -= 1  # it has its own count
             if attempt.cancelled_by == "agent":
                 counts["cancelled_by_agent"] += 1
+            if attempt.lacks_gpu and attempt.score is not None:
+                counts["without_gpu"] += 1
             if attempt.state != "done":
                 counts[attempt.state] += 1
             elif attempt.problem_fault:
@@ -126,6 +128,8 @@ class Tally:
             return None
         totals.counts["attempts"] += len(scores)
         totals.counts["zeros"] += scores.count(0.0)
+        if group.lacks_gpu:
+            totals.counts["without_gpu"] += len(scores)
         totals.owners[group.owner_id] = group.owner
         self.versions.add((group.problem, group.problem_version))
         passes = [1.0 if score else 0.0 for score in scores] if group.passed is None else [group.passed] * len(scores)

@@ -27,6 +27,8 @@ def _about_models(board: api.Leaderboard) -> _Warnings:
     if len(counts := sorted({row.evaluations for row in board.items if row.evaluations})) > 1:
         numbers = listed([str(count) for count in counts])
         yield "unequal_evaluations", f"The rows had different numbers of evaluations to take the best of: {numbers}."
+    if blind := _rows(board.items, lambda row: row.without_gpu):
+        yield "without_gpu", f"Episodes on GPU tasks whose workspaces had no GPU to test on: {blind}."
     if board.k > 1 and (short := _rows(board.items, lambda row: _shortfall(row, board.k))):
         effect = "counts 0" if board.convention == "by_model" else "is left out"
         text = f"Fewer than {board.k} scored attempts a problem: {short}. An attempt that was never submitted {effect}"

@@ -18,6 +18,7 @@ from fjudge_gateway.submissions.of_episodes import BEST_FIRST, INTERRUPTED
 
 _episodes = tables.episodes.alias("ep")
 _WAITING = "ARRAY(SELECT number FROM episodes WHERE ended_at IS NULL AND state = 'starting')"
+_SCORED_LATER = "the episode ended in an error, and a submission of it was scored later"
 # A `Best` as JSON for the episode `ep`, or null if it has no score. OFFSET keeps a cached plan on its indexes.
 _BEST = f"""
     SELECT CASE WHEN score IS NOT NULL THEN json_build_object(
@@ -52,7 +53,7 @@ class EpisodeRow(Struct, frozen=True):
     message: str
     calls: int
     submission: str | None
-    best: str | None  # a Best as JSON, if it is done
+    best: str | None  # a Best as JSON, if it is done or ended in an error
     created_at: datetime.datetime
     ended_at: datetime.datetime | None
 
@@ -63,7 +64,7 @@ _ALL_EPISODES = select(
         _episodes,
         owner_name=compose.raw("SELECT name FROM tokens WHERE id = ep.owner"),
         evaluations_left=compose.raw(records.EVALUATIONS_LEFT),
-        best=compose.raw(f"CASE WHEN ep.state = 'done' THEN ({_BEST}) END"),
+        best=compose.raw(f"CASE WHEN ep.state IN ('done', 'error') THEN ({_BEST}) END"),
     )
 )
 _BY_ID = compose.Template(_ALL_EPISODES.where(_episodes.c.id == bindparam("id")))
@@ -93,6 +94,8 @@ async def view(pool: Pool, versions: VersionCache, caller: Caller, row: EpisodeR
     problem = version.manifest
     may_see_score = caller.operator or problem.suites[problem.official_suite] != Feedback.NONE
     best = msgspec.json.decode(row.best, type=Best) if row.best else None
+    # A retry or a rejudge may have given a score since the episode ended. Leaderboards count that too.
+    is_scored_later = best is not None and row.state == "error"
     return api.Episode(
         id=row.id,
         problem=row.problem,
@@ -105,8 +108,8 @@ async def view(pool: Pool, versions: VersionCache, caller: Caller, row: EpisodeR
         gpu=row.gpu,
         evaluations=row.evaluations,
         evaluations_left=row.evaluations_left,
-        state=row.state,
-        message=row.message,
+        state="done" if is_scored_later else row.state,
+        message=_SCORED_LATER if is_scored_later else row.message,
         calls=row.calls,
         submission=row.submission,
         best_submission=best.submission if best and may_see_score else None,

@@ -33,13 +33,16 @@ _GAVE_UP = f"NULL, NULL, 'done', '{Verdict.NO_OUTPUT}', 0, 0, NULL, false, NULL"
 _FAILED = "NULL, NULL, 'error', NULL, NULL, NULL, NULL, false, NULL"
 _UNFINISHED = "NULL, NULL, 'running', NULL, NULL, NULL, NULL, false, NULL"
 _CANCELLED = "NULL, NULL, 'cancelled', NULL, NULL, NULL, NULL, false"
-# An attempt's terms are its `api.Play` and, for an episode, its network and number of evaluations, as in `episode open
-# 0`. They share a column, because grouping attempts by each further column is costly.
+# An attempt's terms are its `api.Play` and, for an episode, its network, its number of evaluations and whether it
+# lacked a GPU, as in `episode open 0 false`. An episode that was scored on unlike GPUs then has a line for each score's
+# GPU. They share a column, because grouping attempts by each further column is costly.
 _EPISODE_TERMS = """CASE WHEN ep.evaluations > 0 THEN 'episode_with_evaluations ' ELSE 'episode ' END
-                    || ep.network || ' ' || ep.evaluations"""
+                    || ep.network || ' ' || ep.evaluations || ' ' || ep.lacks_gpu"""
 _PLAY = "split_part(terms, ' ', 1)"
 _NETWORK = "nullif(split_part(terms, ' ', 2), '')"
 _EVALUATIONS = "coalesce(nullif(split_part(terms, ' ', 3), '')::integer, 0)"
+_LACKS_GPU = "starts_with(split_part(terms, ' ', 4), 'true')"
+_GPUS = "(string_to_array(terms, chr(10)))[2:]"
 # The columns before `gpu`, for an episode `ep` that no submission stands for.
 _UNSCORED_EPISODE = f"created_at, 0, model, harness, problem, version_id, owner, id, {_EPISODE_TERMS}"
 # The submissions of the episodes with evaluations that have ended, each with its `place` in its episode. The last two
@@ -49,12 +52,27 @@ _PLACED = f"""
            {_EPISODE_TERMS} AS terms, e.gpu, verdict, score, score_unbounded,
            CASE WHEN score IS NOT NULL OR s.id = ep.submission THEN e.state ELSE 'error' END AS state,
            CASE WHEN s.id = ep.submission THEN cancelled_by END AS cancelled_by,
-           bool_or(problem_fault OR {INTERRUPTED}) OVER own AS problem_fault, row_number() OVER own AS place
+           bool_or(problem_fault OR {INTERRUPTED}) OVER own AS problem_fault, row_number() OVER own AS place,
+           array_agg(e.gpu) FILTER (WHERE score IS NOT NULL) OVER own AS gpu_by_place,
+           array_agg(e.gpu) FILTER (WHERE score IS NOT NULL AND e.gpu IS NOT NULL) OVER own AS gpus,
+           max(score) FILTER (WHERE e.gpu IS NULL) OVER own AS score_off_gpu,
+           max(score_unbounded) FILTER (WHERE e.gpu IS NULL) OVER own AS unbounded_off_gpu
     FROM episodes ep JOIN submissions s ON s.group_id = ep.id
     JOIN evaluations e ON e.submission_number = s.number AND official
     WHERE ep.model IS NOT NULL AND evaluations > 0 AND ep.state IN ('done', 'error')
     WINDOW own AS (PARTITION BY ep.number, ep.problem, ep.owner ORDER BY {BEST_FIRST}
                    ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING)"""
+# Each such episode's best submission or, if it was scored on GPUs, its best on each. A score that took no GPU competes
+# on all of them. `Scope` lets only one of an episode's rows count.
+_BEST_ON_EACH_GPU = f"""
+    SELECT created_at, number, model, harness, problem, version_id, owner, id,
+           CASE WHEN gpu <> ANY(gpus) THEN terms || chr(10) || array_to_string(gpus, chr(10)) ELSE terms END,
+           gpu, NULL, state, verdict,
+           CASE place WHEN 1 THEN score ELSE greatest(score, score_off_gpu) END,
+           CASE place WHEN 1 THEN score_unbounded ELSE greatest(score_unbounded, unbounded_off_gpu) END,
+           NULL, problem_fault, cancelled_by
+    FROM ({_PLACED}) placed
+    WHERE place = CASE WHEN gpus IS NULL THEN 1 WHEN gpu IS NOT NULL THEN array_position(gpu_by_place, gpu) END"""
 # An episode or a run is one attempt, dated from its start. It counts even if it submitted nothing, so that giving up
 # cannot raise a mean score. In order, the parts select: submissions, apart from those of episodes with evaluations;
 # such episodes that have ended, and that have evaluated something but not ended; episodes that gave up, were closed by
@@ -72,9 +90,7 @@ _ATTEMPTS = f"""
     WHERE model IS NOT NULL AND CASE {_RANKED_SUITES} ELSE true END AND (g.evaluations > 0) IS NOT TRUE
       AND (g.kind IS DISTINCT FROM 'run' OR e.submission = (SELECT result FROM runs WHERE id = g.id))
   UNION ALL
-    SELECT created_at, number, model, harness, problem, version_id, owner, id, terms,
-           gpu, NULL, state, verdict, score, score_unbounded, NULL, problem_fault, cancelled_by
-    FROM ({_PLACED}) placed WHERE place = 1
+    {_BEST_ON_EACH_GPU}
   UNION ALL
     SELECT {_UNSCORED_EPISODE}, {_UNFINISHED} FROM episodes ep
     WHERE model IS NOT NULL AND evaluations > 0 AND ended_at IS NULL AND (evaluated > 0 OR submission IS NOT NULL)
@@ -134,6 +150,8 @@ def select_bundles(query: AttemptFilter, merged: set[str]) -> AnySelect:
             compose.raw(_PLAY).label("play"),
             compose.raw(_NETWORK).label("network"),
             compose.raw(_EVALUATIONS).label("evaluations"),
+            compose.raw(_LACKS_GPU).label("lacks_gpu"),
+            compose.raw(_GPUS).label("gpus"),
             tokens.c.name.label("owner"),
         )
         .join_from(groups, tokens, tokens.c.id == group.owner_id)
