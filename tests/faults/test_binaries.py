@@ -109,6 +109,7 @@ def test_source_that_fails_to_compile_again_is_no_compile_error(stack, agent):
     assert (result.state, result.score) == ("error", None)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("add", "remove"),
     [

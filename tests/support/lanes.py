@@ -12,8 +12,8 @@ import pytest
 
 _LANES = {
     **dict.fromkeys(("faults", "limits"), "first"),
-    **dict.fromkeys(("reports", "stack", "sandbox", "hosts"), "second"),
-    **dict.fromkeys(("shortcuts", "paper"), "fourth"),
+    **dict.fromkeys(("reports", "stack", "hosts"), "second"),
+    **dict.fromkeys(("shortcuts", "paper", "episodes"), "fourth"),
 }
 # The descriptor of a lock file. An ordinary test takes a shared lock on it, and a quiet test an exclusive one.
 _LANE_LOCK = pytest.StashKey[int]()

@@ -13,7 +13,10 @@ _FREEZE_TIMEOUT_S = 10
 
 
 class Background:
-    """One cgroup for the background processes and the commands that run beside them, so that they share its limits."""
+    """One cgroup for the background processes and the commands that run beside them, so that they share its limits.
+
+    It lasts as long as its jail, which is faster than making one for each command.
+    """
 
     def __init__(self, parent: Cgroup, limits: Limits, nsjail_pid: int) -> None:
         self._cleanup = contextlib.ExitStack()

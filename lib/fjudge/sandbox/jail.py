@@ -55,7 +55,6 @@ class Jail:
         self._pauser: Pauser | None = None  # while a pausable command runs
         self._background: Background | None = None
         self._frozen_bytes: int | None = None
-        cleanup.callback(self._close_background)
         self._control, init_end = socket.socketpair(type=socket.SOCK_SEQPACKET)
         cleanup.enter_context(self._control)
         self._control.setblocking(False)
@@ -198,7 +197,9 @@ class Jail:
         if not command.keeps_background:
             child = parent.child(limits.memory_bytes, limits.processes, freezable=command.pausable)
             return cleanup.enter_context(child)
-        self._background = self._background or Background(parent, limits, self._process.pid)
+        if not self._background:
+            self._background = Background(parent, limits, self._process.pid)
+            self._cleanup.callback(self._background.close)
         self._background.thaw(cores)
         return self._background.cgroup
 
@@ -206,7 +207,6 @@ class Jail:
         """Freeze any processes that are left after a command in the cgroup `used`. Else kill them and return False."""
         background = self._background
         if not (background and response.has_background):
-            self._close_background()
             return True
         has_strays = used and used is not background.cgroup and used.threads()  # the freezer does not hold these
         is_frozen = not has_strays and await background.freeze()
@@ -215,11 +215,6 @@ class Jail:
             self.end_background()
             await self.ready()
         return is_frozen
-
-    def _close_background(self) -> None:
-        if self._background:
-            self._background.close()
-            self._background = None
 
     def _init_pid(self) -> str:
         return Path(f"/proc/{self._process.pid}/task/{self._process.pid}/children").read_text().split()[0]

@@ -113,7 +113,7 @@ class Command(Struct, frozen=True, kw_only=True):
     core: int | None = None  # run on only this one of the jail's cores. None: on all of them
     pausable: bool = False  # whether `Jail.pause` may be called while it runs
     # Whether the processes that it leaves behind stay alive. They are frozen, and run again beside each later command
-    # that sets this, on its cores. All these share the memory and process limits of the first such command.
+    # that sets this, on its cores. All such commands share the memory and process limits of the first.
     # This needs a `full_system` profile and `Sandbox.can_freeze`.
     keeps_background: bool = False
     start_folder: str = "/"  # in a jail with `layers`. Any other command starts in the work folder

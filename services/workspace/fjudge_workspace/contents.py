@@ -7,22 +7,28 @@ from pathlib import Path, PurePosixPath
 from fjudge import trees
 from fjudge.environments import mounting
 from fjudge.environments.mounting import JailContents
+from fjudge.environments.spec import Environment
 from fjudge.programs import workspace_tools
 from fjudge.worker.context import JobContext
 from fjudge.workspaces.messages import WORK, WorkspaceLayout
 from fjudge_workspace import home, toolbox
 
 
-async def jail_contents(layout: WorkspaceLayout, context: JobContext) -> JailContents:
-    """Fetch and assemble everything that a workspace with this layout holds."""
-    if layout.environment:
-        system = await mounting.mount(layout.environment, context)
-    else:
-        system = await mounting.pinned_system(workspace_tools.PYTHON, context.folder)
-    problem = await _problem_contents(layout, context)
+async def plain_system(scratch: Path) -> JailContents:
+    """Return the system and the tools of every workspace that has no environment. This may install them."""
+    return await _with_tools(await mounting.pinned_system(workspace_tools.PYTHON, scratch), None)
+
+
+async def jail_contents(layout: WorkspaceLayout, plain: JailContents, context: JobContext) -> JailContents:
+    """Fetch and assemble everything that a workspace with this layout holds. `plain` is from `plain_system`."""
+    environment = layout.environment
+    system = await _with_tools(await mounting.mount(environment, context), environment) if environment else plain
+    return system | await _problem_contents(layout, context)
+
+
+async def _with_tools(system: JailContents, environment: Environment | None) -> JailContents:
     # On the PATH, the workspace's own Python comes first, then the system, and last the tools.
-    tools = await toolbox.contents(system)
-    return tools | system | problem | await home.contents(layout.environment)
+    return await toolbox.contents(system) | system | await home.contents(environment)
 
 
 async def _problem_contents(layout: WorkspaceLayout, context: JobContext) -> JailContents:

@@ -10,6 +10,7 @@ from typing import Self
 from msgspec.structs import replace
 
 from fjudge import api
+from fjudge.environments.mounting import JailContents
 from fjudge.sandbox import WORKSPACE
 from fjudge.store import Store
 from fjudge.worker.cache import Cache
@@ -17,7 +18,7 @@ from fjudge.worker.context import JobContext
 from fjudge.worker.executor import JobExecutor
 from fjudge.workspaces.messages import WorkspaceLayout
 from fjudge_workspace.commands import Commands, Host
-from fjudge_workspace.contents import jail_contents
+from fjudge_workspace.contents import jail_contents, plain_system
 from fjudge_workspace.disk import Disk, remove
 from fjudge_workspace.disk_guard import DiskGuard
 from fjudge_workspace.gpus import SharedGpus
@@ -37,6 +38,7 @@ class Jails:
     cache: Cache
     host: Host
     networks: Networks
+    plain_system: JailContents
     disk_folder: Path  # holds each workspace's /work and /tmp
 
     @classmethod
@@ -55,7 +57,7 @@ class Jails:
         await remove(disk_folder)
         disk_folder.mkdir(exist_ok=True)
         networks = Networks.create(worker.executor, settings.servers)
-        return cls(settings, executor, cache, host, networks, disk_folder)
+        return cls(settings, executor, cache, host, networks, await plain_system(executor.scratch), disk_folder)
 
     @contextlib.asynccontextmanager
     async def open(self, layout: WorkspaceLayout, network: api.NetworkAccess, gpu: bool) -> AsyncIterator[Shell]:
@@ -69,7 +71,7 @@ class Jails:
                 folder=Path(cleanup.enter_context(tempfile.TemporaryDirectory(dir=executor.scratch))),
                 pool=executor.pool,
             )
-            system = await jail_contents(layout, context)
+            system = await jail_contents(layout, self.plain_system, context)
             access = await self.networks.access(network, context.folder)
             system |= access.contents
             device = cleanup.enter_context(self.host.gpus.assign()) if gpu else None

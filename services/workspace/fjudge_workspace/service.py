@@ -26,7 +26,7 @@ async def serve() -> None:
         jails = await Jails.create(settings, folder)
         executor = jails.executor
         await executor.sandbox.self_test()
-        async with jails.open(_EMPTY_LAYOUT, network="none", gpu=False):  # install now what the first episode needs
+        async with jails.open(_EMPTY_LAYOUT, network="none", gpu=False):  # a host that cannot must fail now
             pass
         networks = await available_networks(jails)
         lacking = [f"no {kind} network for workspaces" for kind in _KINDS if kind not in networks]
