@@ -8,16 +8,14 @@ from tests.support.problems import ADDER
 from tests.support.tasks import SECRET, solving, write_task
 
 
-def test_files_and_background_processes_persist_between_calls_and_variables_do_not(play):
+def test_files_persist_between_calls_and_variables_do_not(play):
     player = play()
     assert player("write_file", path="src/a.cpp", content=ADDER).text == f"wrote {len(ADDER)} bytes to src/a.cpp"
-    assert player.bash("g++ -O2 -w src/a.cpp -o /tmp/a; cd /tmp; x=1; sleep 99 & nproc") == "1\n\n(exit 0)"
+    assert player.bash("g++ -O2 -w src/a.cpp -o /tmp/a; cd /tmp; x=1; nproc") == "1\n\n(exit 0)"
     assert player.bash("echo 2 3 | /tmp/a; pwd; echo x$x >&2") == "5\n/work\nx\n\n(exit 0)"
-    assert player.bash("until grep -sx sleep /proc/*/comm -h; do :; done") == "sleep\n\n(exit 0)"
     assert "a.cpp" in player("list_files", recursive=True).text
     assert player("read_file", path="/work/src/a.cpp").text == ADDER
     assert player.bash("ls -A /work /tmp | wc -l") != play().bash("ls -A /work /tmp | wc -l")
-    player.bash("kill -9 -1; while kill -0 -1; do :; done")  # shared memory lasts only while a process does
     making = "python -c 'import ctypes; exit(ctypes.CDLL(None).shmget(77, 4096, 0o3600) < 0)'"
     assert [player.bash(making) for _ in range(2)] == ["(exit 0)"] * 2
     assert player("todo_write", todos=[{"content": "think", "status": "completed"}]).text == "[x] think"

@@ -62,10 +62,11 @@ def test_idle_episode_is_closed_and_a_lost_worker_gives_an_error(stack, agent):
         eventually(lambda: len(workspace_pids(stack, "nsjail")) == 1)
         frozen = Player(agent, SUM, network=False)
         frozen.bash("tail -f /dev/null & until grep -qsx tail /proc/*/comm; do :; done")
-        (background,) = workspace_pids(stack, "tail")
+        background = workspace_pids(stack, "tail")
+        assert background or "cannot keep them" in agent.transcript(frozen.id)[1][-1].result.text
         stack.kill("workspace")
         with pytest.raises(JudgeError, match="worker was lost"):
             calling.result()
     assert (busy.now().state, busy.now().reward, is_alive(sleeper)) == ("error", None, False)
-    assert not is_alive(background)
+    assert not any(map(is_alive, background))
     assert Player(agent, SUM, network=False).bash("echo next").startswith("next")
