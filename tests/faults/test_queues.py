@@ -96,6 +96,7 @@ def test_operator_can_drain_a_worker(stack):
         assert extra.process.wait(60) == 0
 
 
+@pytest.mark.long
 def test_job_that_kills_its_worker_every_time_ends_as_an_error_and_blocks_nobody(stack, agent, slow_problem):
     poison, bystanders, kills = agent.submit(slow_problem, AWAITS_SIGNAL), [], 0
     while not agent.get(poison.id).ended:

@@ -127,7 +127,9 @@ def test_optimization_checker_is_tried_even_if_the_schema_refuses_every_null_sol
     assert findings(folder) == {"p": {("broken", "checker_fails")}}
 
 
-@pytest.mark.parametrize("kind", ["algorithmic", "research", "optimization", "paper"])
+@pytest.mark.parametrize(
+    "kind", ["algorithmic", "research", "optimization", pytest.param("paper", marks=pytest.mark.long)]
+)
 def test_new_problem_passes_its_check(tmp_path, kind):
     assert fjudge("problems", "new", kind, tmp_path / "mine").returncode == 0
     assert list((tmp_path / "mine/solutions").iterdir())
