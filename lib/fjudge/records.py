@@ -103,6 +103,11 @@ class Manifest(Struct, frozen=True, kw_only=True, omit_defaults=True):
         return self.id.partition("/")[0]
 
     @property
+    def shows_scores(self) -> bool:
+        """Whether submitters see their scores on the official suite."""
+        return self.suites[self.official_suite] != Feedback.NONE
+
+    @property
     def public_files(self) -> dict[str, Blob]:
         return only_public(self.files | self.attached)
 

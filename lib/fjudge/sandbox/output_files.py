@@ -1,15 +1,13 @@
 """The host's files that receive a jail's output."""
 
 import contextlib
-import ctypes
 import io
 import os
 import tempfile
 from pathlib import Path
 from typing import IO
 
-_LIBC = ctypes.CDLL(None)  # the pinned Python has no os.memfd_create
-_MFD_CLOEXEC = 1
+from fjudge.sandbox import memory_files
 
 
 class OutputFiles:
@@ -45,7 +43,7 @@ class OutputFiles:
 
     def _anonymous_file(self) -> IO[bytes]:
         """Create a file in memory if the kernel allows it. Making one on a disk takes several times as long."""
-        descriptor = _LIBC.memfd_create(b"output", _MFD_CLOEXEC)
-        if descriptor < 0:
+        try:
+            return memory_files.create("output")
+        except OSError:
             return tempfile.TemporaryFile(buffering=0, dir=self._scratch)
-        return io.FileIO(descriptor, "r+")

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import ctypes
 import io
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -13,7 +12,7 @@ from msgspec.structs import replace
 
 from fjudge.environments import mounting
 from fjudge.gpus.discovery import Gpu
-from fjudge.sandbox import Command, Jail, Limit, Report, Sink
+from fjudge.sandbox import Command, Jail, Limit, Report, Sink, memory_files
 from fjudge.sandbox.spec import MIB
 from fjudge.workspaces.messages import WorkspaceLayout
 from fjudge.workspaces.tools import MAX_TEXT_BYTES
@@ -27,8 +26,6 @@ _OUTPUT_BYTES = 64 * MIB
 _MAX_PROCESSES = 512
 _MAX_OPEN_FILES = 4096  # for each process. Measuring the disk looks at them all
 _FILE_TIMEOUT_S = 60
-_LIBC = ctypes.CDLL(None, use_errno=True)
-_MFD_CLOEXEC = 1
 # Our own scripts may run on any core and without the GPU's lease, so nothing that the agent installs may be found.
 _OWN_VARIABLES = {"PATH": "/usr/bin:/bin", "LANG": "C.UTF-8"}
 
@@ -145,10 +142,7 @@ def _file_in_memory(content: bytes) -> io.FileIO:
 
     A command can write to its stdin through /proc. That must count against its memory, and not fill the host's disk.
     """
-    descriptor = _LIBC.memfd_create(b"stdin", _MFD_CLOEXEC)  # some builds of Python have no os.memfd_create
-    if descriptor < 0:
-        raise OSError(ctypes.get_errno(), "cannot create a file in memory")
-    file = io.FileIO(descriptor, "r+")
+    file = memory_files.create("stdin")
     file.write(content)
     file.seek(0)
     return file

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from fjudge import api
 from fjudge.kinds.registry import kind_of
-from fjudge.records import Blob, Bucket, Feedback
+from fjudge.records import Blob, Bucket
 from fjudge.store import Store
 from fjudge_gateway.auth.tokens import Caller
 from fjudge_gateway.db import fetch
@@ -133,7 +133,7 @@ class EpisodeJudging:
         else:
             result = results.of_submission(last) if episode.submission else await results.of_evaluation(last)
         problem = await self.versions.manifest(self.pool, episode.version_id)
-        shows_score = problem.suites[problem.official_suite] != Feedback.NONE
+        shows_score = problem.shows_scores
         if not episode.evaluations:
             return replace(result, reward=best.score / 100 if shows_score else None, finished=True)
         return results.with_best(result, best, shows_score=shows_score, stopped_by=message if episode.ending else "")

@@ -2,7 +2,7 @@
 
 from fjudge import api
 from fjudge.kinds.registry import kind_of
-from fjudge.records import Feedback, Manifest
+from fjudge.records import Manifest
 from fjudge.workspaces.tools import times
 from fjudge_gateway.episodes.placement import Equipment
 
@@ -36,10 +36,9 @@ Work in /work, and test your solution there. {_how_to_submit(problem, evaluation
 def _how_to_submit(problem: Manifest, evaluations: int) -> str:
     if not evaluations:
         return "Then call `submit` with its path. You can submit once, and that ends the episode."
-    hides_scores = problem.suites[problem.official_suite] == Feedback.NONE
     return (
         f"You can call `evaluate` with its path {times(evaluations)}: that judges the file on the hidden tests, and "
-        f"the episode goes on. {'This problem does not show you its scores. ' if hides_scores else ''}"
+        f"the episode goes on. {'' if problem.shows_scores else 'This problem does not show you its scores. '}"
         "Always finish by calling `submit`, which judges a file and ends the episode. Your reward comes from the best "
         "score among your evaluations and that submission."
     )

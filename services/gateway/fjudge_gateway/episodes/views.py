@@ -7,7 +7,6 @@ from msgspec import Struct
 from sqlalchemy import any_, bindparam, select
 
 from fjudge import api
-from fjudge.records import Feedback
 from fjudge_gateway.auth.tokens import Caller
 from fjudge_gateway.db import compose, fetch, paging, tables
 from fjudge_gateway.db.database import Pool
@@ -91,8 +90,7 @@ async def best_of(pool: Pool, episode_id: str) -> Best | None:
 async def view(pool: Pool, versions: VersionCache, caller: Caller, row: EpisodeRow) -> api.Episode:
     """Return an episode without its prompt and its tools."""
     version = await versions.get(pool, row.version_id)
-    problem = version.manifest
-    may_see_score = caller.operator or problem.suites[problem.official_suite] != Feedback.NONE
+    may_see_score = caller.operator or version.manifest.shows_scores
     best = msgspec.json.decode(row.best, type=Best) if row.best else None
     # A retry or a rejudge may have given a score since the episode ended. Leaderboards count that too.
     is_scored_later = best is not None and row.state == "error"
