@@ -1,6 +1,7 @@
 """A workspace's files are on the host's disk, within limits."""
 
 import asyncio
+import resource
 import subprocess
 
 import pytest
@@ -125,3 +126,9 @@ async def test_agent_that_fills_the_host_gets_no_error_and_stops_no_other_episod
         await bystander.call("write_file", path="mine", content="solution")
         assert await bystander.call("submit", path="mine") == b"solution"
         assert await writer.bash("rm big") == "(exit 0)"
+
+
+async def test_limit_of_open_files_is_never_above_the_workers_own(jails, monkeypatch):
+    async with open_workspace(jails) as workspace:
+        monkeypatch.setattr(resource, "getrlimit", lambda _: (1024, 1024))
+        assert await workspace.bash("ulimit -Hn") == "1024\n\n(exit 0)"

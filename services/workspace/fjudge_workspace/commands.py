@@ -92,11 +92,12 @@ class Commands:
     def _command(
         self, script: str, arguments: tuple[str, ...], stdin: io.FileIO, timeout_s: float, core: int | None
     ) -> Command:
+        usual = mounting.limits(timeout_s, self.layout.memory_bytes, 1)
         limits = replace(
-            mounting.limits(timeout_s, self.layout.memory_bytes, 1),
+            usual,
             stack_bytes=self.layout.stack_bytes,
             processes=_MAX_PROCESSES,
-            open_files=_MAX_OPEN_FILES,
+            open_files=min(usual.open_files, _MAX_OPEN_FILES),
             file_bytes=self.guard.max_file_bytes,
         )
         return Command(
